@@ -1,0 +1,1 @@
+"""YAML recipes: from a file to validated settings to loaders."""

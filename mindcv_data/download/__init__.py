@@ -1,0 +1,1 @@
+"""Fetching, checking and installing the datasets that are known by name."""

@@ -1,0 +1,1 @@
+"""The streaming formats, and the cache that holds their shards."""

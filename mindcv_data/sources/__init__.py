@@ -1,0 +1,1 @@
+"""Samples by index. A source knows nothing of randomness, ranks or MindSpore."""

@@ -1,0 +1,126 @@
+"""An ordered, bounded map on threads that stop with their consumer."""
+
+import atexit
+import os
+import threading
+import time
+from collections.abc import Callable, Generator, Iterable
+from typing import Any, Generic, TypeVar
+
+from . import checks
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_DEFAULT_WORKERS = 8
+# A worker finishes its current item first. One that is stuck in a read is left to die with the process.
+_JOIN_SECONDS = 2.0
+_running: set["_Pool[Any, Any]"] = set()
+
+
+def worker_count(requested: int | None) -> int:
+    """The threads to use: what was asked for, but no more than this process has cores."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    wanted = _DEFAULT_WORKERS if requested is None else checks.whole("num_parallel_workers", requested)
+    return max(1, min(wanted, cores))
+
+
+def join_all(threads: Iterable[threading.Thread]) -> None:
+    deadline = time.monotonic() + _JOIN_SECONDS
+    for thread in threads:
+        if thread is not threading.current_thread():  # the garbage collector can close a pass from a worker
+            thread.join(max(0.0, deadline - time.monotonic()))
+
+
+class _Pool(Generic[Item, Result]):
+    def __init__(self, work: Callable[[Item], Result], items: Iterable[Item], workers: int, ahead: int) -> None:
+        self._work, self._items, self._ahead = work, iter(items), ahead
+        self._lock = threading.RLock()
+        self._room, self._ready = threading.Condition(self._lock), threading.Condition(self._lock)
+        self._done: dict[int, tuple[Any, BaseException | None]] = {}
+        self._started = self._taken = 0
+        self._stopped = False
+        self.threads = [threading.Thread(target=self._run, name="mindcv_data", daemon=True) for _ in range(workers)]
+
+    def _run(self) -> None:
+        while True:
+            with self._lock:
+                self._room.wait_for(lambda: self._stopped or self._started - self._taken < self._ahead)
+                if self._stopped:
+                    return
+                turn = self._started
+                self._started += 1
+                try:
+                    item = next(self._items)
+                except BaseException as error:  # StopIteration too: the consumer meets it in its turn
+                    self._stopped = True
+                    self._room.notify_all()
+                    self._finish(turn, None, error)
+                    return
+            try:
+                self._finish(turn, self._work(item), None)
+            except StopIteration as error:
+                self._finish(turn, None, RuntimeError(f"a transform raised {error!r}"))
+            except BaseException as error:
+                self._finish(turn, None, error)
+            del item  # an idle worker must not keep a batch alive
+
+    def _finish(self, turn: int, result: Any, error: BaseException | None) -> None:
+        with self._lock:
+            self._done[turn] = (result, error)
+            if turn == self._taken:
+                self._ready.notify()
+
+    def __iter__(self) -> "_Pool[Item, Result]":
+        return self
+
+    def __next__(self) -> Result:
+        with self._lock:
+            self._ready.wait_for(lambda: self._taken in self._done)
+            result, error = self._done.pop(self._taken)
+            self._taken += 1
+            self._room.notify()
+        if error is not None:
+            raise error
+        return result
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+            self._room.notify_all()
+
+
+def ordered_map(
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    workers: int,
+    ahead: int | None = None,
+    on_stop: Callable[[], None] = lambda: None,
+) -> Generator[Result, None, None]:
+    """Yield `work(item)` in order, with at most `ahead` items started and not yet taken.
+
+    An error is raised in its item's turn. Closing the generator calls `on_stop`, which should wake any worker that
+    waits, and then joins the threads. Unlike an executor's, they never hold up the interpreter's exit.
+    """
+    pool = _Pool(work, items, workers, ahead or 4 * workers)
+    _running.add(pool)
+    try:
+        for thread in pool.threads:
+            thread.start()
+        yield from pool
+    finally:
+        pool.stop()
+        on_stop()
+        if pool in _running:
+            _running.discard(pool)
+            join_all(thread for thread in pool.threads if thread.ident)
+
+
+@atexit.register
+def _stop_all() -> None:
+    # A thread that returns from OpenCV while the interpreter shuts down aborts the process.
+    pools = list(_running)
+    _running.clear()
+    for pool in pools:
+        pool.stop()
+    join_all(thread for pool in pools for thread in pool.threads if thread.ident)

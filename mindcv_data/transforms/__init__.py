@@ -1,0 +1,1 @@
+"""Decoding, augmentation, normalising and mixing."""
