@@ -53,6 +53,11 @@ def is_url(root: object) -> bool:
     return isinstance(root, str) and re.match(r"[a-zA-Z][a-zA-Z0-9+.-]+://", root) is not None
 
 
+def redact(url: str) -> str:
+    """A URL without its user, password and query, any of which may be a credential."""
+    return re.sub(r"^([^/@]*://)?.*@", r"\1", url.partition("?")[0])
+
+
 def local_path(name: str, value: object) -> str:
     """An absolute path, so that a later `chdir` changes nothing, from text or a `Path`, with `~` expanded."""
     if not isinstance(value, str | os.PathLike) or "\0" in os.fspath(value):

@@ -1,0 +1,79 @@
+"""A column's bytes as an image or a label. Nothing is ever unpickled."""
+
+import math
+
+import numpy as np
+from PIL import Image
+
+from ..pixels import visible_pixels
+from .index import Cursor, FormatError
+
+_FILES = ("jpeg", "png", "bytes", "composer")
+_INTEGERS = {"int": "<i8", "composer": "<i8"} | {
+    f"{sign}int{bits}": f"<{sign or 'i'}{bits // 8}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+_FILE_STARTS = (b"\xff\xd8\xff", b"\x89PNG")
+_CIFAR_SHAPE = (32, 32, 3)
+
+
+def is_image_encoding(encoding: str) -> bool:
+    return encoding in (*_FILES, "pil") or encoding.partition(":")[0] == "ndarray"
+
+
+def is_label_encoding(encoding: str) -> bool:
+    return encoding in _INTEGERS
+
+
+def decode_label(encoding: str, data: memoryview) -> int:
+    cursor = Cursor(data)
+    (label,) = cursor.ints(_INTEGERS[encoding], 1)
+    cursor.expect_end()
+    if not 0 <= label < 2**31:
+        raise FormatError(f"its label is {label}")
+    return label
+
+
+def decode_image(encoding: str, data: memoryview) -> np.ndarray:
+    """An image file's bytes, or height x width x channels pixels."""
+    if encoding == "pil":
+        return _pil(Cursor(data), data)
+    if encoding not in _FILES:
+        return _ndarray(Cursor(data), *encoding.split(":")[1:3])
+    values = np.frombuffer(data, np.uint8)
+    # Composer does not record encodings, and its CIFAR-10 is bare pixels.
+    if encoding == "composer" and len(data) == math.prod(_CIFAR_SHAPE):
+        whole_file = bytes(data[:4]).startswith(_FILE_STARTS) and bytes(data[-2:]) in (b"\xff\xd9", b"\x60\x82")
+        return values if whole_file else values.reshape(_CIFAR_SHAPE)
+    return values
+
+
+def encode_pixels(pixels: np.ndarray) -> bytes:
+    """The `ndarray` encoding of uint8 pixels, with 32-bit sides."""
+    return bytes([8, 4 * pixels.ndim + 2]) + np.array(pixels.shape, "<u4").tobytes() + pixels.tobytes()
+
+
+def _pil(cursor: Cursor, data: memoryview) -> np.ndarray:
+    width, height, mode_size = cursor.ints("<u4", 3)
+    mode = cursor.text(mode_size)
+    # The format drops a palette, so mode P cannot be shown.
+    if mode == "P" or not 0 < width * height <= 8 * len(data):
+        raise FormatError(f"it is a {width} x {height} image of mode {mode!r} in {len(data):,} bytes")
+    try:
+        return visible_pixels(Image.frombytes(mode, (width, height), bytes(data[cursor.at :])))
+    except ValueError as error:
+        raise FormatError(f"its pixels do not fit mode {mode!r}: {error}") from None
+
+
+def _ndarray(cursor: Cursor, dtype: str = "", sides: str = "") -> np.ndarray:
+    if not (dtype == "uint8" if dtype else cursor.ints("u1", 1) == [8]):
+        raise FormatError("its array is not uint8")
+    if sides:
+        shape = [int(side) if side.isdecimal() and len(side) < 10 else 0 for side in sides.split(",")]
+    else:
+        dimensions, width = divmod(cursor.ints("u1", 1)[0], 4)
+        shape = cursor.ints(f"<u{2**width}", dimensions)
+    if len(shape) not in (2, 3) or 0 in shape or shape[2:] not in ([], [1], [3], [4]):
+        raise FormatError(f"its array has shape {tuple(shape)}, not height x width x 1, 3 or 4 channels")
+    pixels = cursor.array("u1", math.prod(shape))
+    cursor.expect_end()
+    return pixels.reshape(shape[0], shape[1], -1)

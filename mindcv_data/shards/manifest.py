@@ -1,0 +1,102 @@
+"""Find and read a split's index and sidecar."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from ..download.http import FetchError, retrying
+from ..errors import CorruptDataError, DownloadError
+from . import composer, mds
+from .compression import inflate
+from .index import FormatError, Shard
+from .places import Place
+from .sidecar import SIDECAR_NAME, Sidecar, parse_sidecar
+
+INDEX_NAMES = (mds.INDEX_NAME, composer.INDEX_NAME, f"{composer.INDEX_NAME}.gz")
+_MOST_INDEX_BYTES = 2**28
+
+
+@dataclass(frozen=True)
+class Manifest:
+    place: Place
+    index_name: str
+    index_sha256: str
+    shards: list[Shard]  # none is empty
+    sidecar: Sidecar | None
+
+
+def holds_shards(folder: str) -> bool:
+    """Whether a local folder is a split of shards. An image folder may have an `index.json` of its own."""
+    if not any(os.path.isfile(os.path.join(folder, name)) for name in INDEX_NAMES):
+        return False
+    if any(".mds" in name for name in os.listdir(folder)):
+        return True
+    with open(os.path.join(folder, mds.INDEX_NAME), "rb") as index:
+        return b'"shards"' in index.read(256)
+
+
+def shards_digest(hashes: Iterable[str]) -> str:
+    return hashlib.sha256("".join(hashes).encode()).hexdigest()
+
+
+def read_manifest(place: Place, absences: list[str] | None = None) -> Manifest | None:
+    """None where there is no index; what the place answered is added to `absences`."""
+    for name in INDEX_NAMES:
+        with _naming(place, name):
+            data = _read_if_present(place, name, absences)
+            if data is None:
+                continue
+            if name == mds.INDEX_NAME:
+                shards = mds.parse_index(data)
+            elif name == composer.INDEX_NAME:
+                shards = composer.parse_index(data, None)
+            else:
+                shards = composer.parse_index(_join(inflate(iter([data]), "gz")), "gz")
+            shards = [shard for shard in shards if shard.samples]
+            if not shards:
+                raise FormatError("it lists no samples")
+        return Manifest(place, name, hashlib.sha256(data).hexdigest(), shards, _read_sidecar(place, shards))
+    return None
+
+
+def _read_sidecar(place: Place, shards: Sequence[Shard]) -> Sidecar | None:
+    with _naming(place, SIDECAR_NAME):
+        data = _read_if_present(place, SIDECAR_NAME)
+        if data is None:
+            return None
+        sidecar = parse_sidecar(data)
+        if sidecar.shards_sha256 != shards_digest(shard.hashes.get("sha256", "") for shard in shards):
+            raise FormatError("it describes other shards than the index does")
+        return sidecar
+
+
+@contextlib.contextmanager
+def _naming(place: Place, name: str) -> Iterator[None]:
+    try:
+        yield
+    except FormatError as error:
+        raise CorruptDataError(f"cannot use {place.show(name)}: {error}. Copy or pack the split again.") from None
+    except FetchError as error:
+        raise DownloadError(f"cannot read {place.show(name)}: {error}. Check the address and access to it.") from None
+
+
+def _read_if_present(place: Place, name: str, absences: list[str] | None = None) -> bytes | None:
+    try:
+        return retrying(lambda: _join(place.chunks(name)))
+    except FetchError as error:
+        if not error.absent:
+            raise
+        if absences is not None:
+            absences.append(str(error).partition(":")[0])
+        return None
+
+
+def _join(chunks: Iterable[bytes]) -> bytes:
+    data = bytearray()
+    for chunk in chunks:
+        data += chunk
+        if len(data) > _MOST_INDEX_BYTES:
+            raise FormatError("it is over the limit of 256 MiB")
+    return bytes(data)

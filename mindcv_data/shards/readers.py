@@ -1,0 +1,132 @@
+"""Which shards are open: those that a known order needs now and next, or else those read last."""
+
+import collections
+import contextlib
+import threading
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from ..errors import CorruptDataError
+from ..threads import join_all
+from . import cache
+from .stores import OpenShard, RemoteStore, Store, Truncated
+
+_FETCHERS = 4
+_REOPENINGS = 20
+_MOST_RECENT = 40  # more than the widest shuffle window
+
+
+class ShardReader(ABC):
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._cached = isinstance(store, RemoteStore)
+        self._open: dict[int, OpenShard] = {}
+        self._opening: dict[int, threading.Lock] = collections.defaultdict(threading.Lock)
+        self._changed = threading.Condition()
+        self._cancel = threading.Event()
+
+    @abstractmethod
+    def _used(self, number: int, shard: OpenShard) -> None: ...
+
+    def _is_wanted(self, number: int) -> bool:
+        return True
+
+    def read(self, number: int, row: int) -> bytes:
+        for _ in range(_REOPENINGS):
+            shard = self._open.get(number) or self._get(number, ahead=False)
+            if shard is None:
+                continue
+            try:
+                sample = shard.sample(row)
+            except Truncated:
+                with self._changed:
+                    if self._open.get(number) is shard:
+                        del self._open[number]
+                continue
+            with self._changed:
+                self._used(number, shard)
+            return sample
+        where = self._store.manifest.place.show(self._store.manifest.shards[number].name)
+        raise CorruptDataError(f"{where} keeps vanishing while it is read. If it is cached, raise cache_limit.")
+
+    def _get(self, number: int, ahead: bool) -> OpenShard | None:
+        with self._changed:
+            opening = self._opening[number]
+        with opening:  # its holder has deadlines of its own
+            shard = self._open.get(number)
+            if shard is None and self._is_wanted(number):
+                shard = self._store.open(number, self._cancel, ahead)
+                with self._changed:
+                    if shard and not self._cancel.is_set():
+                        self._open[number] = shard
+            return shard
+
+
+class RandomReader(ShardReader):
+    """Serves any order. It holds nothing against eviction, as it never learns when its user is done."""
+
+    def _used(self, number: int, shard: OpenShard) -> None:
+        if self._cached and not isinstance(shard.content, bytes):
+            cache.release(shard.content)
+        self._open[number] = self._open.pop(number, shard)
+        while len(self._open) > _MOST_RECENT:
+            del self._open[next(iter(self._open))]
+
+
+class PassReader(ShardReader):
+    """Serves each sample of one order once. It opens shards ahead of need, and drops each after its last sample."""
+
+    def __init__(self, store: Store, numbers: np.ndarray) -> None:
+        super().__init__(store)
+        used, firsts, counts = np.unique(numbers, return_index=True, return_counts=True)
+        lasts = len(numbers) - 1 - np.unique(numbers[::-1], return_index=True)[1]
+        at_once = (np.arange(1, len(used) + 1) - np.searchsorted(np.sort(lasts), np.sort(firsts))).max(initial=0)
+        self._left = dict(zip(used.tolist(), counts.tolist(), strict=True))
+        self._coming = collections.deque(used[np.argsort(firsts)].tolist())
+        self._unread = set(self._coming)
+        self._fetching: set[int] = set()
+        self._most_open = int(at_once) + (max(int(at_once), 1) if self._cached else 1)
+        fetchers = min(_FETCHERS if self._cached else 1, len(used))
+        self._threads = [threading.Thread(target=self._fetch, name="mindcv_data", daemon=True) for _ in range(fetchers)]
+        for thread in self._threads:
+            thread.start()
+
+    def close(self) -> None:
+        with self._changed:
+            self._cancel.set()
+            self._open.clear()
+            self._changed.notify_all()
+        join_all(self._threads)
+
+    def _is_wanted(self, number: int) -> bool:
+        return self._left[number] > 0
+
+    def _used(self, number: int, shard: OpenShard) -> None:
+        if number in self._unread:
+            self._unread.remove(number)
+            if self._cached and not isinstance(shard.content, bytes):
+                cache.mark_read(shard.content)
+        self._left[number] -= 1
+        if not self._left[number]:
+            self._open.pop(number, None)
+            self._changed.notify_all()
+
+    def _may_go_on(self) -> bool:
+        return self._cancel.is_set() or len(self._fetching | self._open.keys()) < self._most_open
+
+    def _fetch(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(self._may_go_on)
+                if self._cancel.is_set() or not self._coming:
+                    return
+                number = self._coming.popleft()
+                self._fetching.add(number)
+            # Whoever needs the shard meets the same fault, in its turn.
+            with contextlib.suppress(Exception):
+                while number in self._unread and not self._get(number, ahead=True) and not self._cancel.wait(0.05):
+                    pass
+            with self._changed:
+                self._fetching.remove(number)
+                self._changed.notify_all()
