@@ -1,0 +1,55 @@
+"""Divide a selection into seeded parts that are disjoint and complete."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from .. import checks
+from ..errors import ConfigError
+from .draws import derive_key, keys_at
+from .selection import Selection
+
+
+def split_selection(selection: Selection, fractions: Any, seed: int, stratify: bool) -> dict[str, Selection]:
+    if not isinstance(fractions, Mapping) or not fractions:
+        raise checks.refuse("fractions", fractions, "a dict such as {'train': 0.9, 'val': 0.1}")
+    shares = {name: checks.number(f"fractions[{name!r}]", share, 0, 1) for name, share in fractions.items()}
+    if not math.isclose(sum(shares.values()), 1, abs_tol=1e-6) or 0 in shares.values():
+        raise checks.refuse("fractions", dict(fractions), "shares above 0 that add up to 1")
+    names = sorted(shares, key=lambda name: (name != "train", -shares[name], str(name)))
+    labels = selection.labels() if checks.flag("stratify", stratify) else np.zeros(len(selection), np.int32)
+    order = np.lexsort((keys_at(derive_key("split", checks.whole("seed", seed)), np.arange(len(labels))), labels))
+    sizes = _apportion(np.unique(labels, return_counts=True)[1], np.array([shares[name] for name in names]))
+    parts = np.repeat(np.tile(np.arange(len(names)), len(sizes)), sizes.ravel())
+    for name, size in zip(names, sizes.sum(axis=0), strict=True):
+        if not size:
+            raise ConfigError(
+                f"the part {name!r} would be empty: {shares[name]} of {len(selection):,} samples, after each class "
+                f"has given one to {names[0]!r}. Give it a larger share, or pass stratify=False."
+            )
+    plain = {"shuffle": False, "repeats": 1}
+    return {
+        name: selection.narrowed(order[parts == names.index(name)], **({} if name == "train" else plain))
+        for name in fractions
+    }
+
+
+def _apportion(class_sizes: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Each class's count in each part: its share, rounded down or up. The first part gets one of every class.
+
+    What rounding owes a part is carried from class to class, so many tiny classes still fill the small parts.
+    """
+    sizes = np.zeros((len(class_sizes), len(shares)), np.int64)
+    owed = np.zeros(len(shares))
+    for row in np.argsort(class_sizes, kind="stable"):
+        exact = class_sizes[row] * shares / shares.sum()
+        counts = np.floor(exact + 1e-9).astype(np.int64)
+        claims = np.where(exact - counts > 1e-9, owed + exact - counts, -np.inf)
+        if not counts[0]:
+            claims[0] = np.inf
+        counts[np.argsort(-claims, kind="stable")[: class_sizes[row] - counts.sum()]] += 1
+        owed += exact - counts
+        sizes[row] = counts
+    return sizes
