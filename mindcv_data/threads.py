@@ -39,7 +39,7 @@ class _Pool(Generic[Item, Result]):
         self._room, self._ready = threading.Condition(self._lock), threading.Condition(self._lock)
         self._done: dict[int, tuple[Any, BaseException | None]] = {}
         self._started = self._taken = 0
-        self._stopped = False
+        self._stopped = self._closed = False
         self.threads = [threading.Thread(target=self._run, name="mindcv_data", daemon=True) for _ in range(workers)]
 
     def _run(self) -> None:
@@ -76,7 +76,9 @@ class _Pool(Generic[Item, Result]):
 
     def __next__(self) -> Result:
         with self._lock:
-            self._ready.wait_for(lambda: self._taken in self._done)
+            self._ready.wait_for(lambda: self._closed or self._taken in self._done)
+            if self._closed:  # at exit, with one of MindSpore's threads still asking
+                raise RuntimeError("the interpreter is shutting down")
             result, error = self._done.pop(self._taken)
             self._taken += 1
             self._room.notify()
@@ -86,8 +88,9 @@ class _Pool(Generic[Item, Result]):
 
     def stop(self) -> None:
         with self._lock:
-            self._stopped = True
+            self._stopped = self._closed = True
             self._room.notify_all()
+            self._ready.notify_all()
 
 
 def ordered_map(

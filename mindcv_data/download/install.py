@@ -70,5 +70,7 @@ def _build_once(name: str, root: str, build: Callable[[str, str], None]) -> str:
     except filelock.Timeout as error:
         raise DownloadError(f"another process has held {error.lock_file} for 4 hours. Stop it and run again.") from None
     except OSError as error:
-        raise DownloadError(f"cannot put {name} in {root}: {error}. Give a root that is writable and has room.") from None
+        raise DownloadError(
+            f"cannot put {name} in {root}: {error}. Give a root that is writable and has room."
+        ) from None
     return target

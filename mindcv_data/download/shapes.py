@@ -49,7 +49,9 @@ def _draw(shape: str, chance: random.Random) -> Image.Image:
     radius, turn = min(width, height) * chance.uniform(0.27, 0.37), chance.uniform(0, math.tau)
     reaches = _OUTLINES[shape]
     angles = [turn + math.tau * corner / len(reaches) for corner in range(len(reaches))]
-    corners = [(x + radius * r * math.cos(a), y + radius * r * math.sin(a)) for r, a in zip(reaches, angles, strict=True)]
+    corners = [
+        (x + radius * r * math.cos(a), y + radius * r * math.sin(a)) for r, a in zip(reaches, angles, strict=True)
+    ]
     pen.polygon(corners, colour(0.55, 0.8))
     if shape == "ring":
         pen.ellipse((x - radius / 2, y - radius / 2, x + radius / 2, y + radius / 2), background)

@@ -61,7 +61,9 @@ def padded_length(plan: Plan) -> int:
     return -(-plan.size // plan.world.size) * plan.world.size
 
 
-def _make_plan(size: int, num_shards: int | str | None, rank: int | None, shuffle: bool, seed: int, repeats: int) -> Plan:
+def _make_plan(
+    size: int, num_shards: int | str | None, rank: int | None, shuffle: bool, seed: int, repeats: int
+) -> Plan:
     return Plan(
         checks.whole("dataset_size", size, 1),
         resolve_seed(seed, num_shards is not None),

@@ -19,6 +19,8 @@ from .lanes import Lanes
 from .permutation import permute
 from .plan import Plan, resolve_seed
 
+SAMPLING_OPTIONS = ("shuffle", "num_samples", "num_shards", "shard_id", "num_aug_repeats", "seed")
+
 
 @dataclass(frozen=True, eq=False)
 class Selection:
@@ -26,6 +28,7 @@ class Selection:
     plan: Plan
     members: np.ndarray | None = None  # sorted indices into the source; None for all of it
     name: str = ""
+    split: str = ""
 
     def __len__(self) -> int:
         return self.plan.size
@@ -73,6 +76,7 @@ class Selection:
 def select(
     source: Source,
     name: str = "",
+    split: str = "",
     *,
     shuffle: bool | None = True,
     num_samples: int | None = None,
@@ -88,7 +92,7 @@ def select(
         max(1, checks.whole("num_aug_repeats", num_aug_repeats)),
         resolve_world(num_shards, shard_id),
     )
-    selection = Selection(source, plan, name=name).replanned()
+    selection = Selection(source, plan, name=name, split=split).replanned()
     per_shard = 0 if num_samples is None else checks.whole("num_samples", num_samples)
     return selection.subset(per_shard * plan.world.size, plan.seed) if per_shard else selection
 

@@ -73,7 +73,13 @@ def _shard(entry: _Entry) -> Shard:
     for name in (raw.basename, stored.basename):
         if not name or not stays_inside(name):
             raise FormatError(f"the shard {name!r} is outside the index's folder")
-    if not 0 < len(set(entry.column_names)) == len(entry.column_names) == len(entry.column_encodings) == len(entry.column_sizes):
+    if (
+        not 0
+        < len(set(entry.column_names))
+        == len(entry.column_names)
+        == len(entry.column_encodings)
+        == len(entry.column_sizes)
+    ):
         raise FormatError(f"the column lists of {raw.basename!r} do not match")
     if raw.bytes < 4 * (entry.samples + 2):
         raise FormatError(f"{raw.basename!r} cannot hold {entry.samples:,} samples in {raw.bytes:,} bytes")

@@ -64,7 +64,9 @@ def read_mnist(name: str, folder: str, split: str) -> ArraySource:
         images.append(_read_idx(image_path, 3))
         labels.append(_read_idx(label_path, 1))
         if len(images[-1]) != len(labels[-1]):
-            raise _damaged(image_path, f"it has {len(images[-1]):,} images, and {label_path} {len(labels[-1]):,} labels")
+            raise _damaged(
+                image_path, f"it has {len(images[-1]):,} images, and {label_path} {len(labels[-1]):,} labels"
+            )
         if labels[-1].max() > 9:
             raise _damaged(label_path, f"it has the label {labels[-1].max()}, and {name} has 10 classes")
         if images[-1].shape[1:] != images[0].shape[1:]:

@@ -55,7 +55,9 @@ def open_source(name: str, root: Any, split: str, options: SourceOptions) -> Sou
         return _placeholder(name)
     if is_url(root):
         manifest = find_remote_split(remote_place(root, options.storage_options), split, name)
-        folder = get_dataset_download_root() if options.cache_dir is None else local_path("cache_dir", options.cache_dir)
+        folder = (
+            get_dataset_download_root() if options.cache_dir is None else local_path("cache_dir", options.cache_dir)
+        )
         return _shards(RemoteStore(manifest, Cache(folder, limit)), name, options)
     root = resolve_root(name, root)
     if local_manifest := _local_shards(root, split, name):
@@ -71,7 +73,9 @@ def open_source(name: str, root: Any, split: str, options: SourceOptions) -> Sou
         options.refuse(name, "class_map", "class_indexing", "extensions", "image_column", "label_column")
         return (read_mnist if name in MNIST_FAMILY else read_cifar)(name, root, split)
     options.refuse("an image folder", "image_column", "label_column")
-    return open_folder(root, find_split(root, split, name), options.class_map, options.class_indexing, options.extensions)
+    return open_folder(
+        root, find_split(root, split, name), options.class_map, options.class_indexing, options.extensions
+    )
 
 
 def _shards(store: Store, name: str, options: SourceOptions) -> Source:

@@ -37,7 +37,9 @@ def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
         with os.scandir(folder) as entries:
             yield from entries
     except OSError as error:
-        raise DatasetNotFoundError(f"cannot list {folder}: {error.strerror}. Check the path and its permissions.") from None
+        raise DatasetNotFoundError(
+            f"cannot list {folder}: {error.strerror}. Check the path and its permissions."
+        ) from None
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -45,7 +47,9 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def _ancestors(folder: str) -> set[str]:
-    return {os.path.realpath(path) for start in (folder, os.path.realpath(folder)) for path in (start, *Path(start).parents)}
+    return {
+        os.path.realpath(path) for start in (folder, os.path.realpath(folder)) for path in (start, *Path(start).parents)
+    }
 
 
 def subfolders(folder: str) -> list[str]:

@@ -24,7 +24,9 @@ def as_operations(name: str, value: Any) -> list[Any]:
     for op in ops:
         if not callable(op) and not is_mindspore_op(op):
             hint = " Three lists need separate=True and is_training=True." if isinstance(op, list) else ""
-            raise ConfigError(f"{name} holds a {type(op).__name__}: give a list of callables or MindSpore operations.{hint}")
+            raise ConfigError(
+                f"{name} holds a {type(op).__name__}: give a list of callables or MindSpore operations.{hint}"
+            )
     return ops
 
 

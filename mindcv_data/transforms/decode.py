@@ -61,7 +61,7 @@ class Picture:
 
     def best_shrink(self, most: float) -> int:
         """The largest factor, up to `most`, by which decoding can shrink this image for free."""
-        if most < 2 or not self._header or self._orientation != 1 and (self.height % 8 or self.width % 8):
+        if most < 2 or not self._header or (self._orientation != 1 and (self.height % 8 or self.width % 8)):
             return 1  # turning a partial last block would shift the image
         return 8 if most >= 8 else 4 if most >= 4 else 2
 
@@ -95,7 +95,9 @@ def _decode_any(data: np.ndarray, exif_transpose: bool, shrink: int = 1) -> np.n
     opener = next((opener for starts, opener in _FORMATS.items() if content.startswith(starts)), None)
     if opener is None:
         kinds = "JPEG, PNG, WebP, GIF, BMP, TIFF or PNM"
-        raise UnreadableImageError(f"it starts with {content[:12]!r}, so it is no {kinds}" if content else "it is empty")
+        raise UnreadableImageError(
+            f"it starts with {content[:12]!r}, so it is no {kinds}" if content else "it is empty"
+        )
     try:
         with opener(io.BytesIO(content)) as image:
             _check_size(*image.size)

@@ -38,7 +38,11 @@ def create_transforms(
     stages: list[list[Any]]
     if training:
         asked_for_crop = options.get("scale") is not None or options.get("ratio") is not None
-        stages = [_training_geometry(dataset, size, chosen, asked_for_crop), augmentation, _finish(chosen) + _erasing(chosen)]
+        stages = [
+            _training_geometry(dataset, size, chosen, asked_for_crop),
+            augmentation,
+            _finish(chosen) + _erasing(chosen),
+        ]
     else:
         squash = chosen.crop_mode == "squash"
         stages = [[_resize(size, chosen, 1.0 if squash else chosen.crop_pct, squash)], _finish(chosen)]
@@ -68,7 +72,9 @@ def _training_geometry(dataset: str, size: tuple[int, int], options: Options, as
             return [Decode(**_decoding(options)), PadCrop(), *flips, _resize(size, options)]
         if max(size) <= _SMALL_SIDE:
             return [_resize(size, options), PadCrop(), *flips]
-    crop = RandomResizedCrop(size, options.scale, options.ratio, options.interpolation, options.antialias, **_decoding(options))
+    crop = RandomResizedCrop(
+        size, options.scale, options.ratio, options.interpolation, options.antialias, **_decoding(options)
+    )
     return [crop, *flips]
 
 
@@ -86,5 +92,7 @@ def _finish(options: Options) -> list[Transform]:
 
 def _erasing(o: Options) -> list[Transform]:
     pending = (o.mean, o.std) if o.dtype == "uint8" else None
-    erasing = RandomErasing(o.re_prob, o.re_scale, o.re_ratio, o.re_mode, o.re_value, o.re_count, o.re_max_attempts, pending)
+    erasing = RandomErasing(
+        o.re_prob, o.re_scale, o.re_ratio, o.re_mode, o.re_value, o.re_count, o.re_max_attempts, pending
+    )
     return [erasing] if o.re_prob else []

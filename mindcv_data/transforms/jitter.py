@@ -20,7 +20,11 @@ class ColorJitter(Transform):
 
     def apply(self, image: np.ndarray, draws: Draws) -> np.ndarray:
         image = self.pixels(image)
-        steps = [(kernels.brightness, self.brightness), (kernels.contrast, self.contrast), (kernels.color, self.saturation)]
+        steps = [
+            (kernels.brightness, self.brightness),
+            (kernels.contrast, self.contrast),
+            (kernels.color, self.saturation),
+        ]
         if self.hue != (0, 0):
             steps.append((kernels.hue, self.hue))  # type: ignore[arg-type]
         while steps:

@@ -95,7 +95,9 @@ def autocontrast(image: np.ndarray) -> np.ndarray:
     for channel, plane in enumerate(cv2.split(image)):
         low, high = cv2.minMaxLoc(plane)[:2]
         scale = 255 / (high - low) if high > low else 0
-        tables[0, :, channel] = np.minimum(np.maximum(np.arange(256) * scale - low * scale, 0), 255) if scale else _LEVELS
+        tables[0, :, channel] = (
+            np.minimum(np.maximum(np.arange(256) * scale - low * scale, 0), 255) if scale else _LEVELS
+        )
     return _look_up(image, tables)
 
 

@@ -56,7 +56,9 @@ class Mixup:
         """The mixed images, and float32 rows of class weights. The arguments are left as they were."""
         images = np.asarray(x)
         images = np.array(images, images.dtype if images.dtype in (np.uint8, np.float16) else np.float32, order="C")
-        return images, self.mix_in_place(images, np.asarray(target), unplaced_draws(self) if self.mixup_enabled else None)
+        return images, self.mix_in_place(
+            images, np.asarray(target), unplaced_draws(self) if self.mixup_enabled else None
+        )
 
     def mix_in_place(self, images: np.ndarray, labels: np.ndarray, draws: Draws | None) -> np.ndarray:
         """Without draws nothing is mixed, but the labels still become rows."""

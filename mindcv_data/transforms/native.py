@@ -48,7 +48,10 @@ def _convert(op: Transform, channels: int, choices: Iterator[int]) -> list[Any]:
     if isinstance(op, ResizeCenterCrop):
         scaled = op.scaled_size(1, 1)
         keeps_aspect = not op.squash and op.size[0] == op.size[1]
-        return [vision.Resize(scaled[0] if keeps_aspect else scaled, _MODES[op.interpolation]), vision.CenterCrop(op.size)]
+        return [
+            vision.Resize(scaled[0] if keeps_aspect else scaled, _MODES[op.interpolation]),
+            vision.CenterCrop(op.size),
+        ]
     if isinstance(op, RandomHorizontalFlip):
         return [_independent(vision.RandomHorizontalFlip(op.prob), choices)]
     if isinstance(op, RandomVerticalFlip):

@@ -96,7 +96,9 @@ def read_options(dataset: str, options: Mapping[str, Any]) -> Options:
         re_max_attempts=read("re_max_attempts", 10, checks.whole, 1, 1000),
         crop_pct=read("crop_pct", 1.0 if dataset in SMALL_SETS else DEFAULT_CROP_PCT, checks.number, 0.1, 10),
         crop_mode=read("crop_mode", "center", checks.choice, ("center", "squash")),
-        interpolation=checks.choice("interpolation", _INTERPOLATION_SYNONYMS.get(word, word), [*OPENCV_MODES, "random"]),
+        interpolation=checks.choice(
+            "interpolation", _INTERPOLATION_SYNONYMS.get(word, word), [*OPENCV_MODES, "random"]
+        ),
         antialias=read("antialias", word == "pilcubic", checks.flag),
         mean=mean,
         std=std,

@@ -107,7 +107,9 @@ class AugMix(Transform):
         chains: list[tuple[float, list[Step]]] = [(kept, [])]
         for weight in draws.dirichlet(self.alpha, self.width):
             depth = self.depth or 1 + draws.below(3)
-            steps = [(names[draws.below(len(names))], min(1, draws.uniform(0, self.magnitude) / 10)) for _ in range(depth)]
+            steps = [
+                (names[draws.below(len(names))], min(1, draws.uniform(0, self.magnitude) / 10)) for _ in range(depth)
+            ]
             chains.append((mixed * weight, steps))
         return chains
 

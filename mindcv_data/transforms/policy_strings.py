@@ -16,7 +16,14 @@ _OPERATION_WORDS = {"w0": "tweights", "tweights": "tweights", "t3a": "t3a", "t3a
 # Each option's default, lowest and highest value. An int default means whole numbers only.
 _SPREAD = (0.0, 0, float("inf"))
 _OPTIONS: dict[str, dict[str, tuple[float, float, float]]] = {
-    "rand": {"m": (10.0, 0, 100), "n": (2, 0, 100), "p": (0.5, 0, 1), "mstd": _SPREAD, "mmax": (10.0, 0, 100), "inc": (0, 0, 1)},
+    "rand": {
+        "m": (10.0, 0, 100),
+        "n": (2, 0, 100),
+        "p": (0.5, 0, 1),
+        "mstd": _SPREAD,
+        "mmax": (10.0, 0, 100),
+        "inc": (0, 0, 1),
+    },
     **{name: {"mstd": _SPREAD} for name in TABLES["policies"]},
     "augmix": {"m": (3.0, 0, 100), "w": (3, 1, 100), "d": (0, 0, 100), "a": (1.0, 0.001, 1000)},
     "trivialaugwide": {"m": (31, 1, 31)},
@@ -53,7 +60,9 @@ def _read_options(text: str, words: list[str], options: Mapping[str, tuple[float
     for word in words:
         match = re.fullmatch(r"([a-z]+)([0-9]{1,9}\.?[0-9]{0,20}|\.[0-9]{1,20})", word)
         if not match or match[1] not in options or match[1] in values:
-            allowed = f"options from {', '.join(options)}, each once and with a number, in place of {checks.brief(word)}"
+            allowed = (
+                f"options from {', '.join(options)}, each once and with a number, in place of {checks.brief(word)}"
+            )
             raise checks.refuse("auto_augment", text, allowed)
         key, amount = match[1], float(match[2])
         default, low, high = options[key]

@@ -90,7 +90,9 @@ def _resample_rows(pixels: np.ndarray, axis: Axis, interpolation: str) -> np.nda
         read = flat.take(rows[first : first + bands], 0).astype(np.float32)
         sums = np.empty((len(read), _BAND, columns), np.float32)
         for left in range(0, columns, strip):
-            np.matmul(weights[first : first + bands], read[..., left : left + strip], out=sums[..., left : left + strip])
+            np.matmul(
+                weights[first : first + bands], read[..., left : left + strip], out=sums[..., left : left + strip]
+            )
         sums = sums.reshape(-1, columns)
         if interpolation in ("bicubic", "lanczos"):  # their undershoot must not come back as its absolute value
             cv2.threshold(sums, 0, 0, cv2.THRESH_TOZERO, sums)

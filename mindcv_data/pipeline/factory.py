@@ -1,0 +1,103 @@
+"""`create_loader`."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import mindspore.dataset as ds
+
+from .. import checks
+from ..errors import DataWarning
+from ..sampling.selection import DatasetInfo
+from ..transforms.base import Transform
+from ..transforms.chain import is_mindspore_op
+from ..transforms.decode import Decode
+from .attachment import Attachment, attachment_of
+from .batches import Batches
+from .composed import ComposedBatches
+from .foreign import ForeignBatches
+from .fused import FusedBatches
+from .loader import Loader
+from .progress import Progress
+from .settings import LoaderSettings, read_settings
+
+
+def create_loader(
+    dataset: Any,
+    batch_size: int | Callable[[Any], int],
+    drop_remainder: bool = False,
+    is_training: bool = False,
+    mixup: float = 0.0,
+    cutmix: float = 0.0,
+    cutmix_prob: float | None = None,
+    num_classes: int | None = None,
+    transform: Any = None,
+    target_transform: Any = None,
+    num_parallel_workers: int | None = None,
+    python_multiprocessing: bool = False,
+    separate: bool = False,
+    *,
+    in_memory: bool | None = None,
+    pad_eval: bool = False,
+    on_error: str = "raise",
+    switch_prob: float = 0.5,
+    mixup_mode: str = "batch",
+    cutmix_minmax: Sequence[float] | None = None,
+    mixup_smoothing: float = 0.0,
+    mixup_off_epoch: int | None = None,
+) -> Loader:
+    """Batches with the columns `image` (NCHW) and `label` (int32, or float32 rows when mixing).
+
+    For our datasets and transforms, step k holds the same pixels at any worker count and, mixing aside, at any world
+    size with the same global batch. Without `is_training`, every sample comes exactly once over all ranks.
+    docs/api.md describes each argument.
+    """
+    if not isinstance(dataset, ds.Dataset):
+        raise checks.refuse("dataset", dataset, "a MindSpore dataset, such as create_dataset or from_arrays returns")
+    settings = read_settings(
+        dataset.num_classes,
+        batch_size,
+        drop_remainder=drop_remainder,
+        is_training=is_training,
+        transform=transform,
+        target_transform=target_transform,
+        num_parallel_workers=num_parallel_workers,
+        python_multiprocessing=python_multiprocessing,
+        separate=separate,
+        in_memory=in_memory,
+        pad_eval=pad_eval,
+        on_error=on_error,
+        mixup=mixup,
+        cutmix=cutmix,
+        cutmix_prob=cutmix_prob,
+        num_classes=num_classes,
+        switch_prob=switch_prob,
+        mixup_mode=mixup_mode,
+        cutmix_minmax=cutmix_minmax,
+        mixup_smoothing=mixup_smoothing,
+        mixup_off_epoch=mixup_off_epoch,
+    )
+    attachment = attachment_of(dataset)
+    if attachment is None or callable(batch_size):
+        foreign = ForeignBatches(dataset, settings)
+        progress = Progress(max((sampler.epoch for sampler in foreign.samplers), default=0))
+        return Loader(foreign, progress, getattr(dataset, "info", None))
+    progress = Progress(attachment.sampler.epoch)
+    attachment.followers.add(progress)
+    return Loader(_our_batches(attachment, settings), progress, DatasetInfo(attachment.selection))
+
+
+def _our_batches(attachment: Attachment, settings: LoaderSettings) -> Batches:
+    if attachment.selection.plan.repeats > 1 and not settings.training:
+        warnings.warn("num_aug_repeats has no effect without is_training=True.", DataWarning, stacklevel=3)
+    ops = settings.image_ops
+    if attachment.decode and not (ops and isinstance(ops[0], Decode)):
+        if len(settings.view_ops) > 1:
+            settings = replace(settings, shared_ops=[Decode(), *settings.shared_ops])
+        else:
+            settings = replace(settings, view_ops=[[Decode(), *ops]])
+    in_processes = settings.multiprocessing and not all(isinstance(op, Transform) for op in ops)
+    return (ComposedBatches if in_processes or any(map(is_mindspore_op, ops)) else FusedBatches)(
+        attachment.selection, settings
+    )

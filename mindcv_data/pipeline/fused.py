@@ -1,0 +1,165 @@
+"""The fast path: threads take a few rows each from the file to their place in the batch."""
+
+import functools
+import math
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..errors import ConfigError, UnreadableImageError
+from ..sampling.draws import sample_keys
+from ..sampling.plan import as_array
+from ..sampling.schedule import Place
+from ..sampling.selection import Selection
+from ..sources.arrays import ArraySource
+from ..threads import ordered_map
+from ..transforms.chain import Chain
+from ..transforms.decode import Decode
+from .batches import Batch, Pass, PlannedBatches
+from .buffers import BufferPool
+from .failures import Failure
+from .finishing import finish_batch
+from .settings import LoaderSettings
+
+_ROWS_A_TASK = 12  # a multiple of the usual numbers of repeats, so that copies share a task and a decode
+_PIXELS_A_TASK = 2**18 - 1  # for arrays; from 2^18 on, OpenCV would wake its own threads
+_BATCHES_AHEAD = 2
+
+
+class _Assembly:
+    """One batch while several threads fill it."""
+
+    def __init__(self, positions: np.ndarray, indices: np.ndarray, keys: np.ndarray, size: int, tasks: int) -> None:
+        self.positions, self.indices, self.keys = positions, indices, keys
+        self.labels = np.empty(len(indices), np.int32)
+        self.valid = positions < size
+        self.images: np.ndarray | None = None
+        self.failures: list[Failure] = []
+        self.result: Batch | None = None
+        self.lock = threading.Lock()
+        self.tasks_left = tasks
+
+
+class FusedBatches(PlannedBatches):
+    def __init__(self, selection: Selection, settings: LoaderSettings) -> None:
+        super().__init__(selection, settings)
+        self.shared = Chain(settings.shared_ops) if settings.shared_ops else None
+        split = len(settings.view_ops) > 1
+        self.views = [Chain(ops, view + split) for view, ops in enumerate(settings.view_ops)]
+        first = next(iter(settings.image_ops), None)
+        self.decoder = first if isinstance(first, Decode) and (self.shared or not split) else None
+        source = selection.source
+        chains = [self.shared, *self.views] if self.shared else self.views
+        self.array: np.ndarray | None = None
+        self.task_rows = min(_ROWS_A_TASK, -(-settings.batch_size // settings.workers))
+        if isinstance(source, ArraySource) and settings.in_memory is not False and all(c.takes_batches for c in chains):
+            sizes = [source.images.shape[1:3], *(op.size for op in settings.image_ops if hasattr(op, "size"))]
+            self.array, self.task_rows = source.images, max(1, _PIXELS_A_TASK // max(map(math.prod, sizes)))
+
+    def open(self, place: Place) -> Pass:
+        work = _FusedPass(self, place)
+        ahead = _BATCHES_AHEAD * -(-self.settings.batch_size // self.task_rows) + self.settings.workers
+        done = ordered_map(work.fill, work.tasks(), self.settings.workers, ahead, work.stop)
+        try:
+            step, steps = 0, self.schedule.steps(place.offset)
+            for batch in done:
+                if batch is None:
+                    continue
+                step += 1
+                work.failures.report(batch.failures)
+                if batch.result is not None:
+                    yield batch.result, place.next_epoch() if step == steps else self.advance(place, step)
+        finally:
+            done.close()
+            work.stop()
+
+
+class _FusedPass:
+    def __init__(self, owner: FusedBatches, place: Place) -> None:
+        self._owner, self._source, self._epoch = owner, owner.selection.source, place.epoch
+        self._positions, self._indices, self._reader, self.failures = owner.begin(place)
+        self._buffers = BufferPool()
+        self._stopped = False
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._reader.close()
+
+    def tasks(self) -> Iterator[tuple[_Assembly, range]]:
+        plan, size, rows = self._owner.schedule.plan, self._owner.settings.batch_size, self._owner.task_rows
+        for first in range(0, len(self._positions), size):
+            positions = as_array(self._positions[first : first + size])
+            keys = sample_keys(plan.seed, self._epoch, positions)
+            starts = range(0, len(positions), rows)
+            batch = _Assembly(positions, self._indices[first : first + size], keys, plan.size, len(starts))
+            for start in starts:
+                yield batch, range(start, min(start + rows, len(positions)))
+
+    def fill(self, task: tuple[_Assembly, range]) -> _Assembly | None:
+        """Returns the batch from its last task. Results are taken in order, so by then it is finished."""
+        batch, rows = task
+        if self._owner.array is None:
+            self._fill_one_by_one(batch, rows)
+        else:
+            self._fill_together(batch, rows, self._owner.array)
+        with batch.lock:
+            batch.tasks_left -= 1
+            complete = not batch.tasks_left
+        if complete and batch.images is not None and not self._stopped:
+            images = batch.images.reshape(-1, *batch.images.shape[2:])
+            batch.result = finish_batch(
+                self._owner.settings, images, batch.labels, batch.valid, self._epoch, batch.keys[0]
+            )
+        return batch if rows.stop == len(batch.indices) else None
+
+    def _fill_together(self, batch: _Assembly, rows: range, array: np.ndarray) -> None:
+        part = slice(rows.start, rows.stop)
+        indices, keys = batch.indices[part], batch.keys[part]
+        images, batch.labels[part] = array.take(indices, 0), self._source.labels().take(indices)
+        if self._owner.shared:
+            images = self._owner.shared.run_batch(images, keys)
+        for view, chain in enumerate(self._owner.views):
+            chain.write_batch(images, keys, functools.partial(self._claim, batch, view, part))
+
+    def _fill_one_by_one(self, batch: _Assembly, rows: range) -> None:
+        indices, keys = (values[rows.start : rows.stop].tolist() for values in (batch.indices, batch.keys))
+        decoder, picture, pictured = self._owner.decoder, None, -1
+        for at, (row, index, key) in enumerate(zip(rows, indices, keys, strict=True)):
+            if self._stopped:
+                return
+            try:
+                image, label = self._reader.read(index)
+                if decoder and index != pictured and index in indices[at + 1 : at + 2]:
+                    picture, pictured = decoder.picture(image, reused=True), index
+                self._write(batch, row, key, picture if index == pictured else image, label)
+            except UnreadableImageError as error:
+                self._write_substitute(batch, row, key, (index, str(error)))
+
+    def _write_substitute(self, batch: _Assembly, row: int, key: int, failure: Failure) -> None:
+        def write(index: int) -> None:
+            self._write(batch, row, key, *self._source.read(index))
+
+        batch.failures.extend(self.failures.substitute(int(batch.positions[row]), failure, write)[1])
+        batch.valid[row] = False
+
+    def _write(self, batch: _Assembly, row: int, key: int, image: Any, label: int) -> None:
+        if self._owner.shared:
+            image = self._owner.shared.run(image, key)
+        for view, chain in enumerate(self._owner.views):
+            chain.write(image, key, functools.partial(self._claim, batch, view, slice(row, row + 1)))
+        batch.labels[row] = label
+
+    def _claim(self, batch: _Assembly, view: int, rows: slice, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+        if batch.images is None:
+            with batch.lock:
+                if batch.images is None:
+                    batch.images = self._buffers.take((len(self._owner.views), len(batch.indices), *shape), dtype)
+        if batch.images.shape[2:] != shape or batch.images.dtype != dtype:
+            raise ConfigError(
+                f"{self._source.name(int(batch.indices[rows.start]))} came out as {np.dtype(dtype)} of shape {shape}, and "
+                f"another image of its batch as {batch.images.dtype} of shape {batch.images.shape[2:]}. Give a transform "
+                "that brings all images to one size."
+            )
+        return batch.images[view, rows]
