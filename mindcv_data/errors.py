@@ -37,6 +37,10 @@ class DatasetNotFoundError(DataError, FileNotFoundError):
     """The dataset or split is not where it was said to be."""
 
 
+class MissingSplitError(DatasetNotFoundError):
+    """The root is there, and the split is not."""
+
+
 class CorruptDataError(DataError, ValueError):
     """A file is there but cannot be read as what it claims to be."""
 

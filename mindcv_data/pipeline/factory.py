@@ -1,26 +1,18 @@
 """`create_loader`."""
 
-import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import mindspore.dataset as ds
 
 from .. import checks
-from ..errors import DataWarning
 from ..sampling.selection import DatasetInfo
-from ..transforms.base import Transform
-from ..transforms.chain import is_mindspore_op
-from ..transforms.decode import Decode
-from .attachment import Attachment, attachment_of
-from .batches import Batches
-from .composed import ComposedBatches
+from .attachment import attachment_of
+from .choice import planned_batches
 from .foreign import ForeignBatches
-from .fused import FusedBatches
 from .loader import Loader
 from .progress import Progress
-from .settings import LoaderSettings, read_settings
+from .settings import read_settings
 
 
 def create_loader(
@@ -85,19 +77,6 @@ def create_loader(
         return Loader(foreign, progress, getattr(dataset, "info", None))
     progress = Progress(attachment.sampler.epoch)
     attachment.followers.add(progress)
-    return Loader(_our_batches(attachment, settings), progress, DatasetInfo(attachment.selection))
-
-
-def _our_batches(attachment: Attachment, settings: LoaderSettings) -> Batches:
-    if attachment.selection.plan.repeats > 1 and not settings.training:
-        warnings.warn("num_aug_repeats has no effect without is_training=True.", DataWarning, stacklevel=3)
-    ops = settings.image_ops
-    if attachment.decode and not (ops and isinstance(ops[0], Decode)):
-        if len(settings.view_ops) > 1:
-            settings = replace(settings, shared_ops=[Decode(), *settings.shared_ops])
-        else:
-            settings = replace(settings, view_ops=[[Decode(), *ops]])
-    in_processes = settings.multiprocessing and not all(isinstance(op, Transform) for op in ops)
-    return (ComposedBatches if in_processes or any(map(is_mindspore_op, ops)) else FusedBatches)(
-        attachment.selection, settings
+    return Loader(
+        planned_batches(attachment.selection, settings, attachment.decode), progress, DatasetInfo(attachment.selection)
     )

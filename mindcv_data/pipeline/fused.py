@@ -158,8 +158,8 @@ class _FusedPass:
                     batch.images = self._buffers.take((len(self._owner.views), len(batch.indices), *shape), dtype)
         if batch.images.shape[2:] != shape or batch.images.dtype != dtype:
             raise ConfigError(
-                f"{self._source.name(int(batch.indices[rows.start]))} came out as {np.dtype(dtype)} of shape {shape}, and "
-                f"another image of its batch as {batch.images.dtype} of shape {batch.images.shape[2:]}. Give a transform "
-                "that brings all images to one size."
+                f"{self._source.name(int(batch.indices[rows.start]))} came out as {np.dtype(dtype)} of shape "
+                f"{shape}, and another image of its batch as {batch.images.dtype} of shape {batch.images.shape[2:]}. "
+                "Give a transform that brings all images to one size."
             )
         return batch.images[view, rows]

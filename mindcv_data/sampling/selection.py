@@ -136,4 +136,5 @@ class DatasetInfo:
         return self._selection.source.image_shape
 
     def __repr__(self) -> str:
-        return f"DatasetInfo(num_samples={self.num_samples}, num_classes={self.num_classes}, image_shape={self.image_shape})"
+        facts = (f"{name}={getattr(self, name)}" for name in ("num_samples", "num_classes", "image_shape"))
+        return f"DatasetInfo({', '.join(facts)})"

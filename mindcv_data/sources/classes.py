@@ -46,6 +46,8 @@ class ClassMap:
 
     @classmethod
     def parse(cls, value: Any, argument: str = "class_map") -> "ClassMap":
+        if isinstance(value, ClassMap):
+            return value
         origin = argument
         if isinstance(value, str | os.PathLike):
             origin = local_path(argument, value)
@@ -78,5 +80,5 @@ class ClassMap:
         if unknown := [repr(name) for name in names if composed(name) not in self.labels]:
             raise ConfigError(
                 f"{place} has the class {listing(unknown)}, which {self.origin} lacks (it has: "
-                f"{listing(map(repr, self.labels), 4)}). Rename or remove it, or give a class_map that lists every class."
+                f"{listing(map(repr, self.labels), 4)}). Rename or remove it, or give a class_map with every class."
             )

@@ -2,7 +2,7 @@
 
 import os
 
-from ..errors import DatasetNotFoundError, did_you_mean, listing
+from ..errors import DatasetNotFoundError, MissingSplitError, did_you_mean, listing
 from ..names import KNOWN_DATASETS, dataset_name, split_kind, split_spellings
 from .classes import ClassMap
 from .scan import holds_images, subfolders
@@ -29,7 +29,7 @@ def find_split(root: str, split: str, dataset: str = "") -> str:
         raise DatasetNotFoundError(f"the root {root} {state}. Give the folder that holds the splits.{near_miss}")
     folder = match_split(root, split, dataset)
     if folder is None:
-        raise DatasetNotFoundError(
+        raise MissingSplitError(
             f"no split {split!r} in {root} (it has: {listing(subfolders(root))}). {_advice(root, split)}{near_miss}"
         )
     return folder

@@ -36,7 +36,7 @@ def hold_in_memory(source: FolderSource, indices: np.ndarray, workers: int, rank
     if needed > allowed:
         raise ConfigError(
             f"in_memory=True needs {show_bytes(needed)} for {source.scan.folder}, and this rank may take "
-            f"{show_bytes(allowed)}. Leave it out, or make the data smaller with `mindcv-data pack short_side=256`."
+            f"{show_bytes(allowed)}. Leave it out, or make the data smaller with `mindcv-data pack --short-side 256`."
         )
     held: dict[int, Sample] = {}
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ConfigError, CorruptDataError, DatasetNotFoundError, UnreadableImageError, listing
+from ..errors import ConfigError, CorruptDataError, MissingSplitError, UnreadableImageError, listing
 from ..names import CLASS_COUNTS, CLASS_NAMES, split_spellings
 from ..progress import progress_bar
 from ..shards.encodings import decode_image, decode_label, is_image_encoding, is_label_encoding
@@ -28,7 +28,7 @@ def find_remote_split(root: Place, split: str, dataset: str) -> Manifest:
     for spelling in split_spellings(split, dataset):
         if manifest := read_manifest(root.child(spelling), answers):
             return manifest
-    raise DatasetNotFoundError(
+    raise MissingSplitError(
         f"no index.json or index.mds under {root.show(split)} ({listing(sorted(set(answers)))}). Check the address, "
         "the split and access to them; a remote root must hold shards, as `mindcv-data pack` writes them."
     )
@@ -65,7 +65,7 @@ class ShardSource(Source):
         columns = listing(f"{column.name} ({column.encoding})" for column in shard.columns)
         raise ConfigError(
             f"{self._place.show(shard.name)} has no usable {argument}{'' if wanted is None else f'={wanted!r}'} (it "
-            f"has: {columns}). Images may be jpeg, png, bytes, pil or ndarray, and labels integers; pkl is never loaded."
+            f"has: {columns}). Images may be jpeg, png, bytes, pil or ndarray, and labels integers. pkl is refused."
         )
 
     def __len__(self) -> int:

@@ -53,6 +53,11 @@ def create_transforms(
     return tuple(stages) if checks.flag("separate", separate) and training else [op for ops in stages for op in ops]
 
 
+def resizes_crops(dataset: str, size: tuple[int, int]) -> bool:
+    """Whether training takes a random resized crop without being given `scale` or `ratio`."""
+    return dataset not in names.SMALL_SETS and max(size) > _SMALL_SIDE
+
+
 def _decoding(options: Options) -> dict[str, Any]:
     return {"channels": options.in_channels, "exif_transpose": options.exif_transpose}
 
@@ -65,13 +70,12 @@ def _resize(size: tuple[int, int], options: Options, crop_pct: float = 1.0, squa
 def _training_geometry(dataset: str, size: tuple[int, int], options: Options, asked_for_crop: bool) -> list[Transform]:
     flips: list[Transform] = [RandomHorizontalFlip(options.hflip)] if options.hflip else []
     flips += [RandomVerticalFlip(options.vflip)] if options.vflip else []
-    if not asked_for_crop:
+    if not asked_for_crop and not resizes_crops(dataset, size):
         if dataset in names.MNIST_FAMILY:
             return [_resize(size, options), *flips]
         if dataset in names.CIFAR_FAMILY:
             return [Decode(**_decoding(options)), PadCrop(), *flips, _resize(size, options)]
-        if max(size) <= _SMALL_SIDE:
-            return [_resize(size, options), PadCrop(), *flips]
+        return [_resize(size, options), PadCrop(), *flips]
     crop = RandomResizedCrop(
         size, options.scale, options.ratio, options.interpolation, options.antialias, **_decoding(options)
     )

@@ -1,0 +1,136 @@
+"""What each command of the command line does. Each returns its report, and the lines that say it in words."""
+
+import contextlib
+import os
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+from . import checks
+from .config.loaders import loader_arguments
+from .config.settings import Config
+from .config.splits import distinct, open_splits
+from .errors import ConfigError, listing
+from .launcher import World
+from .names import is_url, local_path
+from .pipeline.batches import PlannedBatches
+from .pipeline.choice import planned_batches
+from .pipeline.settings import read_settings
+from .sampling.schedule import Place, Schedule
+from .sampling.selection import Selection
+from .sources.downloaders import DOWNLOADABLE, obtain
+from .tools import bench as bench_tool
+from .tools import pack as pack_tool
+from .tools import verify as verify_tool
+from .tools.destination import check_destination
+from .tools.info import balance_line, describe_split
+from .tools.preview import draw_grid
+from .tools.stats import measure
+
+Outcome = tuple[dict[str, Any], list[str]]
+
+
+def download(config: Config, args: Namespace) -> Outcome:
+    if config.dataset not in DOWNLOADABLE or is_url(config.data_dir):
+        raise ConfigError(
+            f"cannot download {config.dataset!r} there. Name one of {', '.join(DOWNLOADABLE)}, and a local root."
+        )
+    path = obtain(config.dataset, local_path("data_dir", config.data_dir), config.mirrors)
+    return {"path": path}, [path]
+
+
+def info(config: Config, args: Namespace) -> Outcome:
+    report: dict[str, Any] = {
+        "dataset": config.dataset,
+        "batch_size": config.batch_size,
+        "splits": {},
+        "transforms": {},
+    }
+    lines = []
+    for name, selection in open_splits(config).items():
+        training, plan = name == "train", selection.plan
+        dropping = training and config.drop_remainder
+        too_few = dropping and plan.size < config.batch_size * plan.world.size
+        steps = 0 if too_few else Schedule(plan, config.batch_size, training, dropping).global_steps()
+        report["splits"][name] = facts = describe_split(selection) | {"steps_per_epoch": steps}
+        lines.append(
+            f"{name}: {balance_line(facts)}; {steps:,} steps an epoch of {config.batch_size} x {plan.world.size} rank(s)"
+        )
+    lines.append(f"classes: {listing(next(iter(report['splits'].values()))['class_names'], 20)}")
+    for mode in ("train", "eval"):
+        arguments = loader_arguments(config, mode == "train")
+        stages = arguments["transform"] if arguments["separate"] else [arguments["transform"]]
+        ops = [op for stage in stages for op in stage]
+        mixup = read_settings(lambda: facts["num_classes"], **arguments).mixup
+        report["transforms"][mode] = [_describe_op(op) for op in [*ops, *filter(None, [mixup])]]
+        lines += [f"{mode} transforms:", *(f"  {text}" for text in report["transforms"][mode])]
+    return report, lines
+
+
+def _describe_op(op: Any) -> str:
+    return f"mindspore {type(op).__name__}" if type(op).__repr__ is object.__repr__ else repr(op)
+
+
+def _chosen_split(config: Config, args: Namespace) -> tuple[str, Selection]:
+    splits = open_splits(config)
+    name = next(iter(splits)) if args.split is None else checks.choice("--split", args.split, splits)
+    return name, splits[name]
+
+
+def _batches(config: Config, name: str, selection: Selection, **changes: Any) -> PlannedBatches:
+    arguments = loader_arguments(config, name == "train") | changes
+    return planned_batches(selection, read_settings(selection.source.num_classes, **arguments))
+
+
+def preview(config: Config, args: Namespace) -> Outcome:
+    count = checks.whole("--count", args.count, 1, 1024)
+    if not args.out.lower().endswith(".png"):
+        raise checks.refuse("--out", args.out, "a file name that ends in .png")
+    name, selection = _chosen_split(config, args)
+    changes = {"batch_size": count, "drop_remainder": False, "pad_eval": False, "in_memory": None}
+    selection = selection.replanned(world=World(), shuffle=True)
+    if args.same is not None:
+        index = checks.whole("--same", args.same, 0, len(selection) - 1)
+        selection = selection.narrowed(np.full(count, index), shuffle=False, repeats=1)
+        changes |= {"mixup": 0, "cutmix": 0, "cutmix_minmax": None} if name == "train" else {}
+    with contextlib.closing(_batches(config, name, selection, **changes).open(Place())) as stream:
+        (images, labels), _ = next(stream)
+    path = local_path("--out", args.out)
+    draw_grid(images, labels, selection.source.class_names, config.mean, config.std).save(path)
+    return {"path": path}, [path]
+
+
+def bench(config: Config, args: Namespace) -> Outcome:
+    seconds = checks.number("--seconds", args.seconds, 0.1, 86_400)
+    report = bench_tool.bench(_batches(config, *_chosen_split(config, args)), seconds)
+    stages = report["stage_ms_per_image"]
+    return report, [
+        f"{report['images_per_second']:,.0f} images a second with {report['workers']} workers",
+        f"{report['cpu_ms_per_image']:.3f} ms of CPU an image; first batch after {report['seconds_to_first_batch'] or 0:.2f} s",
+        "each stage alone, one image at a time:",
+        *(f"  {spent:8.3f} ms {spent / sum(stages.values()):4.0%}  {stage}" for stage, spent in stages.items()),
+    ]
+
+
+def stats(config: Config, args: Namespace) -> Outcome:
+    selection = _chosen_split(config, args)[1]
+    mean, std = measure(selection, args.samples, None, config.seed, config.num_parallel_workers)
+    report = {"mean": mean, "std": std}
+    return report, [f"{key}: [{', '.join(f'{value:.3f}' for value in values)}]" for key, values in report.items()]
+
+
+def verify(config: Config, args: Namespace) -> Outcome:
+    unopened: dict[str, str] = {}
+    splits = open_splits(config, lambda name, error: unopened.update({name: str(error)}))
+    report = verify_tool.verify(distinct(splits), unopened, config.num_parallel_workers)
+    return report, verify_tool.report_lines(report)
+
+
+def pack(config: Config, args: Namespace) -> Outcome:
+    splits = distinct(open_splits(config))
+    folders = {name: check_destination(os.path.join(args.out, name), args.overwrite) for name in splits}
+    for name, selection in splits.items():
+        options = args.short_side, args.quality, args.shard_size, args.compression, args.overwrite
+        pack_tool.pack(selection, folders[name], *options, config.num_parallel_workers)
+    return {"paths": folders}, [f"{folders[name]}: {len(splits[name]):,} samples" for name in splits]

@@ -1,0 +1,116 @@
+"""Read YAML safely, and as people type it."""
+
+import re
+from collections.abc import Collection
+from typing import Any
+
+import yaml
+
+from ..errors import ConfigError
+
+_MOST_BYTES = 2**20
+_MOST_VALUES = 200_000  # once aliases are expanded
+_TAG = "tag:yaml.org,2002:"
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML 1.1 reads `1e-1` and `None` as text, `010` as eight and `1:30` as ninety. This does none of that."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+
+for _kind, _pattern in {
+    "null": r"(?i:null|none|~|)",
+    "bool": r"(?i:true|false|yes|no|on|off)",
+    "int": r"[-+]?[0-9][0-9_]{0,30}",
+    "float": r"[-+]?([0-9][0-9_]*(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]?\.(?i:inf|nan)",
+    "merge": r"<<",
+    "tuple": r"\([^()]*,[^()]*\)",
+}.items():
+    _Loader.add_implicit_resolver(_TAG + _kind, re.compile(rf"(?:{_pattern})\Z"), None)
+_Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value.replace("_", "")))
+_Loader.add_constructor(_TAG + "tuple", lambda _, node: parse_value(f"[{node.value[1:-1]}]"))
+_Loader.add_constructor(_TAG + "python/tuple", _Loader.construct_sequence)  # as `yaml.dump` writes one
+
+
+def read_yaml(path: str, text_keys: Collection[str]) -> dict[str, Any]:
+    """The file's mapping. The values of `text_keys` stay as typed: a split named `007` is no number."""
+    try:
+        with open(path, "rb") as file:
+            content = file.read(_MOST_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot read the file: {error.strerror}. Check the path.") from None
+    if len(content) > _MOST_BYTES:
+        raise ConfigError("the file is over the limit of 1 MiB. Move long lists to files of their own.")
+    values = _load(content, text_keys)
+    if not isinstance(values, dict):
+        found = "no keys" if values is None else f"a {type(values).__name__}"
+        raise ConfigError(
+            f"the file holds {found}. Write lines such as `batch_size: 128`, with a space after the colon."
+        )
+    return {str(key): value for key, value in values.items()}
+
+
+def parse_value(text: str) -> Any:
+    """What this text would mean, unquoted, in a file; the text itself if it would mean nothing."""
+    try:
+        return _load(text, ())
+    except ConfigError:
+        return text
+
+
+def _load(content: str | bytes, text_keys: Collection[str]) -> Any:
+    try:
+        loader = _Loader(content)
+        root = loader.get_single_node()
+        if root is None:
+            return None
+        _count(root, {})
+        for key, value in root.value if isinstance(root, yaml.MappingNode) else ():
+            if isinstance(key, yaml.ScalarNode) and key.value in text_keys:
+                _keep_as_text(value)
+        return loader.construct_document(root)
+    except yaml.MarkedYAMLError as error:
+        # Not the error's own text, which quotes the line, and so perhaps a secret.
+        mark = error.problem_mark
+        place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
+        context = (
+            f" ({error.context} at line {error.context_mark.line + 1})" if error.context and error.context_mark else ""
+        )
+        raise ConfigError(f"{place}{error.problem}{context}. Mend the YAML there.") from None
+    except yaml.reader.ReaderError as error:
+        raise ConfigError(f"at position {error.position}: {error.reason}. Save the file as plain UTF-8 text.") from None
+    except RecursionError:
+        raise ConfigError("values are nested too deeply, or an alias holds itself. Write a flat mapping.") from None
+    except ConfigError:
+        raise
+    except (ValueError, LookupError, AttributeError, TypeError) as error:  # a value that does not fit its `!!tag`
+        raise ConfigError(f"a tagged value cannot be read ({type(error).__name__}). Remove the tag.") from None
+
+
+def _count(node: yaml.Node, counted: dict[int, int]) -> int:
+    """The values under a node once aliases are expanded. Refuses too many, and a key that comes twice."""
+    if id(node) not in counted:
+        children = [] if isinstance(node, yaml.ScalarNode) else node.value
+        if isinstance(node, yaml.MappingNode):
+            lines: dict[str, int] = {}
+            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+                if key.value in lines:
+                    where = f"lines {lines[key.value]} and {key.start_mark.line + 1}"
+                    raise ConfigError(f"the key {key.value!r} comes twice, on {where}. Keep one.")
+                lines[key.value] = key.start_mark.line + 1
+            children = [part for pair in node.value for part in pair]
+        counted[id(node)] = 1 + sum(_count(child, counted) for child in children)
+        if counted[id(node)] > _MOST_VALUES:
+            raise ConfigError(f"with its aliases expanded the file has over {_MOST_VALUES:,} values. Use fewer.")
+    return counted[id(node)]
+
+
+def _keep_as_text(node: yaml.Node) -> None:
+    if isinstance(node, yaml.ScalarNode):
+        names = [] if node.tag == _TAG + "null" else [node]
+    else:
+        names = [key for key, _ in node.value] if isinstance(node, yaml.MappingNode) else node.value
+    for name in names:
+        if isinstance(name, yaml.ScalarNode) and name.tag.removeprefix(_TAG) in ("null", "bool", "int", "float"):
+            name.tag = _TAG + "str"

@@ -1,0 +1,111 @@
+"""The splits that a config describes, opened without MindSpore."""
+
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ..errors import ConfigError, DataError, DatasetNotFoundError, DataWarning, MissingSplitError
+from ..names import SMALL_SETS, is_url, split_kind
+from ..sampling.selection import Selection, select
+from ..sampling.splitting import split_selection
+from ..sources.arrays import ArraySource
+from ..sources.base import Source
+from ..sources.folder import FolderSource
+from ..sources.opening import SOURCE_OPTIONS, SourceOptions, open_source
+from .settings import Config
+
+
+def open_splits(config: Config, on_fault: Callable[[str, DataError], None] | None = None) -> dict[str, Selection]:
+    """`train`, `val` and `test`, where present. A split that the config names must be."""
+    splits: dict[str, Selection] = {}
+    absent: list[DataError] = []
+    with config.naming_errors():
+        for name in ("train", "val", "test"):
+            try:
+                if name not in splits:
+                    splits |= _open(config, name, splits)
+            except DataError as error:
+                stated = config.states(f"{name}_split") or (name == "val" and config.val_data_dir)
+                if isinstance(error, MissingSplitError) and not stated:
+                    absent.append(
+                        MissingSplitError(f"{error} In a config, split is {name}_split and root is data_dir.")
+                    )
+                elif name == "test" and not stated and isinstance(error, DatasetNotFoundError | ConfigError):
+                    # ImageNet's test/, like many, has no labels.
+                    warnings.warn(f"the test split is not used: {error}", DataWarning, stacklevel=1)
+                elif on_fault and splits:
+                    on_fault(name, error)
+                else:
+                    raise
+        if not splits or (absent and "train" not in splits and (config.val_fraction or config.test_fraction)):
+            raise absent[0] if absent else ConfigError("train_split and val_split are both none. Give one of them.")
+        for selection in splits.values():
+            found = selection.source.num_classes()
+            if config.num_classes and found and config.num_classes < found:
+                raise ConfigError(
+                    f"num_classes={config.num_classes} is smaller than the {found:,} classes of the data. Raise it, "
+                    "leave it out, or pick classes with class_indexing."
+                )
+    return splits
+
+
+def distinct(splits: dict[str, Selection]) -> dict[str, Selection]:
+    """Without `val` where it is only another name for `test`."""
+    return {name: part for name, part in splits.items() if name != "val" or part is not splits.get("test")}
+
+
+def _open(config: Config, name: str, opened: dict[str, Selection]) -> dict[str, Selection]:
+    split = config[f"{name}_split"]
+    if name == "test" and split is None:
+        split = "test"
+        val = opened.get("val")
+        if val and not config.val_fraction and not config.val_data_dir:
+            if split_kind(val.split) == "test" or (
+                config.dataset in SMALL_SETS and isinstance(val.source, ArraySource)
+            ):
+                return {"test": val}
+    root = config.val_data_dir if name == "val" and config.val_data_dir else config.data_dir
+    only_classes = config.train_split == "" and root == config.data_dir and name != "train"
+    if split is None or (only_classes and not config.states(f"{name}_split")):
+        return {}
+    options = SourceOptions(
+        config.dataset_download, **{key: config[key] for key in SOURCE_OPTIONS if key != "download"}
+    )
+    if name != "train" and "train" in opened and options.class_map is None and options.class_indexing is None:
+        options = replace(options, class_map=_class_map(opened["train"].source))
+    try:
+        source = open_source(config.dataset, root, split, options)
+    except MissingSplitError:
+        if root == config.data_dir or config.states("val_split") or not (is_url(root) or os.path.isdir(root)):
+            raise
+        source = open_source(config.dataset, root, "", options)  # val_data_dir may be the split itself
+    training = name == "train"
+    selection = select(
+        source,
+        config.dataset,
+        split,
+        shuffle=config.shuffle if training else config.eval_shuffle,
+        num_shards="auto" if config.distribute and config.num_shards is None else config.num_shards,
+        shard_id=config.shard_id,
+        num_aug_repeats=config.aug_repeats if training else 0,
+        seed=config.seed,
+    )
+    return _carve(config, selection) if training else {name: selection}
+
+
+def _class_map(train: Source) -> Any:
+    return train.class_map if isinstance(train, FolderSource) else None
+
+
+def _carve(config: Config, train: Selection) -> dict[str, Selection]:
+    shares = {name: config[f"{name}_fraction"] for name in ("val", "test") if config[f"{name}_fraction"]}
+    parts = {"train": train}
+    if shares:
+        # Not the config's seed: runs with different seeds must be judged on the same samples.
+        parts = split_selection(train, {"train": 1 - sum(shares.values()), **shares}, 0, config.stratify)
+        parts |= {name: parts[name].replanned(shuffle=config.eval_shuffle) for name in shares}
+    if config.num_samples:
+        parts["train"] = parts["train"].subset(config.num_samples * train.plan.world.size, config.seed)
+    return parts

@@ -1,0 +1,35 @@
+"""What a split holds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import listing
+from ..sampling.selection import Selection
+from ..shards.stores import RemoteStore
+from ..sources.shards import ShardSource
+
+
+def describe_split(selection: Selection) -> dict[str, Any]:
+    """The class counts are None where they would cost a download of everything."""
+    source = selection.source
+    remote = isinstance(source, ShardSource) and isinstance(source.store, RemoteStore)
+    recorded = isinstance(source, ShardSource) and source.store.manifest.sidecar and selection.members is None
+    counts = None if remote and not recorded else selection.class_counts().tolist()
+    names = list(source.class_names or map(str, range(len(counts or ()))))
+    return {
+        "num_samples": len(selection),
+        "num_classes": source.num_classes(),
+        "image_shape": source.image_shape,
+        "class_names": names,
+        "class_counts": counts,
+        "missing_classes": [name for name, count in zip(names, counts or (), strict=False) if not count],
+    }
+
+
+def balance_line(facts: Mapping[str, Any]) -> str:
+    line = f"{facts['num_samples']:,} samples, {facts['num_classes'] or 'an unknown number of'} classes"
+    present = [pair for pair in zip(facts["class_counts"] or (), facts["class_names"], strict=False) if pair[0]]
+    if present:
+        (fewest, rarest), (most, commonest) = min(present), max(present)
+        line += f", {most:,} in each" if fewest == most else f", from {fewest:,} ({rarest}) to {most:,} ({commonest})"
+    return line + (f"; none of {listing(facts['missing_classes'])}" if facts["missing_classes"] else "")

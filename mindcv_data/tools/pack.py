@@ -1,0 +1,114 @@
+"""Write one split as shuffled shards."""
+
+import itertools
+import os
+from typing import Any
+
+import cv2
+import numpy as np
+import simplejpeg
+
+from .. import checks
+from ..pipeline.attachment import require_attachment
+from ..sampling.draws import Draws, derive_key
+from ..sampling.permutation import shuffled_range
+from ..sampling.selection import Selection
+from ..shards.compression import parse_compression
+from ..shards.encodings import encode_pixels
+from ..shards.stores import RemoteStore
+from ..shards.writer import MOST_SHARD_BYTES, ShardWriter
+from ..sources.base import Reader
+from ..sources.shards import ShardSource
+from ..transforms.decode import Decode
+from ..transforms.geometry import ResizeCenterCrop
+from .destination import check_destination, staged
+from .walk import walk
+
+
+def pack_dataset(
+    dataset: Any,
+    out: str | os.PathLike[str],
+    *,
+    short_side: int | None = None,
+    quality: int = 90,
+    shard_size: int | str = "64MiB",
+    compression: str | None = None,
+    overwrite: bool = False,
+    num_parallel_workers: int | None = None,
+) -> None:
+    """Write the whole dataset, shuffled once, as MDS shards in the folder `out`, such as `packed/train`.
+
+    Files keep their bytes, unless `short_side` shrinks them; then they become JPEG files of this `quality`. Every
+    image is decoded, so a bad one is named now. The index appears last.
+    """
+    selection = require_attachment(dataset, "pack_dataset").selection
+    pack(selection, out, short_side, quality, shard_size, compression, overwrite, num_parallel_workers)
+
+
+def pack(
+    selection: Selection,
+    out: Any,
+    short_side: int | None,
+    quality: int,
+    shard_size: int | str,
+    compression: str | None,
+    overwrite: bool,
+    workers: int | None,
+) -> None:
+    side = None if short_side is None else checks.whole("short_side", short_side, 1)
+    quality = checks.whole("quality", quality, 1, 100)
+    size_limit = checks.whole("shard_size", checks.byte_size("shard_size", shard_size), 1, MOST_SHARD_BYTES)
+    if compression is not None:
+        parse_compression(compression)
+    folder = check_destination(out, checks.flag("overwrite", overwrite))
+    source = selection.source
+    indices, reader = _shuffled(selection)
+    first = next(walk(source, indices[:1], lambda _index, image, _label: image, "packing", 1))
+    encoding = "ndarray" if first.ndim > 1 else "png" if first[:4].tobytes() == b"\x89PNG" and not side else "jpeg"
+
+    def work(_index: int, image: np.ndarray, label: int) -> tuple[bytes, tuple[int, ...], int]:
+        return *_stored(image, encoding, side, quality), label
+
+    with staged(folder) as staging:
+        writer, shapes = ShardWriter(staging, encoding, size_limit, compression), set()
+        labels = np.empty(len(indices), np.int32)
+        for row, (data, shape, labels[row]) in enumerate(
+            walk(source, indices, work, "packing", workers, reader=reader)
+        ):
+            writer.add(data, int(labels[row]))
+            shapes = {*itertools.islice(shapes, 2), shape}
+        writer.finish(
+            class_names=source.class_names and list(source.class_names),
+            class_counts=np.bincount(labels, minlength=source.num_classes() or 0).tolist(),
+            image_shape=shapes.pop() if len(shapes) == 1 else None,
+        )
+
+
+def _shuffled(selection: Selection) -> tuple[np.ndarray, Reader | None]:
+    source = selection.source
+    if isinstance(source, ShardSource):
+        store = source.store
+        if isinstance(store, RemoteStore) or any(shard.compression for shard in store.manifest.shards):
+            # A full shuffle would fetch or inflate a whole shard for every sample.
+            plan = selection.replanned(shuffle=True, repeats=1, seed=0).plan
+            return selection.indices(plan.samples(0, np.arange(len(selection)))), None
+    return selection.indices(shuffled_range(len(selection), derive_key("pack"))), Reader(source.read)
+
+
+def _stored(image: np.ndarray, encoding: str, short_side: int | None, quality: int) -> tuple[bytes, tuple[int, ...]]:
+    """What to store for an image, and its shape once decoded."""
+    decode = Decode(channels=1 if image.shape[2:] == (1,) else 3)
+    picture = decode.picture(image)
+    shortest = min(picture.height, picture.width)
+    if short_side and shortest > short_side:
+        height, width = (round(side * short_side / shortest) for side in (picture.height, picture.width))
+        resize = ResizeCenterCrop((height, width), 1.0, True, "bicubic", True, channels=decode.channels)
+        pixels = np.ascontiguousarray(resize.apply(picture, Draws(0)))
+        if encoding != "ndarray" and decode.channels == 3:
+            return simplejpeg.encode_jpeg(pixels, quality, "RGB", "420"), pixels.shape
+    else:
+        pixels = decode.apply(picture, Draws(0))
+        if encoding != "ndarray" and image.ndim == 1:
+            return image.tobytes(), pixels.shape
+    data = encode_pixels(pixels) if encoding == "ndarray" else cv2.imencode(".png", pixels[:, :, ::-1])[1].tobytes()
+    return data, pixels.shape

@@ -1,0 +1,73 @@
+"""The mean and deviation of a dataset's pixels."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import cv2
+import numpy as np
+
+from .. import checks
+from ..pipeline.attachment import require_attachment
+from ..sampling.draws import derive_key
+from ..sampling.selection import Selection
+from ..sources.arrays import ArraySource
+from ..transforms.base import with_channels
+from ..transforms.chain import Chain, as_operations
+from ..transforms.decode import Decode
+from .walk import walk
+
+_Moments = tuple[int, np.ndarray, np.ndarray]  # pixels, and each channel's mean and variance
+_BYTES_AT_ONCE = 2**22
+
+
+def compute_mean_std(
+    dataset: Any,
+    *,
+    num_samples: int | None = None,
+    transform: Any = None,
+    seed: int = 0,
+    num_parallel_workers: int | None = None,
+) -> tuple[list[float], list[float]]:
+    """Each channel's mean and standard deviation over every pixel, on the 0-255 scale, whatever the sharding.
+
+    `num_samples` takes a seeded sample. With `transform`, the figures are of its output, on that output's scale.
+    """
+    selection = require_attachment(dataset, "compute_mean_std").selection
+    return measure(selection, num_samples, transform, seed, num_parallel_workers)
+
+
+def measure(
+    selection: Selection, num_samples: int | None, transform: Any, seed: int, workers: int | None
+) -> tuple[list[float], list[float]]:
+    seed = checks.whole("seed", seed)
+    if num_samples is not None:
+        selection = selection.subset(checks.whole("num_samples", num_samples, 1), seed)
+    source, indices = selection.source, selection.indices()
+    if transform is None and isinstance(source, ArraySource):
+        groups = np.array_split(indices, min(len(indices), 1 + len(indices) * source.images[0].size // _BYTES_AT_ONCE))
+        return _pooled(_moments(source.images[group].reshape(-1, *source.images.shape[2:])) for group in groups)
+    ops = [] if transform is None else as_operations("transform", transform)
+    chain, decode = Chain(ops), Decode()
+    decodes_itself = bool(ops) and (isinstance(ops[0], Decode) or "Decode" in type(ops[0]).__name__)
+    channels_first = any(type(op).__name__ in ("HWC2CHW", "ToTensor") for op in ops)
+
+    def work(index: int, image: np.ndarray, _label: int) -> _Moments:
+        result = chain.run(image if image.ndim > 1 or decodes_itself else decode(image), derive_key(seed, index))
+        return _moments(result.transpose(1, 2, 0) if channels_first else with_channels(result))
+
+    return _pooled(walk(source, indices, work, "measuring", workers))
+
+
+def _moments(image: np.ndarray) -> _Moments:
+    mean, std = cv2.meanStdDev(image if image.dtype == np.uint8 else image.astype(np.float64))
+    return image.shape[0] * image.shape[1], mean.ravel(), std.ravel() ** 2
+
+
+def _pooled(parts: Iterable[_Moments]) -> tuple[list[float], list[float]]:
+    total, mean, squares = 0, np.zeros(1), np.zeros(1)
+    for count, part_mean, part_variance in parts:
+        shift = part_mean - mean
+        squares = squares + count * part_variance + shift**2 * (total * count / (total + count))
+        total += count
+        mean = mean + shift * (count / total)
+    return mean.tolist(), np.sqrt(squares / total).tolist()

@@ -1,0 +1,89 @@
+"""Decode everything, and report what would spoil a training run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from ..errors import listing
+from ..sampling.selection import Selection
+from ..sources.folder import FolderSource
+from ..sources.scan import NO_CLASS, UNREADABLE_TYPE
+from ..transforms.decode import Picture
+from .info import balance_line, describe_split
+from .walk import walk
+
+_RECORD = np.dtype([("hash", "S16"), ("split", "u1"), ("index", "i8"), ("label", "i4")])
+
+
+def verify(splits: Mapping[str, Selection], unopened: Mapping[str, str], workers: int | None) -> dict[str, Any]:
+    """`unopened` holds the error of each split that could not even be listed."""
+    report: dict[str, Any] = {"splits": {}, "unopened": dict(unopened)}
+    records = [np.empty(0, _RECORD)]
+    for number, (name, selection) in enumerate(splits.items()):
+        report["splits"][name], found = _check_split(name, number, selection, workers)
+        records.append(found)
+    report |= _duplicates(np.concatenate(records), list(splits.values()))
+    lost = any(
+        facts["unreadable"] or {UNREADABLE_TYPE, NO_CLASS} & facts["skipped"].keys()
+        for facts in report["splits"].values()
+    )
+    return {"ok": not (lost or unopened or report["shared_between_splits"] or report["conflicting_labels"]), **report}
+
+
+def _check_split(
+    name: str, number: int, selection: Selection, workers: int | None
+) -> tuple[dict[str, Any], np.ndarray]:
+    source, unreadable = selection.source, {}
+
+    def work(index: int, image: np.ndarray, label: int) -> tuple[Any, ...] | None:
+        if image.ndim == 1:
+            picture = Picture(image)
+            picture.pixels(picture.height)
+        return xxhash.xxh3_128_digest(image.tobytes()), number, index, label
+
+    def note(index: int, why: str) -> None:
+        unreadable[index] = why
+
+    found = np.fromiter(
+        filter(None, walk(source, selection.indices(), work, name, workers, on_unreadable=note)), _RECORD
+    )
+    left_out = source.scan.left_out if isinstance(source, FolderSource) else None
+    facts = describe_split(selection) | {
+        "unreadable": [{"file": source.name(index), "reason": why} for index, why in sorted(unreadable.items())],
+        "skipped": {
+            reason: {"count": count, "files": sorted(left_out.paths[reason])}
+            for reason, count in left_out.counts.items()
+        }
+        if left_out
+        else {},
+    }
+    return facts, found
+
+
+def _duplicates(records: np.ndarray, selections: list[Selection]) -> dict[str, Any]:
+    records = records[np.argsort(records["hash"], kind="stable")]
+    _, firsts, counts = np.unique(records["hash"], return_index=True, return_counts=True)
+    shared, conflicting = [], []
+    for first, count in zip(firsts[counts > 1], counts[counts > 1], strict=True):
+        group = records[first : first + count]
+        names = [selections[record["split"]].source.name(int(record["index"])) for record in group]
+        if len(set(group["split"])) > 1:
+            shared.append(names)
+        if len(set(group["label"])) > 1:
+            conflicting.append(names)
+    return {"shared_between_splits": sorted(shared), "conflicting_labels": sorted(conflicting)}
+
+
+def report_lines(report: Mapping[str, Any]) -> list[str]:
+    lines = [f"{name}: FAULT: {error}" for name, error in report["unopened"].items()]
+    for name, facts in report["splits"].items():
+        lines.append(f"{name}: {balance_line(facts)}")
+        lines += [f"  FAULT: cannot read {bad['file']}: {bad['reason']}" for bad in facts["unreadable"]]
+        for reason, skipped in facts["skipped"].items():
+            fault = "FAULT: " if reason in (UNREADABLE_TYPE, NO_CLASS) else ""
+            lines.append(f"  {fault}skipped {skipped['count']:,} {reason}: {listing(skipped['files'], 3)}")
+    for key, what in (("shared_between_splits", "in several splits"), ("conflicting_labels", "with several labels")):
+        lines += [f"FAULT: one image {what}: {listing(names)}" for names in report[key]]
+    return [*lines, "No faults." if report["ok"] else "Found faults."]
