@@ -67,6 +67,8 @@ def main() -> None:
     overrides = {key: yaml.safe_load(value) for key, _, value in (word.partition("=") for word in args.overrides)}
     config = mindcv_data.load_config(args.config, **overrides)
 
+    # On CPUs with AVX-512, MindSpore 2.10 picks convolution kernels that are some twenty times slower.
+    os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")
     ms.set_context(mode=ms.GRAPH_MODE)
     ms.set_seed(config.seed)  # the same first weights on every rank
     rank, ranks = 0, 1

@@ -5,7 +5,7 @@ import numbers
 import re
 import reprlib
 from collections.abc import Collection
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def whole(name: str, value: Any, low: int = 0, high: int = 2**63 - 1) -> int:
 
 
 def number(name: str, value: Any, low: float = 0.0, high: float = math.inf) -> float:
-    real = isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(value) < 1e300
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool) and -1e300 < cast(float, value) < 1e300
     if not real or not low <= value <= high:
         raise refuse(name, value, f"a number from {low} to {high}" if high < math.inf else f"a number of {low} or more")
     return float(value)

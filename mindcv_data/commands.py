@@ -55,7 +55,7 @@ def info(config: Config, args: Namespace) -> Outcome:
         steps = 0 if too_few else Schedule(plan, config.batch_size, training, dropping).global_steps()
         report["splits"][name] = facts = describe_split(selection) | {"steps_per_epoch": steps}
         lines.append(
-            f"{name}: {balance_line(facts)}; {steps:,} steps an epoch of {config.batch_size} x {plan.world.size} rank(s)"
+            f"{name}: {balance_line(facts)}; {steps:,} steps an epoch at {config.batch_size} x {plan.world.size} ranks"
         )
     lines.append(f"classes: {listing(next(iter(report['splits'].values()))['class_names'], 20)}")
     for mode in ("train", "eval"):
@@ -107,7 +107,8 @@ def bench(config: Config, args: Namespace) -> Outcome:
     stages = report["stage_ms_per_image"]
     return report, [
         f"{report['images_per_second']:,.0f} images a second with {report['workers']} workers",
-        f"{report['cpu_ms_per_image']:.3f} ms of CPU an image; first batch after {report['seconds_to_first_batch'] or 0:.2f} s",
+        f"{report['cpu_ms_per_image']:.3f} ms of CPU an image",
+        f"{report['seconds_to_first_batch'] or 0:.2f} s to the first batch",
         "each stage alone, one image at a time:",
         *(f"  {spent:8.3f} ms {spent / sum(stages.values()):4.0%}  {stage}" for stage, spent in stages.items()),
     ]

@@ -30,7 +30,9 @@ for _kind, _pattern in {
     _Loader.add_implicit_resolver(_TAG + _kind, re.compile(rf"(?:{_pattern})\Z"), None)
 _Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value.replace("_", "")))
 _Loader.add_constructor(_TAG + "tuple", lambda _, node: parse_value(f"[{node.value[1:-1]}]"))
-_Loader.add_constructor(_TAG + "python/tuple", _Loader.construct_sequence)  # as `yaml.dump` writes one
+_Loader.add_constructor(
+    _TAG + "python/tuple", lambda loader, node: loader.construct_sequence(node)
+)  # as `yaml.dump` writes one
 
 
 def read_yaml(path: str, text_keys: Collection[str]) -> dict[str, Any]:

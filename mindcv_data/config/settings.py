@@ -83,7 +83,7 @@ def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
             raise ConfigError(f"{name!r} is no key. Did you mean {meant!r}?")
         if isinstance(given[name], Mapping) and (nested := _TELLTALE_KEYS & given[name].keys()):
             raise ConfigError(f"{min(nested)!r} is indented under {name!r}. Data keys stand at the top level.")
-    values = {}
+    values: dict[str, Any] = {}
     for name, key in KEYS.items():
         value = _as_meant(name, given.get(name))
         if value is None:

@@ -7,10 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import ConfigError, DataError, DatasetNotFoundError, DataWarning, MissingSplitError
-from ..names import SMALL_SETS, is_url, split_kind
+from ..names import is_url
 from ..sampling.selection import Selection, select
 from ..sampling.splitting import split_selection
-from ..sources.arrays import ArraySource
 from ..sources.base import Source
 from ..sources.folder import FolderSource
 from ..sources.opening import SOURCE_OPTIONS, SourceOptions, open_source
@@ -60,12 +59,6 @@ def _open(config: Config, name: str, opened: dict[str, Selection]) -> dict[str, 
     split = config[f"{name}_split"]
     if name == "test" and split is None:
         split = "test"
-        val = opened.get("val")
-        if val and not config.val_fraction and not config.val_data_dir:
-            if split_kind(val.split) == "test" or (
-                config.dataset in SMALL_SETS and isinstance(val.source, ArraySource)
-            ):
-                return {"test": val}
     root = config.val_data_dir if name == "val" and config.val_data_dir else config.data_dir
     only_classes = config.train_split == "" and root == config.data_dir and name != "train"
     if split is None or (only_classes and not config.states(f"{name}_split")):
@@ -81,6 +74,13 @@ def _open(config: Config, name: str, opened: dict[str, Selection]) -> dict[str, 
         if root == config.data_dir or config.states("val_split") or not (is_url(root) or os.path.isdir(root)):
             raise
         source = open_source(config.dataset, root, "", options)  # val_data_dir may be the split itself
+    if (
+        name == "test"
+        and "val" in opened
+        and opened["val"].source.name(0) == source.name(0)
+        and not config.val_fraction
+    ):
+        return {"test": opened["val"]}  # as for MNIST and CIFAR, whose val is their test set
     training = name == "train"
     selection = select(
         source,

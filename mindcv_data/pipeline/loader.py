@@ -131,7 +131,7 @@ class Loader(ds.GeneratorDataset):
         # The engine calls this on its own copy, for sink mode and for operations such as `repeat`.
         place, settings = self._progress.start, self._batches.settings
         if place.offset:
-            self.source = _WholeEpochs(self._batches, place)
+            self.source: Callable[[], Iterator[Batch]] = _WholeEpochs(self._batches, place)
         else:
             self.source = Feed(functools.partial(plain_batches, self._batches), place)
         may_drop_a_batch = settings.replace_bad and not (settings.training or settings.pad_eval)

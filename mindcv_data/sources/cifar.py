@@ -57,7 +57,7 @@ def read_cifar(name: str, folder: str, split: str) -> ArraySource:
         images,
         labels[:, -1],
         CLASS_NAMES.get(name) or _fine_names(folder),
-        f"{name} in {folder}",
+        f"{name}'s {' and '.join(parts)} set in {folder}",
         coarse_labels=labels[:, 0] if name == "cifar100" else None,
         native_folder=folder if suffix and official and alone else None,
     )

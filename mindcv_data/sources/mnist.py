@@ -78,7 +78,7 @@ def read_mnist(name: str, folder: str, split: str) -> ArraySource:
         np.concatenate(images)[..., None],
         np.concatenate(labels),
         CLASS_NAMES[name],
-        f"{name} in {folder}",
+        f"{name}'s {' and '.join(parts)} set in {folder}",
         native_folder=folder if native and images[0].shape[1:] == (28, 28) else None,
     )
 

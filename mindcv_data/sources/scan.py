@@ -48,7 +48,9 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 def _ancestors(folder: str) -> set[str]:
     return {
-        os.path.realpath(path) for start in (folder, os.path.realpath(folder)) for path in (start, *Path(start).parents)
+        os.path.realpath(path)
+        for start in (folder, os.path.realpath(folder))
+        for path in (start, *map(str, Path(start).parents))
     }
 
 

@@ -70,7 +70,8 @@ def pack(
         return *_stored(image, encoding, side, quality), label
 
     with staged(folder) as staging:
-        writer, shapes = ShardWriter(staging, encoding, size_limit, compression), set()
+        writer = ShardWriter(staging, encoding, size_limit, compression)
+        shapes: set[tuple[int, ...]] = set()
         labels = np.empty(len(indices), np.int32)
         for row, (data, shape, labels[row]) in enumerate(
             walk(source, indices, work, "packing", workers, reader=reader)

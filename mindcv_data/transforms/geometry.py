@@ -108,7 +108,7 @@ class ResizeCenterCrop(Decode):
 
     def _window_only(self, picture: Picture, down: Axis, across: Axis) -> np.ndarray:
         shrink = picture.best_shrink(min(down.step, across.step) / _SHRINK_MARGIN)
-        down, across = (Axis(axis.start / shrink, axis.step / shrink, axis.count) for axis in (down, across))
+        down, across = (Axis(axis.start / shrink, axis.step / shrink, axis.length) for axis in (down, across))
         rows = _rows_read(down, down.step)
         pixels = to_channels(picture.pixels(rows, shrink)[:rows], self.channels)
         return resize_antialiased(pixels, down, across, self.interpolation)
@@ -116,7 +116,7 @@ class ResizeCenterCrop(Decode):
 
 def _rows_read(axis: Axis, stretch: float) -> int:
     """The input rows, from the top, that the widest kernel reads."""
-    return math.ceil(axis.start + axis.step * axis.count + 4 * max(1, stretch)) + 1
+    return math.ceil(axis.start + axis.step * axis.length + 4 * max(1, stretch)) + 1
 
 
 @dataclass(eq=False)
@@ -138,7 +138,7 @@ class PadCrop(Transform):
         pad = self.padding
         padded = np.zeros((count, height + 2 * pad, width + 2 * pad, channels), np.uint8)
         padded[:, pad : pad + height, pad : pad + width] = images
-        windows = np.ndarray(
+        windows: np.ndarray = np.ndarray(
             (count, 2 * pad + 1, 2 * pad + 1, height, width, channels),
             np.uint8,
             padded,

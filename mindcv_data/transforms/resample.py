@@ -39,11 +39,11 @@ _KERNELS: dict[str, tuple[float, Callable[[np.ndarray], np.ndarray]]] = {
 
 
 class Axis(NamedTuple):
-    """`count` output pixels, each `step` input pixels wide, the first of which starts at `start`."""
+    """`length` output pixels, each `step` input pixels wide, the first of which starts at `start`."""
 
     start: float
     step: float
-    count: int
+    length: int
 
 
 def resize(pixels: np.ndarray, height: int, width: int, interpolation: str) -> np.ndarray:
@@ -53,7 +53,7 @@ def resize(pixels: np.ndarray, height: int, width: int, interpolation: str) -> n
 def resize_antialiased(pixels: np.ndarray, down: Axis, across: Axis, interpolation: str) -> np.ndarray:
     if interpolation == "nearest":
         rows, columns = (
-            np.minimum(axis.start + (np.arange(axis.count) + 0.5) * axis.step, size - 1).astype(np.intp)
+            np.minimum(axis.start + (np.arange(axis.length) + 0.5) * axis.step, size - 1).astype(np.intp)
             for axis, size in zip((down, across), pixels.shape, strict=False)
         )
         return pixels.take(rows, 0).take(columns, 1)
@@ -68,7 +68,7 @@ def _bands(size: int, axis: Axis, interpolation: str) -> tuple[np.ndarray, np.nd
     support, kernel = _KERNELS[interpolation]
     stretch = max(axis.step, 1.0)
     reach = support * stretch
-    outputs = np.minimum(np.arange(-(-axis.count // _BAND) * _BAND), axis.count - 1).reshape(-1, _BAND)
+    outputs = np.minimum(np.arange(-(-axis.length // _BAND) * _BAND), axis.length - 1).reshape(-1, _BAND)
     centres = axis.start + (outputs + 0.5) * axis.step
     firsts = np.floor(centres[:, :1] - reach + 0.5).astype(np.intp)
     rows = firsts + np.arange(math.floor((_BAND - 1) * axis.step + 2 * reach) + 1)
@@ -97,4 +97,4 @@ def _resample_rows(pixels: np.ndarray, axis: Axis, interpolation: str) -> np.nda
         if interpolation in ("bicubic", "lanczos"):  # their undershoot must not come back as its absolute value
             cv2.threshold(sums, 0, 0, cv2.THRESH_TOZERO, sums)
         cv2.convertScaleAbs(sums, result[first * _BAND : (first + bands) * _BAND])
-    return result[: axis.count].reshape(axis.count, -1, pixels.shape[2])
+    return result[: axis.length].reshape(axis.length, -1, pixels.shape[2])

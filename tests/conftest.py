@@ -1,0 +1,40 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from mindcv_data.download import http
+from support.servers import FileServer
+
+settings.register_profile(
+    "suite", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("suite")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test sees the real home, a launcher, or any address but loopback."""
+    for name in list(os.environ):
+        if name.startswith(("AWS_", "OMPI_", "RANK_", "MS_ROLE", "MS_WORKER")):
+            monkeypatch.delenv(name)
+    (tmp_path / "cwd").mkdir()
+    monkeypatch.chdir(tmp_path / "cwd")
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("MINDCV_DATA_MIRRORS", "http://127.0.0.1:0/")  # nothing can listen on port 0
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setattr(http, "FIRST_PAUSE_SECONDS", 0.01)
+
+
+@pytest.fixture
+def serve():
+    servers = []
+
+    def start(folder):
+        servers.append(FileServer(folder))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()
