@@ -78,6 +78,7 @@ class _Rows:
     def __init__(self, source: Source, decode: bool) -> None:
         self._source, self._decode = source, Decode() if decode else None
         self._coarse = source.coarse_labels if isinstance(source, ArraySource) else None
+        self._label_type = np.uint32 if isinstance(source, ArraySource) else np.int32
         self.columns = ["image", "label"] if self._coarse is None else ["image", "coarse_label", "fine_label"]
 
     def __len__(self) -> int:
@@ -90,4 +91,4 @@ class _Rows:
         except UnreadableImageError as error:
             raise unreadable(self._source.name(int(index)), error) from None
         labels = [label] if self._coarse is None else [self._coarse[index], label]
-        return image, *(np.array(value, np.uint32) for value in labels)
+        return image, *(np.array(value, self._label_type) for value in labels)

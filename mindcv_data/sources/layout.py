@@ -63,8 +63,9 @@ def class_folders(folder: str) -> list[str]:
                 "each image into a folder named for its class; or, if this folder is one class, the root is too low."
             )
         raise DatasetNotFoundError(f"{folder} holds no class folders. Expected {folder}/<class>/<image>.")
-    if not any(holds_images(os.path.join(folder, name)) for name in classes[:1]):
-        if any(split_kind(name) == "train" for name in classes) and all(map(split_kind, classes)):
+    if not holds_images(os.path.join(folder, classes[0])):
+        doubled = classes == [os.path.basename(folder)]  # as train/train, which unzipping makes
+        if not doubled and any(split_kind(name) == "train" for name in classes) and all(map(split_kind, classes)):
             raise DatasetNotFoundError(f"{folder} holds splits ({listing(classes)}), not classes. Pass one as split.")
         inner = os.path.join(folder, classes[0])
         if len(classes) == 1 and len(subfolders(inner)) > 1:

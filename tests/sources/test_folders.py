@@ -2,7 +2,6 @@ import os
 import unicodedata
 
 import mindspore.dataset as ds
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,7 +15,7 @@ from support.data import assert_same, column, encode, picture, rows, write_folde
 def labels(root, split="train", **options):
     """The labels in order, once MindSpore's iterator and our loader have agreed on every row."""
     dataset = md.create_dataset("", root, split, False, **options)
-    ours = [(image[0], label[0].astype(np.uint32)) for image, label in rows(md.create_loader(dataset, 1, transform=[]))]
+    ours = [(image[0], label[0]) for image, label in rows(md.create_loader(dataset, 1, transform=[]))]
     assert_same(rows(dataset), ours)
     return [int(label) for _, label in ours]
 

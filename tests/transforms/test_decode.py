@@ -1,0 +1,116 @@
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
+
+import mindcv_data as md
+from mindcv_data.sources.scan import IMAGE_SUFFIXES, suffix_of
+from mindcv_data.transforms.decode import Decode, Picture
+from support.data import encode, picture, shared
+
+decode = Decode()
+
+
+def as_opencv_shows(path):
+    """An independent decoder's answer, with transparency on white and 16 bits scaled."""
+    pixels = cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        return None
+    pixels = np.atleast_3d(pixels / np.iinfo(pixels.dtype).max)
+    if pixels.shape[2] == 4:
+        pixels = pixels[:, :, :3] * pixels[:, :, 3:] + 1 - pixels[:, :, 3:]
+    return np.broadcast_to(255 * pixels[:, :, ::-1], (*pixels.shape[:2], 3))
+
+
+def test_odd_images_come_out_as_a_viewer_shows_them():
+    files = [path for path in shared("odd_images").rglob("*") if suffix_of(path.name) in IMAGE_SUFFIXES]
+    assert len(files) > 40
+    differences = {}
+    for path in files:
+        ours = decode(path.read_bytes())
+        with Image.open(path) as image:
+            turned = image.getexif().get(0x0112, 1) != 1
+            expected = None if turned else as_opencv_shows(path)
+            if expected is None:
+                expected = np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
+        differences[path.name] = np.abs(ours - expected.astype(float)).mean()
+    assert {name: value for name, value in differences.items() if value > 1.5} == {}
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_orientation(kind, orientation, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    (tmp_path / "image").write_bytes(data := encode(picture(), kind, exif=exif))
+    with Image.open(tmp_path / "image") as image:
+        assert np.array_equal(decode(data), ImageOps.exif_transpose(image).convert("RGB"))
+    if kind != "TIFF":
+        assert Decode(exif_transpose=False)(data).shape == (48, 64, 3)
+
+
+def test_alpha_shows_white_and_16_bits_are_scaled():
+    assert decode(encode(np.array([[[0, 0, 0, 0], [9, 9, 9, 255]]], np.uint8), "PNG"))[0, :, 0].tolist() == [255, 9]
+    assert decode(encode(np.array([[0, 257 * 100, 65535]], np.uint16), "PNG"))[0, :, 0].tolist() == [0, 100, 255]
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "BMP", "WEBP"])
+@pytest.mark.parametrize("kept", [0, 0.05, 0.9])
+def test_a_truncated_file_is_an_error_whatever_the_crop(kind, kept):
+    data = encode(picture(0, 200, 200), kind)
+    with pytest.raises(md.CorruptDataError):
+        Picture(data[: int(kept * len(data))]).pixels(8)
+
+
+def test_harmless_extra_bytes_are_passed_over():
+    data = encode(picture()).tobytes()
+    scan = data.index(b"\xff\xda")
+    for odd in (
+        data + b"a phone's trailer",
+        data[:-2] + b"\1\2\3" * 9 + data[-2:],
+        data[:scan] + b"\0\0" + data[scan:],
+    ):
+        assert np.array_equal(decode(odd), decode(data))
+
+
+def test_too_many_pixels_are_refused_from_the_header():
+    jpeg, png = bytearray(encode(picture())), bytearray(encode(picture(), "PNG"))
+    struct.pack_into(">HH", jpeg, jpeg.index(b"\xff\xc0") + 5, 20_000, 20_000)
+    struct.pack_into(">II", png, 16, 20_000, 20_000)
+    struct.pack_into(">I", png, 29, zlib.crc32(png[12:29]))
+    for data in (jpeg, png):
+        with pytest.raises(md.CorruptDataError, match="20,000 x 20,000 pixels"):
+            decode(bytes(data))
+
+
+@given(
+    st.integers(1, 300),
+    st.integers(1, 90),
+    st.sampled_from([{"subsampling": 0}, {"subsampling": 1}, {}, {"progressive": True}, {"restart_marker_rows": 1}]),
+    st.sampled_from([1, 2, 4, 8]),
+    st.floats(0, 1),
+)
+def test_stopping_early_changes_no_pixel(height, width, options, shrink, share):
+    data = encode(picture(1, height, width), **options)
+    whole = Picture(data).pixels(height, shrink)
+    rows = max(1, int(share * len(whole)))
+    assert np.array_equal(Picture(data).pixels(rows, shrink)[:rows], whole[:rows])
+    assert whole.shape == (-(-height // shrink), -(-width // shrink), 3)
+
+
+@given(
+    st.sampled_from(["JPEG", "PNG", "BMP"]), st.lists(st.tuples(st.integers(0, 300), st.integers(0, 255)), max_size=3)
+)
+def test_damage_gives_pixels_or_our_error(kind, changes):
+    data = encode(picture(0, 16, 16), kind).copy()
+    for place, value in changes:
+        data[place] = value
+    try:
+        assert decode(data).shape[2] == 3
+    except md.CorruptDataError as error:
+        assert changes, error
