@@ -85,7 +85,7 @@ class ResizeCenterCrop(Decode):
     def _window(self, scaled: int, wanted: int) -> tuple[int, int, int]:
         """The first scaled pixel that is kept, how many are, and the padding before them."""
         if scaled < wanted:
-            return 0, scaled, (wanted - scaled) // 2
+            return 0, scaled, (wanted - scaled + (not self.antialias)) // 2
         return round((scaled - wanted) / 2) if self.antialias else (scaled - wanted) // 2, wanted, 0
 
     def apply(self, image: Any, draws: Draws) -> np.ndarray:

@@ -105,7 +105,7 @@ def test_the_datasets_epoch_reaches_its_loaders():
 
 
 def test_batches_are_identical_for_any_worker_count(tmp_path, monkeypatch):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8))
+    monkeypatch.setattr("mindcv_data.pipeline.settings.worker_count", int)  # more threads than cores
     root = write_folder(tmp_path, count=15)
 
     def batches(workers, **options):

@@ -156,7 +156,7 @@ def test_drop_remainder_drops_by_global_batch():
     for rank in range(3):
         assert (
             len(column(md.create_loader(numbered(23, num_shards=3, shard_id=rank), 4, True, True, transform=TRAIN)))
-            == 12
+            == 4
         )
     with pytest.raises(md.ConfigError, match="leaves no step"):
         md.create_loader(numbered(3), 4, True, True, transform=TRAIN)

@@ -131,5 +131,5 @@ def output_of(process, timeout=120):
         out, err = process.communicate(timeout=timeout)
     finally:
         process.kill()
-    assert process.returncode == 0, out + err
+    assert process.returncode == 0, (out, err)
     return out

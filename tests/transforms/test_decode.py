@@ -14,6 +14,8 @@ from mindcv_data.transforms.decode import Decode, Picture
 from support.data import encode, picture, shared
 
 decode = Decode()
+# It takes these palettes for grey, and shifts 5-bit colours where it should scale them.
+OPENCV_MISREADS = ("multipage.tiff", "pal8os2.bmp", "rgb16.bmp", "rgb16-565.bmp", "rgb16-565pal.bmp")
 
 
 def as_opencv_shows(path):
@@ -35,7 +37,10 @@ def test_odd_images_come_out_as_a_viewer_shows_them():
         ours = decode(path.read_bytes())
         with Image.open(path) as image:
             turned = image.getexif().get(0x0112, 1) != 1
-            expected = None if turned else as_opencv_shows(path)
+            expected = None if turned or path.name in OPENCV_MISREADS else as_opencv_shows(path)
+            if path.name == "hopper.Lab.tif":  # the same photo is there in RGB
+                assert np.abs(ours - as_opencv_shows(path.with_name("hopper.ppm"))).mean() < 4
+                continue
             if expected is None:
                 expected = np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
         differences[path.name] = np.abs(ours - expected.astype(float)).mean()

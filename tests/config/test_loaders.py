@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+
+import mindcv_data as md
+from support.data import (
+    PROJECT,
+    assert_same,
+    column,
+    rows,
+    shared,
+    write_cifar,
+    write_folder,
+    write_images,
+    write_mnist,
+)
+
+SMALL = {"dataset": "", "image_resize": 16, "batch_size": 4}
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = write_folder(tmp_path_factory.mktemp("sets"))
+    write_mnist(root / "mnist")
+    write_mnist(root / "fashion_mnist")
+    write_cifar(root / "cifar10")
+    write_cifar(root / "cifar100", "cifar100")
+    return root
+
+
+def first_batch(loader):
+    return next(loader.create_tuple_iterator(output_numpy=True))
+
+
+@pytest.mark.filterwarnings("ignore:cutmix_prob=0")
+def test_mindcvs_recipes_run_with_only_data_dir_overridden(tmp_path):
+    write_folder(tmp_path, count=100)
+    recipes = sorted(shared("recipes").rglob("*.yaml"))
+    assert len(recipes) == 15
+    for recipe in recipes:
+        config = md.load_config(recipe, data_dir=tmp_path)
+        loaders = md.create_loaders(config)
+        images, labels = first_batch(loaders.train)
+        count = config.batch_size * max(1, config.aug_splits)
+        assert images.shape == (count, 3, config.image_resize, config.image_resize)
+        assert labels.shape == ((count, config.num_classes or 3) if config.mixup or config.cutmix else (count,))
+        assert np.isfinite(images).all()
+        assert first_batch(loaders.val)[0].shape[1:] == images.shape[1:]
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(set(PROJECT.glob("configs/*.yaml")) - {PROJECT / "configs/cifar10_remote.yaml"}),
+    ids=lambda path: path.stem,
+)
+def test_shipped_configs(path, root):
+    where = (
+        {"data_dir": root / "train", "val_data_dir": root / "val"}
+        if path.stem == "custom_folder"
+        else {"data_dir": root}
+    )
+    config = md.load_config(path, batch_size=2, **where)
+    loaders = md.create_loaders(config)
+    assert (loaders.train is None) == (path.stem == "imagenet_eval_384")
+    for loader in (loader for loader in loaders[:2] if loader is not None):
+        assert first_batch(loader)[0].shape == (2, config.in_channels, config.image_resize, config.image_resize)
+
+
+def test_a_config_as_a_dict_means_the_same(root):
+    config = md.load_config(PROJECT / "configs/cifar10.yaml", data_dir=root, batch_size=4)
+    assert_same(rows(md.create_loaders(config).train), rows(md.create_loaders(dict(config)).train))
+
+
+def test_evaluation_drops_nothing_and_absent_splits_are_none(root):
+    loaders = md.create_loaders(SMALL | {"data_dir": root, "batch_size": 5})
+    assert (len(column(loaders.train)), len(column(loaders.val)), loaders.test) == (10, 12, None)
+    with pytest.raises(md.DatasetNotFoundError, match="no split 'dev'"):
+        md.create_loaders(SMALL | {"data_dir": root, "val_split": "dev"})
+
+
+def test_an_evaluation_folder_takes_trains_classes(root, tmp_path):
+    write_images(tmp_path, "b/1.jpg", "c/1.jpg")
+    assert column(md.create_loaders(SMALL | {"data_dir": root, "val_data_dir": tmp_path}).val) == [1, 2]
+
+
+def test_fractions(root):
+    options = {
+        "data_dir": root / "train",
+        "train_split": "",
+        "val_fraction": 0.25,
+        "test_fraction": 0.25,
+        "batch_size": 1,
+    }
+    loaders = md.create_loaders(SMALL | options)
+    assert [sorted(column(loader)) for loader in loaders[:3]] == [[0, 0, 1, 1, 2, 2], [0, 1, 2], [0, 1, 2]]
+    assert_same(rows(loaders.val), rows(md.create_loaders(SMALL | options | {"seed": 7}).val))
+
+
+def test_too_few_classes(root):
+    with pytest.raises(md.ConfigError, match="num_classes=2 is smaller than the 3"):
+        md.create_loaders(SMALL | {"data_dir": root, "num_classes": 2})
+
+
+def test_distribute_asks_the_launcher(root, monkeypatch):
+    monkeypatch.setenv("RANK_SIZE", "3")
+    monkeypatch.setenv("RANK_ID", "2")
+    assert [
+        len(column(md.create_loaders(SMALL | {"data_dir": root, "distribute": on}).val)) for on in (True, False)
+    ] == [4, 12]

@@ -1,0 +1,71 @@
+import os
+import shutil
+import subprocess
+import time
+
+import pytest
+import requests
+
+import mindcv_data as md
+from support.data import PROJECT, assert_same, rows, write_cifar
+from support.servers import free_port
+
+USER, PASSWORD = "testuser", "testpassword"
+
+
+@pytest.fixture(scope="module")
+def endpoint(tmp_path_factory):
+    if not shutil.which("minio"):
+        pytest.skip("needs the minio server on PATH")
+    folder, address = tmp_path_factory.mktemp("minio"), f"127.0.0.1:{free_port()}"
+    settings = {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_ROOT_USER": USER, "MINIO_ROOT_PASSWORD": PASSWORD}
+    command = ["minio", "server", str(folder / "data"), "--address", address, "--quiet"]
+    server = subprocess.Popen(command, env={"PATH": os.environ["PATH"], "HOME": str(folder), **settings})
+    try:
+        for _ in range(300):
+            try:
+                if requests.get(f"http://{address}/minio/health/cluster", timeout=1, proxies={"http": ""}).ok:
+                    break
+            except requests.RequestException:
+                pass
+            time.sleep(0.1)
+        yield f"http://{address}"
+    finally:
+        server.kill()
+        server.wait()
+
+
+def test_pack_upload_and_train_from_the_shipped_config(endpoint, tmp_path, monkeypatch):
+    import s3fs
+
+    write_cifar(tmp_path / "cifar", count=60)
+    for split in ("train", "test"):
+        md.pack_dataset(
+            md.create_dataset("cifar10", tmp_path / "cifar", split),
+            tmp_path / "packed" / split,
+            shard_size="50kB",
+            compression="zstd",
+        )
+    options = {"endpoint_url": endpoint, "key": USER, "secret": PASSWORD}
+    store = s3fs.S3FileSystem(**options, skip_instance_cache=True)
+    store.mkdir("sets")
+    store.put(str(tmp_path / "packed"), "sets/cifar10", recursive=True)
+    for name, value in {
+        "BUCKET": "sets",
+        "S3_ENDPOINT": endpoint,
+        "AWS_ACCESS_KEY_ID": USER,
+        "AWS_SECRET_ACCESS_KEY": PASSWORD,
+    }.items():
+        monkeypatch.setenv(name, value)
+    config = PROJECT / "configs/cifar10_remote.yaml"
+    remote, local = md.create_loaders(config), md.create_loaders(md.load_config(config, data_dir=tmp_path / "packed"))
+    assert_same(rows(remote.train) + rows(remote.val), rows(local.train) + rows(local.val))
+    with pytest.raises(md.DatasetNotFoundError, match="s3://sets/cifar10/extra"):
+        md.create_dataset("", "s3://sets/cifar10", "extra", storage_options=options)
+
+
+def test_wrong_keys_are_not_shown(endpoint):
+    options = {"endpoint_url": endpoint, "key": "someone", "secret": "hunter2hunter2"}
+    with pytest.raises(md.DownloadError, match=r"s3://sets/cifar10/train/index\.json") as caught:
+        md.create_dataset("", "s3://sets/cifar10", storage_options=options)
+    assert not any(secret in str(caught.getrepr(style="no", chain=True)) for secret in ("hunter2", "someone"))

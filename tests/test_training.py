@@ -1,0 +1,80 @@
+"""The example script, in real processes."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+
+import mindspore as ms
+import numpy as np
+import psutil
+import pytest
+
+from support.data import PROJECT, output_of, shared
+from support.servers import free_port
+
+SCRIPT = str(PROJECT / "examples/train.py")
+
+
+def start(config, *words, launcher=(sys.executable,)):
+    environment = os.environ | {
+        "MS_WORKER_IP": "127.0.0.1",
+        "PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}",
+    }
+    command = [*launcher, SCRIPT, f"--config={PROJECT / 'configs' / config}", *words]
+    return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def score(output):
+    return tuple(map(int, re.search(r"accuracy: \S+ \((\d+) of (\d+)\)", output).groups()))
+
+
+def weights(path):
+    return {
+        name: value if isinstance(value, str) else value.asnumpy() for name, value in ms.load_checkpoint(path).items()
+    }
+
+
+def test_lenet_reaches_98_percent_on_mnist(serve):
+    right, total = score(output_of(start("mnist.yaml", f"mirrors={serve(shared('mnist')).url}"), 400))
+    assert total == 10_000
+    assert right >= 9800
+
+
+def test_a_run_killed_in_mid_epoch_ends_with_the_same_weights():
+    words = ["epoch_size=3", "ckpt_save_steps=7", "model=lenet", "mixup=0.2", "auto_augment=randaug-m5"]
+    output_of(start("demo.yaml", *words, "ckpt_save_dir=whole"))
+    victim = start("demo.yaml", *words, "ckpt_save_dir=cut")
+    while not os.path.exists("cut/shapes.ckpt") and victim.poll() is None:
+        time.sleep(0.005)
+    victim.kill()
+    victim.communicate()
+    assert weights("cut/shapes.ckpt")["global_step"] % 93  # steps in an epoch
+    output_of(start("demo.yaml", *words, "ckpt_save_dir=cut", "--resume"))
+    np.testing.assert_equal(weights("cut/shapes.ckpt"), weights("whole/shapes.ckpt"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="msrun's CPU collectives need Linux")
+def test_two_ranks_under_msrun_then_one(serve):
+    mirror = serve(shared("mnist"))
+    words = [f"mirrors={mirror.url}", "data_dir=root", "distribute=true"]
+    msrun = [
+        *(os.path.join(os.path.dirname(sys.executable), "msrun"), "--worker_num=2", "--local_worker_num=2"),
+        *("--master_addr=127.0.0.1", f"--master_port={free_port()}", "--join=True", "--cluster_time_out=120"),
+    ]
+    job = start("mnist.yaml", *words, "num_samples=640", "batch_size=32", "epoch_size=1", launcher=msrun)
+    try:
+        job.wait(240)
+    finally:
+        for child in psutil.Process(job.pid).children(recursive=True) if job.poll() is None else ():
+            child.kill()
+    output_of(job)
+    with open("worker_0.log") as log:
+        on_two = score(log.read())
+    assert len(mirror.log) == 4
+    alone = [*words, "num_samples=1280", "batch_size=64", "--resume"]
+    assert score(output_of(start("mnist.yaml", *alone, "epoch_size=1"))) == on_two
+    assert on_two[1] == 10_000
+    assert score(output_of(start("mnist.yaml", *alone, "epoch_size=4")))[0] > on_two[0]
+    assert weights("ckpt/mnist.ckpt")["global_step"] == 80
