@@ -10,6 +10,7 @@ from ..errors import ConfigError
 
 _MOST_BYTES = 2**20
 _MOST_VALUES = 200_000  # once aliases are expanded
+_DEEPEST = 32
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -17,6 +18,11 @@ class _Loader(yaml.SafeLoader):
     """YAML 1.1 reads `1e-1` and `None` as text, `010` as eight and `1:30` as ninety. This does none of that."""
 
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+    def fetch_more_tokens(self) -> None:
+        if self.flow_level + len(self.indents) > _DEEPEST:
+            raise ConfigError(f"line {self.line + 1}: values are nested too deeply, over {_DEEPEST} levels. Use fewer.")
+        super().fetch_more_tokens()
 
 
 for _kind, _pattern in {
@@ -82,8 +88,6 @@ def _load(content: str | bytes, text_keys: Collection[str]) -> Any:
         raise ConfigError(f"{place}{error.problem}{context}. Mend the YAML there.") from None
     except yaml.reader.ReaderError as error:
         raise ConfigError(f"at position {error.position}: {error.reason}. Save the file as plain UTF-8 text.") from None
-    except RecursionError:
-        raise ConfigError("values are nested too deeply, or an alias holds itself. Write a flat mapping.") from None
     except ConfigError:
         raise
     except (ValueError, LookupError, AttributeError, TypeError) as error:  # a value that does not fit its `!!tag`
@@ -92,7 +96,10 @@ def _load(content: str | bytes, text_keys: Collection[str]) -> Any:
 
 def _count(node: yaml.Node, counted: dict[int, int]) -> int:
     """The values under a node once aliases are expanded. Refuses too many, and a key that comes twice."""
+    if counted.get(id(node)) == 0:
+        raise ConfigError(f"line {node.start_mark.line + 1}: an alias holds itself. Write the value out.")
     if id(node) not in counted:
+        counted[id(node)] = 0
         children = [] if isinstance(node, yaml.ScalarNode) else node.value
         if isinstance(node, yaml.MappingNode):
             lines: dict[str, int] = {}

@@ -20,6 +20,7 @@ def open_splits(config: Config, on_fault: Callable[[str, DataError], None] | Non
     """`train`, `val` and `test`, where present. A split that the config names must be."""
     splits: dict[str, Selection] = {}
     absent: list[DataError] = []
+    unlabelled = DatasetNotFoundError if on_fault else (DatasetNotFoundError, ConfigError)
     with config.naming_errors():
         for name in ("train", "val", "test"):
             try:
@@ -31,7 +32,7 @@ def open_splits(config: Config, on_fault: Callable[[str, DataError], None] | Non
                     absent.append(
                         MissingSplitError(f"{error} In a config, split is {name}_split and root is data_dir.")
                     )
-                elif name == "test" and not stated and isinstance(error, DatasetNotFoundError | ConfigError):
+                elif name == "test" and not stated and isinstance(error, unlabelled):
                     # ImageNet's test/, like many, has no labels.
                     warnings.warn(f"the test split is not used: {error}", DataWarning, stacklevel=1)
                 elif on_fault and splits:

@@ -24,7 +24,8 @@ from ..errors import DataError, DataWarning, DownloadError
 
 CHECKSUM_BYTES = 8
 WAIT_SECONDS = 1800.0
-_PATIENCE_SECONDS = 2.0  # before taking the room of a shard that is being read
+# How long a needed shard waits before it takes the room of one fetched ahead, and of one that is being read.
+_SHORT_PATIENCE_SECONDS, _LONG_PATIENCE_SECONDS = 0.1, 2.0
 _POLL_SECONDS = 0.02
 _OURS = re.compile(r"[0-9a-f]{32}\.(shard|part)")
 _UNREAD = 0  # the modification time of a shard that was fetched ahead
@@ -35,6 +36,7 @@ Download = Callable[[], Iterator[bytes]]
 class Cache:
     def __init__(self, folder: str, limit: int | None) -> None:
         self.folder, self.limit = os.path.join(folder, "mindcv_data-cache-v1"), limit
+        self._crowded = False
 
     def open(self, key: str, size: int, download: Download, cancel: threading.Event, ahead: bool) -> BinaryIO | None:
         """The shard, checked and held until the file is closed. With `ahead`, None if there is no free room."""
@@ -115,9 +117,12 @@ class Cache:
             elif path.endswith(".shard"):
                 held.append((status, path))
         for status, path in held:
-            if excess <= 0 or ahead or waited < _PATIENCE_SECONDS:
+            in_use = status.st_mtime != _UNREAD
+            patience = _LONG_PATIENCE_SECONDS if in_use and not self._crowded else _SHORT_PATIENCE_SECONDS
+            if excess <= 0 or ahead or waited < patience:
                 break
-            if status.st_mtime != _UNREAD:
+            if in_use and not self._crowded:
+                self._crowded = True
                 warnings.warn(
                     f"cache_limit={show_bytes(self.limit)} is too small for all the jobs that share {self.folder}, "
                     "so shards in use are fetched again. Raise it.",

@@ -54,7 +54,7 @@ def test_antialiasing_agrees_with_pillow(height, width, rows, columns, interpola
     image = picture(2, height, width)
     ours = ResizeCenterCrop((rows, columns), 1, True, interpolation, True)(image)
     difference = np.abs(ours.astype(int) - Image.fromarray(image).resize((columns, rows), PILLOW[interpolation]))
-    assert difference.max() <= 2
+    assert difference.max() <= 3  # each pass rounds to bytes, and a kernel with negative lobes enlarges that
 
 
 @pytest.mark.parametrize("orientation", [1, 6])
