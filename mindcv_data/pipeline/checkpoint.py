@@ -46,11 +46,17 @@ class LoaderCheckpoint(ms.train.Callback):
         if _STATE_KEY not in saved:
             raise ConfigError(f"{self.path} holds no loader state. Give a file that LoaderCheckpoint wrote.")
         state = json.loads(saved.pop(_STATE_KEY))
-        if missing := [p.name for cell in cells for p in cell.get_parameters() if p.name not in saved]:
-            raise ConfigError(f"{self.path} lacks {listing(missing)}. Build the same network and optimiser as before.")
+        # A table of learning rates is a setting and not a state: the script's own stays, so a run can be made longer.
+        wanted = [
+            p for cell in cells for p in cell.get_parameters() if not (p.name.startswith("learning_rate") and p.ndim)
+        ]
+        if unfit := [p.name for p in wanted if p.name not in saved or saved[p.name].shape != p.shape]:
+            raise ConfigError(
+                f"{self.path} lacks {listing(unfit)}, or has other shapes. Build the same network and optimiser as before."
+            )
         self._loader.load_state_dict(state)
-        for cell in cells:
-            ms.load_param_into_net(cell, {p.name: saved[p.name] for p in cell.get_parameters()}, strict_load=True)
+        for parameter in wanted:
+            parameter.set_data(saved[parameter.name])
         return int(state["epoch"])
 
     def on_train_begin(self, run_context: Any) -> None:

@@ -1,0 +1,126 @@
+"""Our loader against its peers, in turn, as ratios within each round. A peer that is not installed is left out."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from inputs import link_photos, served, write_cifar
+
+import mindcv_data
+
+Run = tuple[str, str, str]  # contender, work, data
+
+# Each comparison: its title, our run, and the runs that it is measured against.
+COMPARISONS: dict[str, tuple[str, Run, list[Run]]] = {
+    "train": (
+        "ImageNet training",
+        ("ours", "train", "files"),
+        [(peer, "train", "files") for peer in ("mindcv", "dali", "floor")],
+    ),
+    "packed": ("Training from shards at 256", ("ours", "train", "packed"), [("mindcv", "train", "files")]),
+    "stream": ("Streaming, warm cache", ("ours", "train", "remote"), [("ours", "train", "packed")]),
+    "antialias": ("Antialiased training", ("ours", "antialias", "files"), [("timm", "antialias", "files")]),
+    "eval": ("Evaluation, bicubic", ("ours", "eval", "files"), [("mindcv", "eval", "files")]),
+    "deit": ("DeiT recipe", ("ours", "deit", "files"), [("mindcv", "deit", "files"), ("timm", "deit", "files")]),
+    "cifar": ("CIFAR-10 training", ("ours", "cifar", "cifar"), [("mindcv", "cifar", "cifar")]),
+}
+NAMES = {
+    "ours": "our local shards",
+    "mindcv": "mindcv.data",
+    "dali": "DALI (CPU)",
+    "timm": "timm",
+    "floor": "JPEG decoding alone",
+}
+SAMPLES = 3072
+
+
+def measure(run: Run, python: str, roots: dict[str, str], folder: Path) -> dict[str, float] | None:
+    command = [python, str(Path(__file__).resolve().with_name("contenders.py")), run[0], run[1], roots[run[2]]]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=folder, timeout=600)
+    lines = [line for line in done.stdout.splitlines() if line.startswith('{"rate"')]
+    if not lines and (run[0] == "ours" or "ModuleNotFoundError" not in done.stderr):
+        raise SystemExit(f"{run} failed:\n{done.stderr[-2000:]}")
+    return json.loads(lines[0]) if lines else None
+
+
+def report(chosen: list[str], results: dict[Run, list[dict[str, float]]]) -> list[tuple[str, list[float]]]:
+    print("| Work | Against | Ratio, median | Lowest to highest |\n| --- | --- | --- | --- |")
+    bars = []
+    for title, ours, peers in (COMPARISONS[key] for key in chosen):
+        for peer in (peer for peer in peers if results[peer]):
+            ratios = sorted(a["rate"] / b["rate"] for a, b in zip(results[ours], results[peer], strict=True))
+            print(
+                f"| {title} | {NAMES[peer[0]]} | {statistics.median(ratios):.2f} | {ratios[0]:.2f} to {ratios[-1]:.2f} |"
+            )
+            bars.append((f"{title} / {NAMES[peer[0]]}", ratios))
+    print(
+        "\n| Contender, work, data | Images/s | CPU ms an image | Peak MB | First batch, s |\n| --- | --- | --- | --- | --- |"
+    )
+    for run, rounds in results.items():
+        if rounds:
+            rate, cpu, peak, first = (statistics.median(figures[key] for figures in rounds) for key in rounds[0])
+            print(f"| {', '.join(run)} | {rate:,.0f} | {cpu:.3f} | {peak:,.0f} | {first:.2f} |")
+    return bars
+
+
+def draw(bars: list[tuple[str, list[float]]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure((8, 0.36 * len(bars) + 0.9), layout="constrained")
+    axes = figure.subplots()
+    for row, (_, ratios) in enumerate(bars):
+        median = statistics.median(ratios)
+        axes.barh(row, median - 1, 0.6, left=1, color="#3b75af", xerr=[[median - ratios[0]], [ratios[-1] - median]])
+        axes.text(max(ratios[-1], 1) * 1.04, row, f"{median:.2f}x", va="center")
+    axes.set_yticks(range(len(bars)), [title for title, _ in bars])
+    axes.set(
+        xscale="log", xlim=(0.7, 1.6 * max(ratios[-1] for _, ratios in bars)), xlabel="Our images a second over theirs"
+    )
+    axes.set_xticks([1, 2, 5, 10], ["1", "2", "5", "10"])
+    axes.minorticks_off()
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path, help="a folder of JPEG photos")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", nargs="+", choices=COMPARISONS, default=list(COMPARISONS))
+    parser.add_argument("--torch-python", default=sys.executable, help="the Python that has timm and DALI")
+    parser.add_argument("--chart", type=Path, help="write a PNG; needs matplotlib")
+    args = parser.parse_args()
+    results: dict[Run, list] = {
+        run: [] for key in args.only for run in [*COMPARISONS[key][2][::-1], COMPARISONS[key][1]]
+    }
+    with tempfile.TemporaryDirectory() as name, served(Path(name) / "packed") as url:
+        folder = Path(name)
+        files = link_photos(args.photos, folder / "files", SAMPLES)
+        mindcv_data.pack_dataset(
+            mindcv_data.create_dataset(root=files), folder / "packed/train", short_side=256, shard_size="8MiB"
+        )
+        roots = {
+            "files": str(files),
+            "packed": str(folder / "packed"),
+            "remote": url,
+            "cifar": str(write_cifar(folder)),
+        }
+        for number in range(args.rounds):
+            for run in list(results)[:: -1 if number % 2 else 1]:
+                python = args.torch_python if run[0] in ("timm", "dali") else sys.executable
+                figures = measure(run, python, roots, folder)
+                print(f"round {number + 1}: {' '.join(run)}: {figures or 'not installed'}", file=sys.stderr)
+                results[run] += [figures] if figures else []
+    bars = report(args.only, results)
+    if args.chart:
+        draw(bars, args.chart)
+
+
+if __name__ == "__main__":
+    main()

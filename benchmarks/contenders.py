@@ -1,0 +1,129 @@
+"""One contender on one kind of work, in a process of its own. Prints its figures as JSON.
+
+Each builder returns a function that gives one epoch's image batches.
+"""
+
+import json
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+Epoch = Callable[[], Iterable[Any]]
+
+WORKERS, BATCH = 2, 64
+MEAN, STD = [0.485 * 255, 0.456 * 255, 0.406 * 255], [0.229 * 255, 0.224 * 255, 0.225 * 255]
+DEIT = {"interpolation": "bicubic", "auto_augment": "randaug-m9-mstd0.5-inc1", "re_prob": 0.25}
+OPTIONS = {"antialias": {"antialias": True}, "eval": {"interpolation": "bicubic"}, "deit": DEIT}
+
+
+def mindspore_epoch(library: Any, work: str, root: str, **where: Any) -> Epoch:
+    """The same script for us and for mindcv.data."""
+    name, size, batch = ("cifar10", 32, 128) if work == "cifar" else ("imagenet", 224, BATCH)
+    training = work != "eval"
+    mixing = {"mixup": 0.8, "cutmix": 1.0, "cutmix_prob": 1.0, "num_classes": 1000} if work == "deit" else {}
+    dataset = library.create_dataset(name, root, "train", training, num_parallel_workers=WORKERS, **where)
+    ops = library.create_transforms(name, size, training, **OPTIONS.get(work, {}))
+    loader = library.create_loader(
+        dataset, batch, False, training, transform=ops, num_parallel_workers=WORKERS, **mixing
+    )
+    iterator = loader.create_tuple_iterator()
+    return lambda: (images for images, _ in iterator)
+
+
+def ours() -> Callable[[str, str], Epoch]:
+    import mindspore  # noqa: F401
+
+    import mindcv_data
+
+    return lambda work, root: mindspore_epoch(mindcv_data, work, root, cache_dir="cache")
+
+
+def mindcv() -> Callable[[str, str], Epoch]:
+    import mindcv.data
+
+    return lambda work, root: mindspore_epoch(mindcv.data, work, root)
+
+
+def timm() -> Callable[[str, str], Epoch]:
+    import torch
+    from timm import data
+
+    def build(work: str, root: str) -> Epoch:
+        torch.set_num_threads(1)
+        options: dict[str, Any] = {"interpolation": "bilinear", "color_jitter": None}
+        if work == "deit":
+            options = DEIT | {"auto_augment": "rand-m9-mstd0.5-inc1"}
+        dataset = data.ImageDataset(f"{root}/train", transform=data.create_transform(224, True, **options))
+        loader = torch.utils.data.DataLoader(dataset, BATCH, True, num_workers=WORKERS, persistent_workers=True)
+        mix = data.Mixup(0.8, 1.0, label_smoothing=0) if work == "deit" else lambda images, labels: (images, labels)
+        return lambda: (mix(images, labels)[0] for images, labels in loader)
+
+    return build
+
+
+def dali() -> Callable[[str, str], Epoch]:
+    from nvidia.dali import fn, pipeline_def, types
+
+    @pipeline_def(batch_size=BATCH, num_threads=WORKERS, device_id=None)
+    def training(root: str) -> Any:
+        files, labels = fn.readers.file(file_root=f"{root}/train", shuffle_after_epoch=True, name="files")
+        crops = fn.decoders.image_random_crop(files, random_area=[0.08, 1], random_aspect_ratio=[0.75, 1.333])
+        images = fn.resize(crops, size=[224, 224], interp_type=types.INTERP_LINEAR, antialias=False)
+        return fn.crop_mirror_normalize(images, mean=MEAN, std=STD, mirror=fn.random.coin_flip()), labels
+
+    def build(work: str, root: str) -> Epoch:
+        pipeline = training(root)
+        pipeline.build()
+        return lambda: (pipeline.run()[0] for _ in range(pipeline.epoch_size("files") // BATCH))
+
+    return build
+
+
+def floor() -> Callable[[str, str], Epoch]:
+    """Whole JPEG files, already in memory, decoded and thrown away."""
+    import simplejpeg
+
+    def decode(files: list[bytes]) -> list[int]:
+        return [len(simplejpeg.decode_jpeg(data, strict=False)) for data in files]
+
+    def build(work: str, root: str) -> Epoch:
+        paths = [path.resolve() for path in sorted(Path(root).glob("train/*/*"))]
+        content = {path: path.read_bytes() for path in set(paths)}
+        batches = [[content[path] for path in paths[first : first + 16]] for first in range(0, len(paths), 16)]
+        pool = ThreadPoolExecutor(WORKERS)
+        return lambda: pool.map(decode, batches)
+
+    return build
+
+
+def cpu_seconds() -> float:
+    return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
+
+
+def main(contender: str, work: str, root: str, seconds: str = "3") -> None:
+    build = globals()[contender]()
+    after_imports, started = psutil.Process().memory_info().rss, time.perf_counter()
+    epoch, first_batch = build(work, root), 0.0
+    for _ in epoch():  # a whole epoch of warm-up, which also fills every queue
+        first_batch = first_batch or time.perf_counter() - started
+    images, started, cpu = 0, time.perf_counter(), cpu_seconds()
+    while time.perf_counter() - started < float(seconds):
+        images += sum(len(batch) for batch in epoch())
+    elapsed, cpu = time.perf_counter() - started, cpu_seconds() - cpu
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - after_imports
+    peak += sum(child.memory_full_info().uss for child in psutil.Process().children(recursive=True))
+    print(
+        json.dumps(
+            {"rate": images / elapsed, "cpu_ms": 1000 * cpu / images, "peak_mb": peak / 1e6, "first_s": first_batch}
+        )
+    )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,49 @@
+"""The benchmarks' datasets, made from a folder of photos."""
+
+import contextlib
+import functools
+import http.server
+import itertools
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+
+def link_photos(photos: Path, root: Path, count: int) -> Path:
+    """An image folder of ten classes, whose files are links to the photos in turn."""
+    files = sorted(path.resolve() for path in photos.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    if not files:
+        raise SystemExit(f"{photos} holds no JPEG files.")
+    for number, file in zip(range(count), itertools.cycle(files)):
+        link = root / "train" / f"class{number % 10}" / f"{number}.jpg"
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(file)
+    return root
+
+
+def write_cifar(root: Path) -> Path:
+    """Noise in CIFAR-10's files: no operation's speed depends on the pixels."""
+    folder = root / "cifar-10-batches-bin"
+    folder.mkdir(parents=True)
+    records = np.random.default_rng(0).integers(0, 256, (10_000, 3073), np.uint8)
+    records[:, 0] %= 10
+    for number in range(1, 6):
+        records.tofile(folder / f"data_batch_{number}.bin")
+    return folder
+
+
+class _QuietHandler(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+@contextlib.contextmanager
+def served(folder: Path) -> Iterator[str]:
+    with http.server.ThreadingHTTPServer(
+        ("127.0.0.1", 0), functools.partial(_QuietHandler, directory=folder)
+    ) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
