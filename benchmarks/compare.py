@@ -1,14 +1,17 @@
 """Our loader against its peers, in turn, as ratios within each round. A peer that is not installed is left out."""
 
 import argparse
+import contextlib
 import json
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from subprocess import PIPE
 
+import psutil
 from inputs import link_photos, served, write_cifar
+from tqdm import tqdm
 
 import mindcv_data
 
@@ -35,16 +38,41 @@ NAMES = {
     "timm": "timm",
     "floor": "JPEG decoding alone",
 }
-SAMPLES = 3072
+SAMPLES = 2048
 
 
-def measure(run: Run, python: str, roots: dict[str, str], folder: Path) -> dict[str, float] | None:
-    command = [python, str(Path(__file__).resolve().with_name("contenders.py")), run[0], run[1], roots[run[2]]]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=folder, timeout=600)
-    lines = [line for line in done.stdout.splitlines() if line.startswith('{"rate"')]
-    if not lines and (run[0] == "ours" or "ModuleNotFoundError" not in done.stderr):
-        raise SystemExit(f"{run} failed:\n{done.stderr[-2000:]}")
-    return json.loads(lines[0]) if lines else None
+class Contender:
+    """A process that is frozen between its turns, so that it neither prefetches for free nor disturbs the others."""
+
+    def __init__(self, run: Run, python: str, root: str, folder: Path) -> None:
+        self._log = folder / f"{'-'.join(run)}.log"
+        command = [python, str(Path(__file__).resolve().with_name("contenders.py")), run[0], run[1], root]
+        with self._log.open("w") as log:
+            self._process = psutil.Popen(command, stdin=PIPE, stdout=PIPE, stderr=log, text=True, cwd=folder)
+        self._family = [self._process]
+        self.installed = self._answer(optional=run[0] != "ours") is not None
+
+    def _answer(self, optional: bool = False) -> dict[str, float] | None:
+        line = next((line for line in self._process.stdout if line.startswith("{")), None)
+        if line is None:
+            if optional and "ModuleNotFoundError" in self._log.read_text():
+                return None
+            raise SystemExit(f"{self._log.stem} failed:\n{self._log.read_text()[-2000:]}")
+        self._family = [self._process, *self._process.children(recursive=True)]
+        for process in self._family:
+            process.suspend()
+        return json.loads(line)
+
+    def turn(self) -> dict[str, float] | None:
+        for process in self._family:
+            process.resume()
+        print(file=self._process.stdin, flush=True)
+        return self._answer()
+
+    def close(self) -> None:
+        for process in self._family:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
 
 
 def report(chosen: list[str], results: dict[Run, list[dict[str, float]]]) -> list[tuple[str, list[float]]]:
@@ -91,15 +119,17 @@ def draw(bars: list[tuple[str, list[float]]], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder of JPEG photos")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--only", nargs="+", choices=COMPARISONS, default=list(COMPARISONS))
     parser.add_argument("--torch-python", default=sys.executable, help="the Python that has timm and DALI")
     parser.add_argument("--chart", type=Path, help="write a PNG; needs matplotlib")
     args = parser.parse_args()
     results: dict[Run, list] = {
-        run: [] for key in args.only for run in [*COMPARISONS[key][2][::-1], COMPARISONS[key][1]]
+        run: []
+        for key in args.only
+        for run in [*COMPARISONS[key][2][:1], COMPARISONS[key][1], *COMPARISONS[key][2][1:]]
     }
-    with tempfile.TemporaryDirectory() as name, served(Path(name) / "packed") as url:
+    with tempfile.TemporaryDirectory() as name, served(Path(name) / "packed") as url, contextlib.ExitStack() as stack:
         folder = Path(name)
         files = link_photos(args.photos, folder / "files", SAMPLES)
         mindcv_data.pack_dataset(
@@ -111,12 +141,14 @@ def main() -> None:
             "remote": url,
             "cifar": str(write_cifar(folder)),
         }
-        for number in range(args.rounds):
-            for run in list(results)[:: -1 if number % 2 else 1]:
-                python = args.torch_python if run[0] in ("timm", "dali") else sys.executable
-                figures = measure(run, python, roots, folder)
-                print(f"round {number + 1}: {' '.join(run)}: {figures or 'not installed'}", file=sys.stderr)
-                results[run] += [figures] if figures else []
+        contenders = {}
+        for run in results:
+            python = args.torch_python if run[0] in ("timm", "dali") else sys.executable
+            contenders[run] = stack.enter_context(contextlib.closing(Contender(run, python, roots[run[2]], folder)))
+        present = [run for run in results if contenders[run].installed]
+        for number in tqdm(range(args.rounds), unit="round", disable=None):
+            for run in present[:: -1 if number % 2 else 1]:
+                results[run].append(contenders[run].turn())
     bars = report(args.only, results)
     if args.chart:
         draw(bars, args.chart)

@@ -1,10 +1,10 @@
-"""One contender on one kind of work, in a process of its own. Prints its figures as JSON.
+"""One contender on one kind of work, in a process of its own.
 
+For each line on its input it runs whole epochs and prints their figures as JSON.
 Each builder returns a function that gives one epoch's image batches.
 """
 
 import json
-import resource
 import sys
 import time
 from collections.abc import Callable, Iterable
@@ -17,6 +17,7 @@ import psutil
 Epoch = Callable[[], Iterable[Any]]
 
 WORKERS, BATCH = 2, 64
+SHORTEST_TURN_SECONDS = 0.7
 MEAN, STD = [0.485 * 255, 0.456 * 255, 0.406 * 255], [0.229 * 255, 0.224 * 255, 0.225 * 255]
 DEIT = {"interpolation": "bicubic", "auto_augment": "randaug-m9-mstd0.5-inc1", "re_prob": 0.25}
 OPTIONS = {"antialias": {"antialias": True}, "eval": {"interpolation": "bicubic"}, "deit": DEIT}
@@ -106,23 +107,25 @@ def cpu_seconds() -> float:
     return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
 
 
-def main(contender: str, work: str, root: str, seconds: str = "3") -> None:
+def status_bytes(key: str) -> int:
+    return 1024 * int(Path("/proc/self/status").read_text().partition(f"{key}:")[2].split()[0])
+
+
+def main(contender: str, work: str, root: str) -> None:
     build = globals()[contender]()
-    after_imports, started = psutil.Process().memory_info().rss, time.perf_counter()
+    after_imports, started = status_bytes("VmRSS"), time.perf_counter()
     epoch, first_batch = build(work, root), 0.0
     for _ in epoch():  # a whole epoch of warm-up, which also fills every queue
         first_batch = first_batch or time.perf_counter() - started
-    images, started, cpu = 0, time.perf_counter(), cpu_seconds()
-    while time.perf_counter() - started < float(seconds):
-        images += sum(len(batch) for batch in epoch())
-    elapsed, cpu = time.perf_counter() - started, cpu_seconds() - cpu
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - after_imports
-    peak += sum(child.memory_full_info().uss for child in psutil.Process().children(recursive=True))
-    print(
-        json.dumps(
-            {"rate": images / elapsed, "cpu_ms": 1000 * cpu / images, "peak_mb": peak / 1e6, "first_s": first_batch}
-        )
-    )
+    print("{}", flush=True)
+    for _ in sys.stdin:
+        images, started, cpu = 0, time.perf_counter(), cpu_seconds()
+        while time.perf_counter() - started < SHORTEST_TURN_SECONDS:
+            images += sum(len(batch) for batch in epoch())
+        figures = {"rate": images / (time.perf_counter() - started), "cpu_ms": 1000 * (cpu_seconds() - cpu) / images}
+        workers = sum(child.memory_full_info().uss for child in psutil.Process().children(recursive=True))
+        figures |= {"peak_mb": (status_bytes("VmHWM") - after_imports + workers) / 1e6, "first_s": first_batch}
+        print(json.dumps(figures), flush=True)
 
 
 if __name__ == "__main__":
