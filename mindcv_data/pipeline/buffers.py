@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-_MOST_IDLE = 2
+_MOST_IDLE = 4
 
 
 class BufferPool:
@@ -20,10 +20,10 @@ class BufferPool:
             memory = self._idle.pop()
         except IndexError:
             memory = None
-        if memory is None or len(memory) != size:
+        if memory is None or len(memory) < size:  # a short last batch fits a whole one's memory
             memory = np.empty(size, np.uint8)
         # Every view and Tensor of the batch keeps this array alive, because its own base is no array.
-        owner = np.frombuffer(memory.data, dtype)
+        owner = np.frombuffer(memory.data, dtype, math.prod(shape))
         weakref.finalize(owner, _give_back, weakref.ref(self), memory).atexit = False
         return owner.reshape(shape)
 

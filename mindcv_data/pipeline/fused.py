@@ -52,6 +52,7 @@ class FusedBatches(PlannedBatches):
         self.decoder = first if isinstance(first, Decode) and (self.shared or not split) else None
         source = selection.source
         chains = [self.shared, *self.views] if self.shared else self.views
+        self.buffers = BufferPool()
         self.array: np.ndarray | None = None
         self.task_rows = min(_ROWS_A_TASK, -(-settings.batch_size // settings.workers))
         if isinstance(source, ArraySource) and settings.in_memory is not False and all(c.takes_batches for c in chains):
@@ -80,7 +81,6 @@ class _FusedPass:
     def __init__(self, owner: FusedBatches, place: Place) -> None:
         self._owner, self._source, self._epoch = owner, owner.selection.source, place.epoch
         self._positions, self._indices, self._reader, self.failures = owner.begin(place)
-        self._buffers = BufferPool()
         self._stopped = False
 
     def stop(self) -> None:
@@ -155,7 +155,7 @@ class _FusedPass:
         if batch.images is None:
             with batch.lock:
                 if batch.images is None:
-                    batch.images = self._buffers.take((len(self._owner.views), len(batch.indices), *shape), dtype)
+                    batch.images = self._owner.buffers.take((len(self._owner.views), len(batch.indices), *shape), dtype)
         if batch.images.shape[2:] != shape or batch.images.dtype != dtype:
             raise ConfigError(
                 f"{self._source.name(int(batch.indices[rows.start]))} came out as {np.dtype(dtype)} of shape "

@@ -40,8 +40,7 @@ class FolderSource(Source):
     def read(self, index: int) -> Sample:
         path, number = self._locate(index)
         try:
-            with open(path, "rb", buffering=0) as file:
-                return np.frombuffer(file.read(), np.uint8), self._class_labels[number]
+            return np.frombuffer(_read_file(path), np.uint8), self._class_labels[number]
         except OSError as error:
             raise UnreadableImageError(str(error.strerror)) from None
 
@@ -60,6 +59,19 @@ class FolderSource(Source):
             with contextlib.suppress(UnreadableImageError):
                 contents.append(digest(self.read(index)[0]))
         return digest("".join(names + contents).encode(), self.labels())
+
+
+def _read_file(path: str) -> bytes:
+    # `open().read()` makes twice the system calls, and each one hands the GIL over.
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        size = os.fstat(descriptor).st_size
+        data = os.read(descriptor, size)
+        while len(data) < size and (more := os.read(descriptor, size - len(data))):
+            data += more
+        return data
+    finally:
+        os.close(descriptor)
 
 
 def open_folder(root: str, folder: str, class_map: Any, class_indexing: Any, extensions: Any) -> FolderSource:

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import itertools
 import time
 from typing import Any
@@ -76,11 +77,17 @@ def _profile(batches: PlannedBatches) -> dict[str, float]:
 
 
 def _run(chain: Chain, image: np.ndarray, key: int) -> np.ndarray:
+    """As the loader does it: into memory that has been written before."""
     written = []
 
     def claim(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-        written.append(np.empty((1, *shape), dtype))
+        written.append(_scratch(shape, dtype))
         return written[0]
 
     chain.write(image, key, claim)
     return written[0][0]
+
+
+@functools.lru_cache(maxsize=1)
+def _scratch(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    return np.ones((1, *shape), dtype)

@@ -75,8 +75,8 @@ def decode(data: np.ndarray, header: JpegHeader, rows: int, shrink: int) -> np.n
     kept = rows + _SMOOTHED_ROWS
     if header.height_at and kept + 8 < height:
         # Told that the image ends here, the decoder stops here, and then complains of the bytes left over.
-        cut = bytearray(data.data)
-        struct.pack_into(">H", cut, header.height_at, kept * shrink)
+        cut = data.copy()
+        struct.pack_into(">H", cut.data, header.height_at, kept * shrink)
         complaint = _decode_into(pixels[:kept], cut, shrink)
         if not complaint or complaint.endswith("extraneous bytes before marker 0xd9"):
             return pixels
@@ -86,7 +86,7 @@ def decode(data: np.ndarray, header: JpegHeader, rows: int, shrink: int) -> np.n
     return None if complaint else pixels
 
 
-def _decode_into(pixels: np.ndarray, data: np.ndarray | bytearray, shrink: int) -> str:
+def _decode_into(pixels: np.ndarray, data: np.ndarray, shrink: int) -> str:
     height, width = pixels.shape[:2] if shrink > 1 else (0, 0)
     try:
         result = simplejpeg.decode_jpeg(data, "RGB", min_height=height, min_width=width, buffer=pixels)

@@ -25,17 +25,28 @@ class Normalize(Transform):
                 f"Normalize has {len(self.mean)} channel(s), and got an image of shape {image.shape}. Put it after "
                 "decoding and before HWC2CHW, and check in_channels."
             )
-        return self._normalized(with_channels(image))
-
-    def _normalized(self, image: np.ndarray) -> np.ndarray:
-        mean, std = np.array(self.mean, np.float32), np.array(self.std, np.float32)
-        return ((image.astype(np.float32) - mean) / std).astype(self.dtype, copy=False)
+        shift, scale = (values.ravel() for values in self._affine)
+        return ((with_channels(image).astype(np.float32) - shift) * scale).astype(self.dtype, copy=False)
 
     @functools.cached_property
-    def tables(self) -> list[np.ndarray]:
-        """For each channel, the result for each byte. OpenCV handles float16 as the integers with the same bits."""
-        values = self._normalized(np.arange(256)[:, None]).T.copy()
-        return list(values.view(np.uint16) if self.dtype == "float16" else values)
+    def _affine(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(self.mean, np.float32)[:, None], (1 / np.array(self.std)).astype(np.float32)[:, None]
+
+    @functools.cached_property
+    def _half_tables(self) -> np.ndarray:
+        shift, scale = self._affine
+        return ((np.arange(256, dtype=np.float32) - shift) * scale).astype(np.float16).view(np.uint16)
+
+    def write(self, planes: np.ndarray, out: np.ndarray) -> None:
+        """From channels x count x pixels bytes to count x channels x pixels, with the same values as `apply`."""
+        if self.dtype == "float16":  # NumPy converts half floats one at a time, so they are looked up
+            for channel, plane in enumerate(planes):
+                cv2.LUT(plane, self._half_tables[channel], out.view(np.uint16)[:, channel])
+            return
+        shift, scale = self._affine
+        out[...] = planes.swapaxes(0, 1)
+        out -= shift
+        out *= scale
 
 
 @dataclass(eq=False)
@@ -49,11 +60,9 @@ class HWC2CHW(Transform):
 def write_planes(images: np.ndarray, out: np.ndarray, normalize: Normalize | None) -> None:
     """Normalize and HWC2CHW in one, from count x height x width x channels bytes straight into a batch."""
     count, height, width, channels = images.shape
-    planes = out.reshape(count, channels, height * width)
-    if planes.dtype == np.float16:
-        planes = planes.view(np.uint16)
-    for channel, plane in enumerate(cv2.split(images.reshape(count, height * width, channels))):
-        if normalize is None:
-            planes[:, channel] = plane
-        else:
-            cv2.LUT(plane, normalize.tables[channel], planes[:, channel])
+    planes = np.empty((channels, count, height * width), np.uint8)
+    cv2.split(images.reshape(count, height * width, channels), tuple(planes))
+    if normalize is None:
+        out.reshape(count, channels, -1)[...] = planes.swapaxes(0, 1)
+    else:
+        normalize.write(planes, out.reshape(count, channels, -1))

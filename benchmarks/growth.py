@@ -1,0 +1,124 @@
+"""How the loader scales: the GIL's share, memory over epochs and samples, a large scan, a large photo, and fetching."""
+
+import argparse
+import io
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import psutil
+from contenders import OPTIONS
+from inputs import link_photos
+from PIL import Image
+
+import mindcv_data as md
+from mindcv_data.launcher import World
+from mindcv_data.sampling.lanes import Lanes
+from mindcv_data.sampling.plan import Plan
+from mindcv_data.sampling.schedule import Place, Schedule
+
+
+def loader(root: Path, work: str = "train", workers: int = 2):
+    mixing = {"mixup": 0.8, "cutmix": 1.0} if work == "deit" else {}
+    ops = md.create_transforms("imagenet", 224, True, **OPTIONS.get(work, {}))
+    return md.create_loader(
+        md.create_dataset(root=root), 64, True, True, transform=ops, num_parallel_workers=workers, **mixing
+    )
+
+
+def gil(photos: Path, folder: Path) -> None:
+    """py-spy's samples with the GIL held, over all that it could have taken, while one worker runs."""
+    root, rate, seconds = link_photos(photos, folder / "gil", 4096), 400, 15
+    for work in ("train", "deit"):
+        code = f"from growth import *\nbatches = loader(Path({str(root)!r}), {work!r}, 1)\nprint(flush=True)\n"
+        code += "while True:\n for _ in batches: pass"
+        with subprocess.Popen(
+            [sys.executable, "-c", code], cwd=Path(__file__).parent, stdout=subprocess.PIPE
+        ) as process:
+            process.stdout.readline()
+            spy = ["py-spy", "record", "--gil", "--nonblocking", "-f", "raw", "-o", str(folder / "samples")]
+            try:
+                done = subprocess.run(
+                    [*spy, f"-r{rate}", f"-d{seconds}", f"-p{process.pid}"], capture_output=True, text=True, check=True
+                )
+            finally:
+                process.kill()
+        # A stack that changed while it was read is an error to py-spy, and only the GIL's holder can change one.
+        held = sum(int(done.stdout.partition(word)[2].split()[0]) for word in ("Samples:", "Errors:"))
+        print(f"GIL, {work}: held {held / (rate * seconds):.1%} of one worker's time")
+
+
+def memory(photos: Path, folder: Path) -> None:
+    for count, epochs in ((1024, 20), (10_240, 2)):
+        batches, sizes = loader(link_photos(photos, folder / str(count), count)), []
+        for _ in range(epochs):
+            sizes.append(max(psutil.Process().memory_info().rss for _ in batches) / 1e6)
+        print(f"memory, {count:,} samples: {sizes[1]:.0f} MB at most in epoch 2, {sizes[-1]:.0f} MB in epoch {epochs}")
+        del batches
+
+
+def scan(photos: Path, folder: Path) -> None:
+    for label in range(1000):
+        (place := folder / "scan/train" / f"n{label:08}").mkdir(parents=True)
+        (first := place / f"n{label:08}_0.JPEG").touch()
+        for number in range(1, 1300):
+            os.link(first, place / f"n{label:08}_{number}.JPEG")
+    create, started = md.create_dataset, time.perf_counter()
+    size = len(create(root=folder / "scan"))
+    seconds = time.perf_counter() - started
+    tracemalloc.start()
+    create(root=folder / "scan")
+    print(f"scan, {size:,} files: {seconds:.1f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB at most")
+    tracemalloc.stop()
+
+
+def order(photos: Path, folder: Path) -> None:
+    for size, ranks in ((1_281_167, 1), (14_000_000, 1024)):
+        schedule = Schedule(Plan(size, world=World(ranks, 0)), 32, True)
+        print(
+            f"order, {size:,} samples on {ranks} ranks: {timeit.timeit(lambda s=schedule: s.samples(Place()), number=3) / 3:.3f} s"
+        )
+
+
+def large_photo(photos: Path, folder: Path) -> None:
+    tiles = itertools.cycle(sorted(photos.glob("*.JPEG")))
+    mosaic, file = Image.new("RGB", (4000, 3000)), io.BytesIO()
+    for x, y in itertools.product(range(0, 4000, 1000), range(0, 3000, 750)):
+        mosaic.paste(Image.open(next(tiles)).resize((1000, 750), Image.BICUBIC), (x, y))
+    mosaic.save(file, "JPEG", quality=92)
+    ours = md.create_transforms(antialias=True)[0]
+    whole = md.create_transforms("cifar10", 32, True)[0]
+    times = np.median(
+        [[timeit.timeit(lambda op=op: op(file.getvalue()), number=1) for op in (ours, whole)] for _ in range(15)],
+        axis=0,
+    )
+    print(
+        f"12 megapixels, {file.tell() / 1e6:.1f} MB: decoding and antialiased resizing take {times[0] / times[1]:.2f} of a full decode"
+    )
+
+
+def fetching(photos: Path, folder: Path) -> None:
+    """The share of 256 shards that a node's ranks read in an epoch."""
+    lanes = Lanes([200] * 256)
+    for nodes, cards, repeats in [(n, c, r) for r in (1, 3) for c in (8, 1) for n in (2, 3, 4, 6, 8, 16)]:
+        plans = [Plan(51_200, 0, True, repeats, World(nodes * cards, rank), lanes) for rank in range(cards)]
+        shards = {int(shard) for plan in plans for shard in np.unique(Schedule(plan, 32, True).samples(Place()) // 200)}
+        print(f"fetching, {nodes} nodes of {cards}, {repeats} repeats: {len(shards) / 256:.0%} of the shards")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (gil, memory, scan, order, large_photo, fetching)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        for chosen in args.only:
+            parts[chosen](args.photos, Path(name))
