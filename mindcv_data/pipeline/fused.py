@@ -26,6 +26,7 @@ from .settings import LoaderSettings
 _ROWS_A_TASK = 12  # a multiple of the usual numbers of repeats, so that copies share a task and a decode
 _PIXELS_A_TASK = 2**18 - 1  # for arrays; from 2^18 on, OpenCV would wake its own threads
 _BATCHES_AHEAD = 2
+_KEYS_AT_ONCE = 2**13
 
 
 class _Assembly:
@@ -89,13 +90,16 @@ class _FusedPass:
 
     def tasks(self) -> Iterator[tuple[_Assembly, range]]:
         plan, size, rows = self._owner.schedule.plan, self._owner.settings.batch_size, self._owner.task_rows
+        block = size * -(-_KEYS_AT_ONCE // size)
         for first in range(0, len(self._positions), size):
-            positions = as_array(self._positions[first : first + size])
-            keys = sample_keys(plan.seed, self._epoch, positions)
-            starts = range(0, len(positions), rows)
-            batch = _Assembly(positions, self._indices[first : first + size], keys, plan.size, len(starts))
+            if not first % block:
+                positions = as_array(self._positions[first : first + block])
+                keys = sample_keys(plan.seed, self._epoch, positions)
+            indices, part = self._indices[first : first + size], slice(first % block, first % block + size)
+            starts = range(0, len(indices), rows)
+            batch = _Assembly(positions[part], indices, keys[part], plan.size, len(starts))
             for start in starts:
-                yield batch, range(start, min(start + rows, len(positions)))
+                yield batch, range(start, min(start + rows, len(indices)))
 
     def fill(self, task: tuple[_Assembly, range]) -> _Assembly | None:
         """Returns the batch from its last task. Results are taken in order, so by then it is finished."""

@@ -14,6 +14,8 @@ _MASK = 2**64 - 1
 _STEP = 0x9E3779B97F4A7C15
 _FIRST, _SECOND = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 _UNIT = 2.0**-53
+# NumPy takes longer to convert a scalar than to hash a batch's keys with it.
+_AS_ARRAY = {value: np.array([value], np.uint64) for value in (11, 27, 30, 31, _FIRST, _SECOND)}
 
 
 def _scramble(x: int) -> int:
@@ -24,11 +26,11 @@ def _scramble(x: int) -> int:
 
 def scramble(values: np.ndarray) -> np.ndarray:
     """Hash uint64 values in place, one to one."""
-    values ^= values >> np.uint64(30)
-    values *= np.uint64(_FIRST)
-    values ^= values >> np.uint64(27)
-    values *= np.uint64(_SECOND)
-    values ^= values >> np.uint64(31)
+    values ^= values >> _AS_ARRAY[30]
+    values *= _AS_ARRAY[_FIRST]
+    values ^= values >> _AS_ARRAY[27]
+    values *= _AS_ARRAY[_SECOND]
+    values ^= values >> _AS_ARRAY[31]
     return values
 
 
@@ -52,8 +54,8 @@ def sample_keys(seed: int, epoch: int, positions: np.ndarray) -> np.ndarray:
 
 def uniforms(keys: np.ndarray, count: int) -> np.ndarray:
     """For each key, the first `count` numbers of `Draws(key).uniform()`."""
-    steps = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(_STEP)
-    return (scramble(keys[:, None] + steps) >> np.uint64(11)) * _UNIT
+    steps = np.array([[_STEP * number & _MASK] for number in range(1, count + 1)], np.uint64)
+    return ((scramble(keys + steps) >> _AS_ARRAY[11]).view(np.int64) * _UNIT).T
 
 
 class Draws:

@@ -157,8 +157,11 @@ class RandomHorizontalFlip(Transform):
 
     def apply_batch(self, images: np.ndarray, keys: np.ndarray) -> np.ndarray:
         flipped = cv2.flip(self.pixels(images.reshape(-1, *images.shape[2:])), 1).reshape(images.shape)
-        kept = uniforms(keys, 1)[:, 0] >= self.prob
-        flipped[kept] = images[kept]
+        # Seen as one item each, the images that stay are copied whole and once.
+        target, original = (
+            batch.reshape(len(batch), -1).view(f"V{batch[0].size}") for batch in (flipped, np.ascontiguousarray(images))
+        )
+        np.copyto(target, original, where=uniforms(keys, 1) >= self.prob)
         return flipped
 
 

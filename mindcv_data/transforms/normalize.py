@@ -33,15 +33,17 @@ class Normalize(Transform):
         return np.array(self.mean, np.float32)[:, None], (1 / np.array(self.std)).astype(np.float32)[:, None]
 
     @functools.cached_property
-    def _half_tables(self) -> np.ndarray:
+    def _tables(self) -> np.ndarray:
         shift, scale = self._affine
-        return ((np.arange(256, dtype=np.float32) - shift) * scale).astype(np.float16).view(np.uint16)
+        return ((np.arange(256, dtype=np.float32) - shift) * scale).astype(self.dtype)
 
     def write(self, planes: np.ndarray, out: np.ndarray) -> None:
         """From channels x count x pixels bytes to count x channels x pixels, with the same values as `apply`."""
-        if self.dtype == "float16":  # NumPy converts half floats one at a time, so they are looked up
+        # NumPy's arithmetic is the faster only on one image's long rows of float32.
+        if self.dtype == "float16" or len(out) > 1:
+            bits = np.uint16 if self.dtype == "float16" else np.float32  # OpenCV has no tables of half floats
             for channel, plane in enumerate(planes):
-                cv2.LUT(plane, self._half_tables[channel], out.view(np.uint16)[:, channel])
+                cv2.LUT(plane, self._tables[channel].view(bits), out.view(bits)[:, channel])
             return
         shift, scale = self._affine
         out[...] = planes.swapaxes(0, 1)
