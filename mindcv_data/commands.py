@@ -27,6 +27,7 @@ from .tools.destination import check_destination
 from .tools.info import balance_line, describe_split
 from .tools.preview import draw_grid
 from .tools.stats import measure
+from .transforms.options import OPTION_NAMES, read_options
 
 Outcome = tuple[dict[str, Any], list[str]]
 
@@ -97,7 +98,8 @@ def preview(config: Config, args: Namespace) -> Outcome:
     with contextlib.closing(_batches(config, name, selection, **changes).open(Place())) as stream:
         (images, labels), _ = next(stream)
     path = local_path("--out", args.out)
-    draw_grid(images, labels, selection.source.class_names, config.mean, config.std).save(path)
+    options = read_options(config.dataset, {key: config[key] for key in OPTION_NAMES})
+    draw_grid(images, labels, selection.source.class_names, options.mean, options.std).save(path)
     return {"path": path}, [path]
 
 
@@ -118,7 +120,9 @@ def stats(config: Config, args: Namespace) -> Outcome:
     selection = _chosen_split(config, args)[1]
     mean, std = measure(selection, args.samples, None, config.seed, config.num_parallel_workers)
     report = {"mean": mean, "std": std}
-    return report, [f"{key}: [{', '.join(f'{value:.3f}' for value in values)}]" for key, values in report.items()]
+    # A config would take the figures of very dark or flat images for ones on the 0-1 scale.
+    scale = 255 if min(max(mean), max(std)) < 1 else 1
+    return report, [f"{key}: [{', '.join(f'{v / scale:.5g}' for v in values)}]" for key, values in report.items()]
 
 
 def verify(config: Config, args: Namespace) -> Outcome:

@@ -55,7 +55,8 @@ def is_url(root: object) -> bool:
 
 def redact(url: str) -> str:
     """A URL without its user, password and query, any of which may be a credential."""
-    return re.sub(r"^([^/@]*://)?.*@", r"\1", url.partition("?")[0])
+    address = re.sub(r"://[^/]*@", "://", url, count=1).partition("?")[0]
+    return re.sub(r"^([^/@]*://)?.*@", r"\1", address)  # a password with an unescaped slash
 
 
 def local_path(name: str, value: object) -> str:

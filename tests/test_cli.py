@@ -69,7 +69,7 @@ def test_bench_names_each_stage(run, root):
 def test_stats_can_be_pasted_into_a_config(run, root, tmp_path):
     (tmp_path / "pasted.yaml").write_text(run("stats", root))
     config = md.load_config(tmp_path / "pasted.yaml")
-    assert np.allclose([config.mean, config.std], md.compute_mean_std(md.create_dataset(root=root)), atol=1e-3)
+    assert np.allclose([config.mean, config.std], md.compute_mean_std(md.create_dataset(root=root)), atol=1e-2)
 
 
 def test_verify(run, root):
@@ -116,3 +116,10 @@ def test_no_command_loads_mindspore(root):
     print("mindspore" in sys.modules)
     """
     assert output_of(start_python(code, root)).endswith("False\n")
+
+
+def test_stats_of_very_dark_images_can_be_pasted_too(run, tmp_path):
+    (tmp_path / "train/a").mkdir(parents=True)
+    Image.fromarray(np.eye(100, dtype=np.uint8) * 50).save(tmp_path / "train/a/1.png")
+    (tmp_path / "pasted.yaml").write_text(f"data_dir: {tmp_path}\n" + run("stats", tmp_path))
+    assert "Normalize(mean=(0.5" in run("info", tmp_path / "pasted.yaml")

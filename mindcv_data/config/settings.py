@@ -138,7 +138,9 @@ def _dataset_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
     defaults = {name: getattr(options, name) for name in OPTION_NAMES if values[name] is None} | {
         "re_value": values["re_value"] or 0
     }
-    defaults |= {"mean": options.mean, "std": options.std, "color_jitter": values["color_jitter"]}
+    defaults["color_jitter"] = values["color_jitter"]
+    if (values["mean"] is None) != (values["std"] is None):
+        defaults |= {"mean": values["mean"], "std": values["std"]}  # the one given may be on the other scale
     if (
         values["scale"] is None
         and values["ratio"] is None

@@ -11,8 +11,10 @@ from ..names import is_url
 from ..sampling.selection import Selection, select
 from ..sampling.splitting import split_selection
 from ..sources.base import Source
+from ..sources.classes import ClassMap, composed
 from ..sources.folder import FolderSource
 from ..sources.opening import SOURCE_OPTIONS, SourceOptions, open_source
+from ..sources.shards import ShardSource
 from .settings import Config
 
 
@@ -97,6 +99,10 @@ def _open(config: Config, name: str, opened: dict[str, Selection]) -> dict[str, 
 
 
 def _class_map(train: Source) -> Any:
+    """Splits that were packed apart may have numbered their classes differently."""
+    names = train.class_names or ()
+    if isinstance(train, ShardSource) and names and len(set(names)) == len(names):
+        return ClassMap({composed(name): label for label, name in enumerate(names)}, train.store.manifest.place.show())
     return train.class_map if isinstance(train, FolderSource) else None
 
 

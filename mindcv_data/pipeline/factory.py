@@ -48,7 +48,7 @@ def create_loader(
     if not isinstance(dataset, ds.Dataset):
         raise checks.refuse("dataset", dataset, "a MindSpore dataset, such as create_dataset or from_arrays returns")
     settings = read_settings(
-        dataset.num_classes,
+        lambda: _num_classes(dataset),
         batch_size,
         drop_remainder=drop_remainder,
         is_training=is_training,
@@ -80,3 +80,11 @@ def create_loader(
     return Loader(
         planned_batches(attachment.selection, settings, attachment.decode), progress, DatasetInfo(attachment.selection)
     )
+
+
+def _num_classes(dataset: Any) -> int | None:
+    """MindSpore's operations forget what a dataset of ours knew."""
+    below = dataset
+    while not hasattr(below, "info") and len(below.children) == 1:
+        below = below.children[0]
+    return (below if hasattr(below, "info") else dataset).num_classes()

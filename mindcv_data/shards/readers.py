@@ -97,7 +97,8 @@ class PassReader(ShardReader):
             self._cancel.set()
             self._open.clear()
             self._changed.notify_all()
-        join_all(self._threads)
+        threads, self._threads = self._threads, []
+        join_all(threads)
 
     def _is_wanted(self, number: int) -> bool:
         return self._left[number] > 0

@@ -22,6 +22,7 @@ from .downloaders import DOWNLOADABLE, Mirrors, find_copy, obtain, resolve_root
 from .folder import open_folder
 from .layout import find_split, match_split
 from .mnist import other_dataset_in, read_mnist
+from .scan import subfolders
 from .shards import ShardSource, find_remote_split
 
 
@@ -84,7 +85,15 @@ def _shards(store: Store, name: str, options: SourceOptions) -> Source:
 
 
 def _local_shards(root: str, split: str, name: str) -> Manifest | None:
-    folder = match_split(root, split, name) if os.path.isdir(root) else None
+    if not os.path.isdir(root):
+        return None
+    folder = match_split(root, split, name)
+    if (
+        folder is None
+        and name in DOWNLOADABLE
+        and any(holds_shards(os.path.join(root, sub)) for sub in subfolders(root))
+    ):
+        find_split(root, split, name)  # says what is there, where a download would add files of another kind
     return read_manifest(LocalPlace(folder)) if folder and holds_shards(folder) else None
 
 

@@ -51,7 +51,8 @@ class ShardSource(Source):
             labels = ClassMap.parse(class_map)
             if sidecar and sidecar.class_names:
                 labels.require(sidecar.class_names, self._place.show())
-                self._relabel = [labels.labels[composed(name)] for name in sidecar.class_names]
+                relabel = [labels.labels[composed(name)] for name in sidecar.class_names]
+                self._relabel = None if relabel == list(range(len(labels.names()))) else relabel
             self.class_names = labels.names()
         self._stored_classes = len(self._relabel or self.class_names or ()) or 2**31
         self._random = RandomReader(store)

@@ -1,6 +1,5 @@
 """Write one split as shuffled shards."""
 
-import itertools
 import os
 from typing import Any
 
@@ -73,11 +72,11 @@ def pack(
         writer = ShardWriter(staging, encoding, size_limit, compression)
         shapes: set[tuple[int, ...]] = set()
         labels = np.empty(len(indices), np.int32)
-        for row, (data, shape, labels[row]) in enumerate(
-            walk(source, indices, work, "packing", workers, reader=reader)
-        ):
-            writer.add(data, int(labels[row]))
-            shapes = {*itertools.islice(shapes, 2), shape}
+        for row, (data, shape, label) in enumerate(walk(source, indices, work, "packing", workers, reader=reader)):
+            writer.add(data, label)
+            labels[row] = label
+            if len(shapes) < 2:
+                shapes.add(shape)
         writer.finish(
             class_names=source.class_names and list(source.class_names),
             class_counts=np.bincount(labels, minlength=source.num_classes() or 0).tolist(),

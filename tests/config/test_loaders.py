@@ -106,3 +106,11 @@ def test_distribute_asks_the_launcher(root, monkeypatch):
     assert [
         len(column(md.create_loaders(SMALL | {"data_dir": root, "distribute": on}).val)) for on in (True, False)
     ] == [4, 12]
+
+
+def test_shards_that_were_packed_apart_share_trains_classes(root, tmp_path):
+    md.pack_dataset(md.create_dataset(root=root), tmp_path / "packed/train")
+    assert md.create_loaders(SMALL | {"dataset": "cifar10", "data_dir": tmp_path / "packed"}).val is None
+    apart = md.create_dataset("", write_images(tmp_path / "apart", "b/1.jpg", "c/1.jpg"), "")
+    md.pack_dataset(apart, tmp_path / "packed/val")
+    assert sorted(column(md.create_loaders(SMALL | {"data_dir": tmp_path / "packed"}).val)) == [1, 2]

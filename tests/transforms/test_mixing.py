@@ -75,3 +75,7 @@ def test_too_few_classes():
         md.create_loader(numbered(9), 4, is_training=True, cutmix=1.0, num_classes=5, transform=PLAIN)
     with pytest.raises(md.ConfigError, match="num_classes=2"):
         mix(3, num_classes=2)
+
+
+def test_the_class_count_survives_mindspores_operations():
+    assert rows(md.create_loader(numbered(9).take(4), 4, False, True, 1.0, transform=PLAIN))[0][1].shape == (4, 9)
