@@ -41,6 +41,7 @@ def ours() -> Callable[[str, str], Epoch]:
     import mindspore  # noqa: F401
 
     import mindcv_data
+    from mindcv_data import create_dataset, create_loader  # noqa: F401  (imports are not timed)
 
     return lambda work, root: mindspore_epoch(mindcv_data, work, root, cache_dir="cache")
 

@@ -3,6 +3,7 @@
 import argparse
 import io
 import itertools
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -10,10 +11,13 @@ import tempfile
 import time
 import timeit
 import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import cv2
 import numpy as np
 import psutil
+import simplejpeg
 from contenders import OPTIONS
 from inputs import link_photos
 from PIL import Image
@@ -55,13 +59,31 @@ def gil(photos: Path, folder: Path) -> None:
         print(f"GIL, {work}: held {held / (rate * seconds):.1%} of one worker's time")
 
 
+def opencv(photos: Path, folder: Path) -> None:
+    """What OpenCV's own pool costs a bicubic recipe."""
+    batches, spent = loader(link_photos(photos, folder / "opencv", 512), "deit"), {1: [], 2: [], 24: []}
+    for _, threads in itertools.product(range(9), spent):
+        cv2.setNumThreads(threads)
+        batches.set_epoch(0)
+        spent[threads].append(timeit.timeit(lambda: list(map(len, batches)), number=1, timer=time.process_time))
+    for threads in (2, 24):
+        print(
+            f"OpenCV, a pool of {threads}: {np.median(np.divide(spent[threads], spent[1])):.2f} times the CPU time of none"
+        )
+    cv2.setNumThreads(-1)
+
+
 def memory(photos: Path, folder: Path) -> None:
+    """Each size in a new process, so that one's freed memory does not count for the next."""
     for count, epochs in ((1024, 20), (10_240, 2)):
-        batches, sizes = loader(link_photos(photos, folder / str(count), count)), []
-        for _ in range(epochs):
-            sizes.append(max(psutil.Process().memory_info().rss for _ in batches) / 1e6)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            sizes = process.submit(peak_sizes, link_photos(photos, folder / str(count), count), epochs).result()
         print(f"memory, {count:,} samples: {sizes[1]:.0f} MB at most in epoch 2, {sizes[-1]:.0f} MB in epoch {epochs}")
-        del batches
+
+
+def peak_sizes(root: Path, epochs: int) -> list[float]:
+    batches = loader(root)
+    return [max(psutil.Process().memory_info().rss for _ in batches) / 1e6 for _ in range(epochs)]
 
 
 def scan(photos: Path, folder: Path) -> None:
@@ -94,14 +116,16 @@ def large_photo(photos: Path, folder: Path) -> None:
         mosaic.paste(Image.open(next(tiles)).resize((1000, 750), Image.BICUBIC), (x, y))
     mosaic.save(file, "JPEG", quality=92)
     ours = md.create_transforms(antialias=True)[0]
-    whole = md.create_transforms("cifar10", 32, True)[0]
-    times = np.median(
-        [[timeit.timeit(lambda op=op: op(file.getvalue()), number=1) for op in (ours, whole)] for _ in range(15)],
-        axis=0,
-    )
-    print(
-        f"12 megapixels, {file.tell() / 1e6:.1f} MB: decoding and antialiased resizing take {times[0] / times[1]:.2f} of a full decode"
-    )
+    data, decode = file.getvalue(), md.create_transforms("cifar10", 32, True)[0]
+    ways = [
+        lambda: ours(data),
+        lambda: decode(data),
+        lambda: ours(decode(data)),
+        lambda: simplejpeg.decode_jpeg(data, min_height=1, min_width=1),
+    ]
+    times = np.median([[timeit.timeit(way, number=1) for way in ways] for _ in range(15)], axis=0)
+    print(f"12 megapixels, {len(data) / 1e6:.1f} MB, in full decodes: ours, a decode, both steps, a decode at 1/8:")
+    print((times / times[1]).round(2))
 
 
 def fetching(photos: Path, folder: Path) -> None:
@@ -114,7 +138,7 @@ def fetching(photos: Path, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (gil, memory, scan, order, large_photo, fetching)}
+    parts = {part.__name__: part for part in (gil, memory, opencv, scan, order, large_photo, fetching)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

@@ -59,6 +59,9 @@ def evaluate(network: nn.Cell, loader: ms.dataset.Dataset, ranks: int) -> tuple[
 
 
 def main() -> None:
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # the loader has threads of its own
+    # On an AVX-512 CPU, MindSpore 2.10 picks convolution kernels that are some twenty times slower.
+    os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-c", "--config", required=True)
     parser.add_argument("--resume", action="store_true", help="go on from the checkpoint in ckpt_save_dir")
@@ -67,8 +70,6 @@ def main() -> None:
     overrides = {key: yaml.safe_load(value) for key, _, value in (word.partition("=") for word in args.overrides)}
     config = mindcv_data.load_config(args.config, **overrides)
 
-    # On CPUs with AVX-512, MindSpore 2.10 picks convolution kernels that are some twenty times slower.
-    os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")
     ms.set_context(mode=ms.GRAPH_MODE)
     ms.set_seed(config.seed)  # the same first weights on every rank
     rank, ranks = 0, 1

@@ -103,7 +103,11 @@ def _show_warning(message: Warning | str, *_: Any) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """0 for success, 1 for an error or a fault in the data, 2 for wrong usage."""
-    args = _parse(sys.argv[1:] if argv is None else argv)
+    if argv is None:  # the process is ours
+        argv = sys.argv[1:]
+        os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    args = _parse(argv)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning  # type: ignore[assignment]

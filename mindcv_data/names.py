@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 
 from . import checks
 
@@ -31,7 +32,7 @@ def dataset_name(name: str) -> str:
     """The usual spelling of a known name, whatever its case, `-` and `_`; any other name as it is."""
     if not isinstance(name, str):
         raise checks.refuse("name", name, "the dataset's name as text, and its folder as root")
-    bare = re.sub(r"[-_\s]", "", name.lower())
+    bare = re.sub(r"[-_\s]", "", unicodedata.normalize("NFKC", name).lower())
     return next((known for known in KNOWN_DATASETS if known.replace("_", "") == bare), name)
 
 

@@ -1,6 +1,7 @@
 """Read YAML safely, and as people type it."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from typing import Any
 
@@ -54,7 +55,7 @@ def read_yaml(path: str, text_keys: Collection[str]) -> dict[str, Any]:
     if not isinstance(values, dict):
         found = "no keys" if values is None else f"a {type(values).__name__}"
         raise ConfigError(
-            f"the file holds {found}. Write lines such as `batch_size: 128`, with a space after the colon."
+            f"the file holds {found}. Write lines such as `batch_size: 128`, with a plain space after the colon."
         )
     return {str(key): value for key, value in values.items()}
 
@@ -85,13 +86,23 @@ def _load(content: str | bytes, text_keys: Collection[str]) -> Any:
         context = (
             f" ({error.context} at line {error.context_mark.line + 1})" if error.context and error.context_mark else ""
         )
-        raise ConfigError(f"{place}{error.problem}{context}. Mend the YAML there.") from None
+        raise ConfigError(f"{place}{error.problem}{context}. {_advice(content)}") from None
     except yaml.reader.ReaderError as error:
         raise ConfigError(f"at position {error.position}: {error.reason}. Save the file as plain UTF-8 text.") from None
     except ConfigError:
         raise
     except (ValueError, LookupError, AttributeError, TypeError) as error:  # a value that does not fit its `!!tag`
         raise ConfigError(f"a tagged value cannot be read ({type(error).__name__}). Remove the tag.") from None
+
+
+def _advice(content: str | bytes) -> str:
+    """Text pasted from a web page holds characters that look like a space or a colon, and are none."""
+    text = content.decode(errors="replace") if isinstance(content, bytes) else content
+    odd = re.search("^[^#\n]*?([\u00a0\u2007\u202f\u3000\uff1a])", text, re.MULTILINE)
+    if odd is None:
+        return "Mend the YAML there."
+    line = text.count("\n", 0, odd.start()) + 1
+    return f"Line {line} has a {unicodedata.name(odd[1]).lower()}: type a plain one in its place."
 
 
 def _count(node: yaml.Node, counted: dict[int, int]) -> int:

@@ -65,9 +65,9 @@ def _read_file(path: str) -> bytes:
     # `open().read()` makes twice the system calls, and each one hands the GIL over.
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        size = os.fstat(descriptor).st_size
-        data = os.read(descriptor, size)
-        while len(data) < size and (more := os.read(descriptor, size - len(data))):
+        size = os.lseek(descriptor, 0, os.SEEK_END)
+        data = os.pread(descriptor, size, 0)
+        while len(data) < size and (more := os.pread(descriptor, size - len(data), len(data))):
             data += more
         return data
     finally:

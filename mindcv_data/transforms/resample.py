@@ -47,7 +47,7 @@ class Axis(NamedTuple):
 
 
 def resize(pixels: np.ndarray, height: int, width: int, interpolation: str) -> np.ndarray:
-    return with_channels(cv2.resize(pixels, (width, height), interpolation=OPENCV_MODES[interpolation]))
+    return with_channels(cv2.resize(pixels, (width, height), None, 0, 0, OPENCV_MODES[interpolation]))
 
 
 def resize_antialiased(pixels: np.ndarray, down: Axis, across: Axis, interpolation: str) -> np.ndarray:

@@ -70,6 +70,7 @@ def test_files_as_people_type_them(load, monkeypatch, tmp_path, encoding):
         ("val_fraction: 0.6\ntest_fraction: 0.4", "leave nothing"),
         ("batch_size:4", "space after the colon"),
         ("", "no keys"),
+        ("dataset:\u00a0mnist\nseed: 1", "Line 1 has a no-break space"),
         ("a: [1\nb: 2", "line 2"),
         ("a: !!python/object/apply:os.getcwd []", "python/object"),
         ("a: &a [*a]", "alias holds itself"),
