@@ -81,13 +81,10 @@ def report(chosen: list[str], results: dict[Run, list[dict[str, float]]]) -> lis
     for title, ours, peers in (COMPARISONS[key] for key in chosen):
         for peer in (peer for peer in peers if results[peer]):
             ratios = sorted(a["rate"] / b["rate"] for a, b in zip(results[ours], results[peer], strict=True))
-            print(
-                f"| {title} | {NAMES[peer[0]]} | {statistics.median(ratios):.2f} | {ratios[0]:.2f} to {ratios[-1]:.2f} |"
-            )
+            median = statistics.median(ratios)
+            print(f"| {title} | {NAMES[peer[0]]} | {median:.2f} | {ratios[0]:.2f} to {ratios[-1]:.2f} |")
             bars.append((f"{title} / {NAMES[peer[0]]}", ratios))
-    print(
-        "\n| Contender, work, data | Images/s | CPU ms an image | Peak MB | First batch, s |\n| --- | --- | --- | --- | --- |"
-    )
+    print("\n| Contender, work, data | Images/s | CPU ms an image | Peak MB | First batch, s |\n|" + " --- |" * 5)
     for run, rounds in results.items():
         if rounds:
             rate, cpu, peak, first = (statistics.median(figures[key] for figures in rounds) for key in rounds[0])

@@ -67,9 +67,8 @@ def opencv(photos: Path, folder: Path) -> None:
         batches.set_epoch(0)
         spent[threads].append(timeit.timeit(lambda: list(map(len, batches)), number=1, timer=time.process_time))
     for threads in (2, 24):
-        print(
-            f"OpenCV, a pool of {threads}: {np.median(np.divide(spent[threads], spent[1])):.2f} times the CPU time of none"
-        )
+        ratio = np.median(np.divide(spent[threads], spent[1]))
+        print(f"OpenCV, a pool of {threads}: {ratio:.2f} times the CPU time of none")
     cv2.setNumThreads(-1)
 
 
@@ -104,9 +103,8 @@ def scan(photos: Path, folder: Path) -> None:
 def order(photos: Path, folder: Path) -> None:
     for size, ranks in ((1_281_167, 1), (14_000_000, 1024)):
         schedule = Schedule(Plan(size, world=World(ranks, 0)), 32, True)
-        print(
-            f"order, {size:,} samples on {ranks} ranks: {timeit.timeit(lambda s=schedule: s.samples(Place()), number=3) / 3:.3f} s"
-        )
+        seconds = timeit.timeit(lambda s=schedule: s.samples(Place()), number=3) / 3
+        print(f"order, {size:,} samples on {ranks} ranks: {seconds:.3f} s")
 
 
 def large_photo(photos: Path, folder: Path) -> None:
@@ -124,8 +122,8 @@ def large_photo(photos: Path, folder: Path) -> None:
         lambda: simplejpeg.decode_jpeg(data, min_height=1, min_width=1),
     ]
     times = np.median([[timeit.timeit(way, number=1) for way in ways] for _ in range(15)], axis=0)
-    print(f"12 megapixels, {len(data) / 1e6:.1f} MB, in full decodes: ours, a decode, both steps, a decode at 1/8:")
-    print((times / times[1]).round(2))
+    for way, seconds in zip(("ours", "a full decode", "decode, then resize", "a decode at 1/8"), times, strict=True):
+        print(f"12 megapixels in {len(data) / 1e6:.1f} MB, {way}: {seconds / times[1]:.2f} of a full decode")
 
 
 def fetching(photos: Path, folder: Path) -> None:

@@ -37,9 +37,8 @@ for _kind, _pattern in {
     _Loader.add_implicit_resolver(_TAG + _kind, re.compile(rf"(?:{_pattern})\Z"), None)
 _Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value.replace("_", "")))
 _Loader.add_constructor(_TAG + "tuple", lambda _, node: parse_value(f"[{node.value[1:-1]}]"))
-_Loader.add_constructor(
-    _TAG + "python/tuple", lambda loader, node: loader.construct_sequence(node)
-)  # as `yaml.dump` writes one
+# `yaml.dump` writes a tuple with this tag.
+_Loader.add_constructor(_TAG + "python/tuple", yaml.SafeLoader.yaml_constructors[_TAG + "seq"])
 
 
 def read_yaml(path: str, text_keys: Collection[str]) -> dict[str, Any]:

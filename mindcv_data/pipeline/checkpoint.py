@@ -52,7 +52,7 @@ class LoaderCheckpoint(ms.train.Callback):
         ]
         if unfit := [p.name for p in wanted if p.name not in saved or saved[p.name].shape != p.shape]:
             raise ConfigError(
-                f"{self.path} lacks {listing(unfit)}, or has other shapes. Build the same network and optimiser as before."
+                f"{self.path} lacks {listing(unfit)}, or has other shapes. Build the same network and optimiser."
             )
         self._loader.load_state_dict(state)
         for parameter in wanted:

@@ -19,7 +19,8 @@ SAMPLES, SHARD = 2560, "shard.00007.mds"
 EPOCH = """
 import sys, mindcv_data as md
 rank, ranks = int(sys.argv[4]), int(sys.argv[5])
-dataset = md.create_dataset("", sys.argv[1], cache_dir=sys.argv[2], cache_limit=sys.argv[3], num_shards=ranks, shard_id=rank)
+root, cache, limit = sys.argv[1:4]
+dataset = md.create_dataset("", root, cache_dir=cache, cache_limit=limit, num_shards=ranks, shard_id=rank)
 for _, labels in md.create_loader(dataset, 16, transform=[]):
     print(*labels.asnumpy())
 """
