@@ -24,13 +24,13 @@ from .finishing import finish_batch
 from .settings import LoaderSettings
 
 _ROWS_A_TASK = 12  # a multiple of the usual numbers of repeats, so that copies share a task and a decode
-_PIXELS_A_TASK = 2**18 - 1  # for arrays; from 2^18 on, OpenCV would wake its own threads
+_PIXELS_A_TASK = 2**19  # for arrays
 _BATCHES_AHEAD = 2
 _KEYS_AT_ONCE = 2**13
 
 
 class _Assembly:
-    """One batch while several threads fill it."""
+    """One batch while several threads fill it, or several small batches of an array that one thread fills."""
 
     def __init__(self, positions: np.ndarray, indices: np.ndarray, keys: np.ndarray, size: int, tasks: int) -> None:
         self.positions, self.indices, self.keys = positions, indices, keys
@@ -38,7 +38,7 @@ class _Assembly:
         self.valid = positions < size
         self.images: np.ndarray | None = None
         self.failures: list[Failure] = []
-        self.result: Batch | None = None
+        self.results: list[Batch | None] = []
         self.lock = threading.Lock()
         self.tasks_left = tasks
 
@@ -59,6 +59,8 @@ class FusedBatches(PlannedBatches):
         if isinstance(source, ArraySource) and settings.in_memory is not False and all(c.takes_batches for c in chains):
             sizes = [source.images.shape[1:3], *(op.size for op in settings.image_ops if hasattr(op, "size"))]
             self.array, self.task_rows = source.images, max(1, _PIXELS_A_TASK // max(map(math.prod, sizes)))
+        # Each NumPy call hands the GIL over, which costs as much as a small batch's share of the work.
+        self.assembly_rows = settings.batch_size * max(1, self.task_rows // settings.batch_size)
 
     def open(self, place: Place) -> Pass:
         work = _FusedPass(self, place)
@@ -69,10 +71,11 @@ class FusedBatches(PlannedBatches):
             for batch in done:
                 if batch is None:
                     continue
-                step += 1
                 work.failures.report(batch.failures)
-                if batch.result is not None:
-                    yield batch.result, place.next_epoch() if step == steps else self.advance(place, step)
+                for result in batch.results:
+                    step += 1
+                    if result is not None:
+                        yield result, place.next_epoch() if step == steps else self.advance(place, step)
         finally:
             done.close()
             work.stop()
@@ -89,7 +92,7 @@ class _FusedPass:
         self._reader.close()
 
     def tasks(self) -> Iterator[tuple[_Assembly, range]]:
-        plan, size, rows = self._owner.schedule.plan, self._owner.settings.batch_size, self._owner.task_rows
+        plan, size, rows = self._owner.schedule.plan, self._owner.assembly_rows, self._owner.task_rows
         block = size * -(-_KEYS_AT_ONCE // size)
         for first in range(0, len(self._positions), size):
             if not first % block:
@@ -112,11 +115,17 @@ class _FusedPass:
             batch.tasks_left -= 1
             complete = not batch.tasks_left
         if complete and batch.images is not None and not self._stopped:
-            images = batch.images.reshape(-1, *batch.images.shape[2:])
-            batch.result = finish_batch(
-                self._owner.settings, images, batch.labels, batch.valid, self._epoch, batch.keys[0]
-            )
+            self._finish(batch, batch.images)
         return batch if rows.stop == len(batch.indices) else None
+
+    def _finish(self, batch: _Assembly, views: np.ndarray) -> None:
+        settings = self._owner.settings
+        for first in range(0, len(batch.indices), settings.batch_size):
+            part = slice(first, first + settings.batch_size)
+            images, labels = views[:, part].reshape(-1, *views.shape[2:]), batch.labels[part]
+            batch.results.append(
+                finish_batch(settings, images, labels, batch.valid[part], self._epoch, batch.keys[first])
+            )
 
     def _fill_together(self, batch: _Assembly, rows: range, array: np.ndarray) -> None:
         part = slice(rows.start, rows.stop)

@@ -1,6 +1,7 @@
 """From bytes, channels last, to normalised floats, channels first."""
 
 import functools
+import itertools
 from dataclasses import dataclass
 
 import cv2
@@ -9,6 +10,8 @@ import numpy as np
 from ..errors import ConfigError
 from ..sampling.draws import Draws
 from .base import Transform, with_channels
+
+_MOST_PIXELS_A_CALL = 2**18 - 1  # with more, OpenCV's look-up would wake its own threads
 
 
 @dataclass(eq=False)
@@ -42,8 +45,11 @@ class Normalize(Transform):
         # NumPy's arithmetic is the faster only on one image's long rows of float32.
         if self.dtype == "float16" or len(out) > 1:
             bits = np.uint16 if self.dtype == "float16" else np.float32  # OpenCV has no tables of half floats
-            for channel, plane in enumerate(planes):
-                cv2.LUT(plane, self._tables[channel].view(bits), out.view(bits)[:, channel])
+            tables, targets = self._tables.view(bits), out.view(bits)
+            step = max(1, _MOST_PIXELS_A_CALL // out.shape[2])
+            for channel, first in itertools.product(range(len(planes)), range(0, len(out), step)):
+                rows = slice(first, first + step)
+                cv2.LUT(planes[channel, rows], tables[channel], targets[rows, channel])
             return
         shift, scale = self._affine
         out[...] = planes.swapaxes(0, 1)

@@ -120,6 +120,30 @@ def test_batches_are_identical_for_any_worker_count(tmp_path, monkeypatch):
     assert_same(batches(1), batches(2, in_memory=True))
 
 
+@pytest.mark.parametrize(
+    ("recipe", "options"),
+    [
+        ({"is_training": True}, {"is_training": True, "mixup": 0.8, "cutmix": 1.0}),
+        ({"is_training": True}, {"is_training": True, "drop_remainder": True}),
+        ({"is_training": True, "auto_augment": "rand-m9", "separate": True}, {"is_training": True, "separate": True}),
+        ({}, {"pad_eval": True}),
+    ],
+)
+def test_small_batches_made_together_equal_those_made_a_sample_at_a_time(recipe, options):
+    images = np.random.default_rng(0).integers(0, 256, (1100, 32, 32, 3), np.uint8)  # three tasks, the last one short
+    dataset, ops = md.from_arrays(images, np.arange(1100) % 10), md.create_transforms("cifar10", 32, **recipe)
+
+    def loader(**more):
+        return md.create_loader(dataset, 7, transform=ops, **options, **more)
+
+    expected, stopped, resumed = rows(loader(in_memory=False)), loader(), loader()
+    assert_same(rows(loader()), expected)
+    for _ in zip(range(40), stopped, strict=False):
+        state = stopped.state_dict()
+    resumed.load_state_dict(state)
+    assert_same(rows(resumed), expected[40:])
+
+
 @pytest.mark.parametrize("keep", [lambda x: x, lambda x: x.asnumpy(), lambda x: x.asnumpy()[1:]])
 def test_a_kept_batch_is_never_overwritten(keep):
     kept = [(keep(x), np.array(keep(x))) for step, (x, _) in enumerate(make(count=400)) if step % 3 == 0]
