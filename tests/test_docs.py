@@ -40,7 +40,8 @@ def test_links_lead_somewhere():
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             assert (page.parent / target).exists()
             if anchor:
-                assert f"# {anchor.replace('-', ' ')}\n" in (page.parent / target).read_text().lower()
+                headings = re.findall(r"^#+ (.+)", (page.parent / (target or page.name)).read_text(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 def test_everything_public_is_documented():
