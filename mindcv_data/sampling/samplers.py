@@ -45,8 +45,7 @@ class PlanSampler(ds.Sampler):
                 f"the sampler was given dataset_size={self.plan.size:,}, but the dataset has {self.dataset_size:,} "
                 "samples. Give the size of the whole dataset."
             )
-        if hasattr(self, "batch_sizes"):  # MindSpore 2.8 and later
-            self.batch_sizes.append([0] * len(indices))
+        self.batch_sizes.append([0] * len(indices))  # the engine reads these next; 0 means a single index
         return indices
 
     def is_shuffled(self) -> bool:

@@ -1,6 +1,7 @@
 """Image files and arrays as the pixels that a viewer shows."""
 
 import io
+import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -39,6 +40,7 @@ _FORMATS: dict[tuple[bytes, ...], Callable[[io.BytesIO], ImageFile.ImageFile]] =
     tuple(b"P%d" % kind for kind in range(1, 7)): PpmImagePlugin.PpmImageFile,
 }
 _ORIENTATION_TAG = 0x0112
+_BMP_RLE4 = 2
 _FLIPS = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}  # OpenCV's codes; 5 to 8 are transposed first
 
 
@@ -101,6 +103,8 @@ def _decode_any(data: np.ndarray, exif_transpose: bool, shrink: int = 1) -> np.n
     try:
         with opener(io.BytesIO(content)) as image:
             _check_size(*image.size)
+            if isinstance(image, BmpImagePlugin.BmpImageFile) and image.info["compression"] == _BMP_RLE4:
+                return _decode_rle4(content, image.tile[0][2])
             image.load()  # this turns a TIFF upright, and drops its tag
             orientation = _stated_orientation(image) if exif_transpose else 1
             return _upright(visible_pixels(image.reduce(shrink) if shrink > 1 else image), orientation)
@@ -108,6 +112,16 @@ def _decode_any(data: np.ndarray, exif_transpose: bool, shrink: int = 1) -> np.n
         raise
     except Exception as error:  # Pillow's readers raise many kinds on damaged files
         raise UnreadableImageError(str(error) or type(error).__name__) from None
+
+
+def _decode_rle4(bitmap: bytes, pixels_at: int) -> np.ndarray:
+    """Pillow before 13, which is all that Python 3.10 has, loses its place after a literal run of odd length."""
+    if not bitmap.startswith(b"BM"):  # OpenCV needs the file header that a DIB lacks
+        bitmap = struct.pack("<2s8xI", b"BM", 14 + pixels_at) + bitmap
+    pixels = cv2.imdecode(np.frombuffer(bitmap, np.uint8), cv2.IMREAD_COLOR)
+    if pixels is None:
+        raise UnreadableImageError("its run-length data is damaged or cut short")
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
 
 
 def _stated_orientation(image: Image.Image) -> int:

@@ -47,6 +47,19 @@ def test_odd_images_come_out_as_a_viewer_shows_them():
     assert {name: value for name, value in differences.items() if value > 1.5} == {}
 
 
+@pytest.mark.parametrize("file_header", [True, False])
+def test_four_bit_runs_of_odd_length(file_header):
+    red, green, blue = [255, 0, 0], [0, 255, 0], [0, 0, 255]
+    palette = b"".join(bytes([*colour[::-1], 0]) for colour in (red, green, blue))
+    runs = bytes.fromhex("0003 0120 0111 0000  0420 0000  0001")  # from the bottom: 0 1 2 and 1, then 2 0 2 0
+    data = struct.pack("<IiiHHIIiiII", 40, 4, 2, 1, 4, 2, len(runs), 0, 0, 3, 0) + palette + runs
+    if file_header:
+        data = struct.pack("<2sI4xI", b"BM", 14 + len(data), 14 + len(data) - len(runs)) + data
+    assert decode(data).tolist() == [[blue, red, blue, red], [red, green, blue, green]]
+    with pytest.raises(md.UnreadableImageError, match="cut short"):
+        decode(data[:-8])
+
+
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_orientation(kind, orientation, tmp_path):
