@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 import mindcv_data as md
-from mindcv_data.errors import UnreadableImageError
 from mindcv_data.sources.scan import IMAGE_SUFFIXES, suffix_of
 from mindcv_data.transforms.decode import Decode, Picture
 from support.data import encode, picture, shared
@@ -57,7 +56,7 @@ def test_four_bit_runs_of_odd_length(file_header):
     if file_header:
         data = struct.pack("<2sI4xI", b"BM", 14 + len(data), 14 + len(data) - len(runs)) + data
     assert decode(data).tolist() == [[blue, red, blue, red], [red, green, blue, green]]
-    with pytest.raises(UnreadableImageError, match="cut short"):
+    with pytest.raises(md.CorruptDataError, match="cut short"):
         decode(data[:-8])
 
 
