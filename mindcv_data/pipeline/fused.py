@@ -43,6 +43,14 @@ class _Assembly:
         self.tasks_left = tasks
 
 
+def _batches_together(settings: LoaderSettings, task_rows: int) -> int:
+    """Each NumPy call hands the GIL over, which costs as much as a small batch's share of the work."""
+    if settings.label_ops:  # their rows may be of any width
+        return 1
+    label_width = settings.mixup.num_classes if settings.mixup else 1
+    return max(1, min(task_rows, _PIXELS_A_TASK // label_width) // settings.batch_size)
+
+
 class FusedBatches(PlannedBatches):
     def __init__(self, selection: Selection, settings: LoaderSettings) -> None:
         super().__init__(selection, settings)
@@ -59,8 +67,7 @@ class FusedBatches(PlannedBatches):
         if isinstance(source, ArraySource) and settings.in_memory is not False and all(c.takes_batches for c in chains):
             sizes = [source.images.shape[1:3], *(op.size for op in settings.image_ops if hasattr(op, "size"))]
             self.array, self.task_rows = source.images, max(1, _PIXELS_A_TASK // max(map(math.prod, sizes)))
-        # Each NumPy call hands the GIL over, which costs as much as a small batch's share of the work.
-        self.assembly_rows = settings.batch_size * max(1, self.task_rows // settings.batch_size)
+        self.assembly_rows = settings.batch_size * _batches_together(settings, self.task_rows)
 
     def open(self, place: Place) -> Pass:
         work = _FusedPass(self, place)

@@ -2,6 +2,7 @@ import gc
 import signal
 import threading
 import time
+import tracemalloc
 
 import mindspore as ms
 import mindspore.dataset as ds
@@ -10,6 +11,7 @@ import pytest
 from mindspore.dataset import transforms, vision
 
 import mindcv_data as md
+from mindcv_data.transforms import jpeg
 from support.data import (
     assert_same,
     column,
@@ -228,6 +230,15 @@ def test_in_memory_reads_once_and_refuses_what_will_not_fit(tmp_path, monkeypatc
     assert len(column(loader)) == 12
 
 
+def test_repeated_copies_share_one_decode(tmp_path, monkeypatch):
+    dataset, ops = md.create_dataset(root=write_folder(tmp_path), num_aug_repeats=3), md.create_transforms("", 40, True)
+    loader = md.create_loader(dataset, 12, is_training=True, transform=ops, num_parallel_workers=1)
+    decode, calls = jpeg.decode, []
+    monkeypatch.setattr(jpeg, "decode", lambda *given: calls.append(1) or decode(*given))
+    assert [len(labels) for _, labels in loader] == [12]
+    assert len(calls) == 4
+
+
 def test_prefetch_is_bounded_and_break_leaves_no_thread():
     gc.collect()
     before, calls, idle = set(our_threads()), [], threading.Event()
@@ -242,6 +253,26 @@ def test_prefetch_is_bounded_and_break_leaves_no_thread():
         break
     assert 10 < len(calls) <= 40
     assert not set(our_threads()) - before
+
+
+@pytest.mark.parametrize(
+    "widening",
+    [
+        {"mixup": 0.8, "num_classes": 21_841},
+        {"target_transform": lambda label: np.eye(1, 21_841, int(label), np.float32)[0]},
+    ],
+)
+def test_wide_labels_are_made_only_a_few_batches_ahead(widening):
+    dataset = md.from_arrays(np.zeros((2000, 8, 8, 3), np.uint8), np.arange(2000) % 10)
+    loader = md.create_loader(dataset, 32, is_training=True, transform=TRAIN, num_parallel_workers=2, **widening)
+    tracemalloc.start()
+    try:
+        shapes = {labels.shape[1:] for _, labels in loader}
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert shapes == {(21_841,)}
+    assert peak < 16 * 32 * 21_841 * 4
 
 
 @every_path
