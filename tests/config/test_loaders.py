@@ -114,3 +114,30 @@ def test_shards_that_were_packed_apart_share_trains_classes(root, tmp_path):
     apart = md.create_dataset("", write_images(tmp_path / "apart", "b/1.jpg", "c/1.jpg"), "")
     md.pack_dataset(apart, tmp_path / "packed/val")
     assert sorted(column(md.create_loaders(SMALL | {"data_dir": tmp_path / "packed"}).val)) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("keys", "sampling", "options"),
+    [
+        ({"aug_repeats": 3}, {"num_aug_repeats": 3}, {}),
+        ({"shuffle": False}, {"shuffle": False}, {}),
+        ({"num_samples": 8, "seed": 5}, {"num_samples": 8, "seed": 5}, {}),
+        ({"num_shards": 2, "shard_id": 1}, {"num_shards": 2, "shard_id": 1}, {}),
+        *(
+            ({"mixup": 0.8, "cutmix": 1.0} | mixing, {}, {"mixup": 0.8, "cutmix": 1.0} | mixing)
+            for mixing in (
+                {"mixup_smoothing": 0.2},
+                {"mixup_mode": "elem"},
+                {"switch_prob": 1.0},
+                {"cutmix_prob": 0.1},
+                {"cutmix_minmax": (0.2, 0.4)},
+                {"num_classes": 5},
+            )
+        ),
+    ],
+)
+def test_a_key_means_what_its_argument_does(root, keys, sampling, options):
+    dataset = md.create_dataset(root=root, **{"seed": 42} | sampling)
+    ops = md.create_transforms("", 16, True, color_jitter=0.4)
+    expected = rows(md.create_loader(dataset, 4, True, True, transform=ops, **options))
+    assert_same(rows(md.create_loaders(SMALL | {"data_dir": root} | keys).train), expected)

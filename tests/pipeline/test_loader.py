@@ -148,7 +148,8 @@ def test_small_batches_made_together_equal_those_made_a_sample_at_a_time(recipe,
 
 @pytest.mark.parametrize("keep", [lambda x: x, lambda x: x.asnumpy(), lambda x: x.asnumpy()[1:]])
 def test_a_kept_batch_is_never_overwritten(keep):
-    kept = [(keep(x), np.array(keep(x))) for step, (x, _) in enumerate(make(count=400)) if step % 3 == 0]
+    loader = make(count=400, in_memory=False)  # a buffer a batch, so that the dropped ones are used again
+    kept = [(keep(x), np.array(keep(x))) for step, (x, _) in enumerate(loader) if step % 3 == 0]
     assert all(np.array_equal(np.array(batch), copy) for batch, copy in kept)
 
 

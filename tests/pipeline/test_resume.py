@@ -175,3 +175,9 @@ def test_the_checkpoint_follows_the_trainers_count_as_sink_mode_needs(tmp_path):
     assert resumed.state_dict()["offset"] == 8
     assert np.array_equal(restored.weight.asnumpy(), network.weight.asnumpy())
     assert [path.name for path in tmp_path.glob("*.ckpt")] == ["run.ckpt"]
+
+
+def test_evaluation_takes_no_repeats():
+    with pytest.warns(md.DataWarning, match="num_aug_repeats has no effect"):
+        loader = md.create_loader(numbered(12, num_aug_repeats=3), 5, transform=TRAIN)
+    assert sorted(column(loader)) == list(range(12))

@@ -1,4 +1,5 @@
 import io
+import tracemalloc
 
 import mindspore as ms
 import mindspore.dataset as ds
@@ -72,7 +73,14 @@ def test_a_large_photo_is_shrunk_while_decoding_and_looks_the_same(orientation):
 
 
 def test_a_thin_strip_needs_little_memory():
-    assert run(md.create_transforms(), np.zeros((1, 60_000, 3), np.uint8)).shape == (3, 224, 224)
+    tracemalloc.start()
+    try:
+        shape = run(md.create_transforms(), np.zeros((1, 2000, 3), np.uint8)).shape
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert shape == (3, 224, 224)
+    assert peak < 20e6  # enlarging all of it would take 390 MB
 
 
 @pytest.mark.parametrize("name", ["imagenet", "cifar10", "mnist"])
