@@ -8,7 +8,7 @@ demo: $(VENV)/.installed
 	$(BIN)/python examples/train.py -c configs/demo.yaml
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n auto --dist worksteal
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

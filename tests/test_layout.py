@@ -7,14 +7,14 @@ from support.data import PROJECT, output_of, start_python
 LAYERS = [
     "__main__",
     "cli",
-    "commands",
     "config",
     "tools",
     "pipeline",
     "transforms",
     "sampling",
     "sources",
-    "shards",
+    "storage",
+    "images",
     "download",
 ]
 

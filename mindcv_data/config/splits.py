@@ -14,7 +14,7 @@ from ..sources.base import Source
 from ..sources.classes import ClassMap, composed
 from ..sources.folder import FolderSource
 from ..sources.opening import SOURCE_OPTIONS, SourceOptions, open_source
-from ..sources.shards import ShardSource
+from ..sources.shards.source import ShardSource
 from .settings import Config
 
 
@@ -102,7 +102,7 @@ def _class_map(train: Source) -> Any:
     """Splits that were packed apart may have numbered their classes differently."""
     names = train.class_names or ()
     if isinstance(train, ShardSource) and names and len(set(names)) == len(names):
-        return ClassMap({composed(name): label for label, name in enumerate(names)}, train.store.manifest.place.show())
+        return ClassMap({composed(name): label for label, name in enumerate(names)}, train.manifest.location.show())
     return train.class_map if isinstance(train, FolderSource) else None
 
 

@@ -5,9 +5,9 @@ import hashlib
 import os
 from collections.abc import Sequence
 
+from ..bars import progress_bar
 from ..errors import DownloadError
 from ..names import redact
-from ..progress import progress_bar
 from .http import FetchError, join_url, request, retrying
 
 

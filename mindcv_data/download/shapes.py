@@ -7,7 +7,7 @@ import random
 
 from PIL import Image, ImageDraw
 
-from ..progress import progress_bar
+from ..bars import progress_bar
 
 _IMAGES_PER_CLASS = {"train": 500, "val": 100}
 _OVERSAMPLING = 2

@@ -7,12 +7,12 @@ import mindspore.dataset as ds
 import numpy as np
 
 from ..errors import ConfigError, UnreadableImageError
+from ..images import jpeg
 from ..names import split_kind
 from ..sources.arrays import ArraySource
 from ..sources.base import Source
 from ..sources.classes import composed
 from ..sources.folder import FolderSource
-from ..transforms import jpeg
 from ..transforms.decode import Decode
 from .failures import unreadable
 

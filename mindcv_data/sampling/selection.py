@@ -8,12 +8,9 @@ from typing import Any
 import numpy as np
 
 from .. import checks
-from ..errors import ConfigError
 from ..launcher import resolve_world
-from ..shards.cache import CHECKSUM_BYTES
-from ..shards.stores import RemoteStore
 from ..sources.base import Source, digest
-from ..sources.shards import ShardSource
+from ..sources.shards.source import ShardSource
 from .draws import derive_key
 from .lanes import Lanes
 from .permutation import permute
@@ -69,7 +66,8 @@ class Selection:
         if sizes is not None and self.members is not None:
             sizes = np.diff(np.searchsorted(self.members, np.cumsum([0, *sizes]))).tolist()
         lanes = Lanes(sizes) if sizes is not None and plan.shuffle else None
-        _check_cache_limit(self.source, lanes)
+        if isinstance(self.source, ShardSource):
+            self.source.store.require_room(lanes.shards_in_use if lanes else 1)
         return replace(self, plan=replace(plan, lanes=lanes))
 
 
@@ -95,19 +93,6 @@ def select(
     selection = Selection(source, plan, name=name, split=split).replanned()
     per_shard = 0 if num_samples is None else checks.whole("num_samples", num_samples)
     return selection.subset(per_shard * plan.world.size, plan.seed) if per_shard else selection
-
-
-def _check_cache_limit(source: Source, lanes: Lanes | None) -> None:
-    if isinstance(source, ShardSource) and isinstance(source.store, RemoteStore) and source.store.cache.limit:
-        sizes = sorted(shard.size + CHECKSUM_BYTES for shard in source.store.manifest.shards)
-        count = (lanes.shards_in_use if lanes else 1) + 1
-        needed = sum(sizes[-count:])
-        if source.store.cache.limit < needed:
-            raise ConfigError(
-                f"cache_limit={checks.show_bytes(source.store.cache.limit)} is too small for "
-                f"{source.store.manifest.place.show()}, which is read {min(count, len(sizes))} shards at a time. Give "
-                f"at least {checks.show_bytes(needed)}, or pack with a smaller shard_size."
-            )
 
 
 class DatasetInfo:

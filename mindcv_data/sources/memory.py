@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from ..bars import progress_bar
 from ..checks import show_bytes
 from ..errors import ConfigError, UnreadableImageError
-from ..progress import progress_bar
 from ..threads import ordered_map
 from .base import Reader, Sample
 from .folder import FolderSource

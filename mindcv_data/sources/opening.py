@@ -11,10 +11,9 @@ from ..download.catalogue import get_dataset_download_root
 from ..errors import ConfigError, DatasetNotFoundError
 from ..launcher import is_scheduler
 from ..names import CLASS_COUNTS, CLASS_NAMES, MNIST_FAMILY, SMALL_SETS, is_url, local_path
-from ..shards.cache import Cache
-from ..shards.manifest import Manifest, holds_shards, read_manifest
-from ..shards.places import LocalPlace, remote_place
-from ..shards.stores import LocalStore, RemoteStore, Store
+from ..storage.cache import Cache
+from ..storage.locations import LocalLocation, remote_location
+from ..storage.stores import LocalStore, RemoteStore, Store
 from .arrays import ArraySource
 from .base import Source
 from .cifar import read_cifar
@@ -23,7 +22,8 @@ from .folder import open_folder
 from .layout import find_split, match_split
 from .mnist import other_dataset_in, read_mnist
 from .scan import subfolders
-from .shards import ShardSource, find_remote_split
+from .shards.manifest import Manifest, holds_shards, read_manifest
+from .shards.source import ShardSource, find_remote_split
 
 
 @dataclass(frozen=True)
@@ -55,14 +55,14 @@ def open_source(name: str, root: Any, split: str, options: SourceOptions) -> Sou
     if is_scheduler():
         return _placeholder(name)
     if is_url(root):
-        manifest = find_remote_split(remote_place(root, options.storage_options), split, name)
+        manifest = find_remote_split(remote_location(root, options.storage_options), split, name)
         folder = (
             get_dataset_download_root() if options.cache_dir is None else local_path("cache_dir", options.cache_dir)
         )
-        return _shards(RemoteStore(manifest, Cache(folder, limit)), name, options)
+        return _shards(manifest, RemoteStore(manifest, Cache(folder, limit)), name, options)
     root = resolve_root(name, root)
     if local_manifest := _local_shards(root, split, name):
-        return _shards(LocalStore(local_manifest), name, options)
+        return _shards(local_manifest, LocalStore(local_manifest), name, options)
     if name in DOWNLOADABLE:
         root = _known_folder(name, root, split, options)
     elif checks.flag("download", options.download) and not (os.path.isdir(root) and match_split(root, split)):
@@ -79,9 +79,9 @@ def open_source(name: str, root: Any, split: str, options: SourceOptions) -> Sou
     )
 
 
-def _shards(store: Store, name: str, options: SourceOptions) -> Source:
+def _shards(manifest: Manifest, store: Store, name: str, options: SourceOptions) -> Source:
     options.refuse("shards", "class_indexing", "extensions")
-    return ShardSource(store, name, options.class_map, options.image_column, options.label_column)
+    return ShardSource(manifest, store, name, options.class_map, options.image_column, options.label_column)
 
 
 def _local_shards(root: str, split: str, name: str) -> Manifest | None:
@@ -94,7 +94,7 @@ def _local_shards(root: str, split: str, name: str) -> Manifest | None:
         and any(holds_shards(os.path.join(root, sub)) for sub in subfolders(root))
     ):
         find_split(root, split, name)  # says what is there, where a download would add files of another kind
-    return read_manifest(LocalPlace(folder)) if folder and holds_shards(folder) else None
+    return read_manifest(LocalLocation(folder)) if folder and holds_shards(folder) else None
 
 
 def _known_folder(name: str, root: str, split: str, options: SourceOptions) -> str:

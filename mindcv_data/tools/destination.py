@@ -11,10 +11,10 @@ import filelock
 
 from ..errors import ConfigError, DataError, DownloadError, listing
 from ..names import is_url, local_path, redact
-from ..shards.manifest import INDEX_NAMES
-from ..shards.mds import INDEX_NAME
-from ..shards.sidecar import SIDECAR_NAME
 from ..sources.scan import is_hidden
+from ..sources.shards.manifest import INDEX_NAMES
+from ..sources.shards.mds import INDEX_NAME
+from ..sources.shards.sidecar import SIDECAR_NAME
 
 _STAGING = ".packing"
 _SHARD_FILE = re.compile(r"(shard\.\d+|\d{6})\.mds(\.\w+)?|compression\.txt")

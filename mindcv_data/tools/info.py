@@ -5,15 +5,15 @@ from typing import Any
 
 from ..errors import listing
 from ..sampling.selection import Selection
-from ..shards.stores import RemoteStore
-from ..sources.shards import ShardSource
+from ..sources.shards.source import ShardSource
+from ..storage.stores import RemoteStore
 
 
 def describe_split(selection: Selection) -> dict[str, Any]:
     """The class counts are None where they would cost a download of everything."""
     source = selection.source
     remote = isinstance(source, ShardSource) and isinstance(source.store, RemoteStore)
-    recorded = isinstance(source, ShardSource) and source.store.manifest.sidecar and selection.members is None
+    recorded = isinstance(source, ShardSource) and source.manifest.sidecar and selection.members is None
     counts = None if remote and not recorded else selection.class_counts().tolist()
     names = list(source.class_names or map(str, range(len(counts or ()))))
     return {

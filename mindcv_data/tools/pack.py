@@ -12,12 +12,12 @@ from ..pipeline.attachment import require_attachment
 from ..sampling.draws import Draws, derive_key
 from ..sampling.permutation import shuffled_range
 from ..sampling.selection import Selection
-from ..shards.compression import parse_compression
-from ..shards.encodings import encode_pixels
-from ..shards.stores import RemoteStore
-from ..shards.writer import MOST_SHARD_BYTES, ShardWriter
 from ..sources.base import Reader
-from ..sources.shards import ShardSource
+from ..sources.shards.encodings import encode_pixels
+from ..sources.shards.source import ShardSource
+from ..sources.shards.writer import MOST_SHARD_BYTES, ShardWriter
+from ..storage.compression import parse_compression
+from ..storage.stores import RemoteStore
 from ..transforms.decode import Decode
 from ..transforms.geometry import ResizeCenterCrop
 from .destination import check_destination, staged
@@ -88,7 +88,7 @@ def _shuffled(selection: Selection) -> tuple[np.ndarray, Reader | None]:
     source = selection.source
     if isinstance(source, ShardSource):
         store = source.store
-        if isinstance(store, RemoteStore) or any(shard.compression for shard in store.manifest.shards):
+        if isinstance(store, RemoteStore) or any(shard.compression for shard in source.manifest.blocks):
             # A full shuffle would fetch or inflate a whole shard for every sample.
             plan = selection.replanned(shuffle=True, repeats=1, seed=0).plan
             return selection.indices(plan.samples(0, np.arange(len(selection)))), None

@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 
 from .. import checks
+from ..images.modes import with_channels
 from ..pipeline.attachment import require_attachment
 from ..sampling.draws import derive_key
 from ..sampling.selection import Selection
 from ..sources.arrays import ArraySource
-from ..transforms.base import with_channels
 from ..transforms.chain import Chain, as_operations
 from ..transforms.decode import Decode
 from .walk import walk

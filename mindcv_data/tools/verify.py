@@ -7,10 +7,10 @@ import numpy as np
 import xxhash
 
 from ..errors import listing
+from ..images.picture import Picture
 from ..sampling.selection import Selection
 from ..sources.folder import FolderSource
 from ..sources.scan import NO_CLASS, UNREADABLE_TYPE
-from ..transforms.decode import Picture
 from .info import balance_line, describe_split
 from .walk import walk
 

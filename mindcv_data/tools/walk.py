@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from ..bars import progress_bar
 from ..errors import UnreadableImageError
 from ..pipeline.failures import unreadable
-from ..progress import progress_bar
 from ..sources.base import Reader, Source
 from ..threads import ordered_map, worker_count
 

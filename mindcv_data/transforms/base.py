@@ -51,8 +51,3 @@ class Transform(ABC):
                 f"shape {image.shape}. Put it after decoding and before normalising."
             )
         return image
-
-
-def with_channels(image: np.ndarray) -> np.ndarray:
-    """OpenCV drops a single channel's axis."""
-    return image if image.ndim == 3 else image[:, :, None]

@@ -7,9 +7,11 @@ from typing import Any
 import cv2
 import numpy as np
 
+from ..images.modes import to_channels, with_channels
+from ..images.picture import Picture
 from ..sampling.draws import Draws, uniforms
-from .base import Transform, with_channels
-from .decode import Decode, Picture, to_channels
+from .base import Transform
+from .decode import Decode
 from .resample import Axis, resize, resize_antialiased
 
 _SHRINK_MARGIN = 2  # decoding shrinks a JPEG only to twice the size wanted, so that the kernel decides the look

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from .base import with_channels
+from ..images.modes import with_channels
 
 _LEVELS = np.arange(256, dtype=np.uint8)
 _FLOAT_LEVELS = _LEVELS.astype(np.float32)

@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 
 from ..errors import ConfigError
+from ..images.modes import with_channels
 from ..sampling.draws import Draws
-from .base import Transform, with_channels
+from .base import Transform
 
 _MOST_PIXELS_A_CALL = 2**18 - 1  # with more, OpenCV's look-up would wake its own threads
 

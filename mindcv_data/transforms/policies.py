@@ -7,8 +7,9 @@ from importlib import resources
 import cv2
 import numpy as np
 
+from ..images.modes import with_channels
 from ..sampling.draws import Draws
-from .base import Transform, with_channels
+from .base import Transform
 from .operations import OPERATIONS, WIDE_OPERATIONS, Canvas
 
 # The policies that the AutoAugment and DeiT III papers publish, and timm's sets and weights of operations.

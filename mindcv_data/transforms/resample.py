@@ -11,7 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from .base import with_channels
+from ..images.modes import with_channels
 
 OPENCV_MODES = {
     "bilinear": cv2.INTER_LINEAR,

@@ -11,7 +11,7 @@ import pytest
 from mindspore.dataset import transforms, vision
 
 import mindcv_data as md
-from mindcv_data.transforms import jpeg
+from mindcv_data.images import jpeg
 from support.data import (
     assert_same,
     column,

@@ -1,5 +1,6 @@
 """A Pillow image of any mode as the grey or RGB bytes that a viewer shows."""
 
+import cv2
 import numpy as np
 from PIL import Image, ImageCms
 
@@ -32,3 +33,14 @@ def _scale_deep(image: Image.Image) -> np.ndarray:
     if isinstance(image.info.get("transparency"), int):
         scaled[values == image.info["transparency"]] = _WHITE
     return scaled
+
+
+def with_channels(image: np.ndarray) -> np.ndarray:
+    """OpenCV drops a single channel's axis."""
+    return image if image.ndim == 3 else image[:, :, None]
+
+
+def to_channels(pixels: np.ndarray, channels: int) -> np.ndarray:
+    if pixels.shape[2] == channels:
+        return pixels
+    return with_channels(cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB if channels == 3 else cv2.COLOR_RGB2GRAY))

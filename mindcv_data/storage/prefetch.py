@@ -1,81 +1,82 @@
-"""Which shards are open: those that a known order needs now and next, or else those read last."""
+"""Which blocks are open: those that a known order needs now and next, or else those read last."""
 
 import collections
 import contextlib
 import threading
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
 from ..errors import CorruptDataError
 from ..threads import join_all
 from . import cache
-from .stores import OpenShard, RemoteStore, Store, Truncated
+from .stores import OpenBlock, Store, Truncated
 
 _FETCHERS = 4
 _REOPENINGS = 20
 _MOST_RECENT = 40  # more than the widest shuffle window
 
 
-class ShardReader(ABC):
+class BlockReader(ABC):
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._cached = isinstance(store, RemoteStore)
-        self._open: dict[int, OpenShard] = {}
+        self._cached = store.cached
+        self._open: dict[int, OpenBlock] = {}
         self._opening: dict[int, threading.Lock] = collections.defaultdict(threading.Lock)
         self._changed = threading.Condition()
         self._cancel = threading.Event()
 
     @abstractmethod
-    def _used(self, number: int, shard: OpenShard) -> None: ...
+    def _used(self, number: int, block: OpenBlock) -> None: ...
 
     def _is_wanted(self, number: int) -> bool:
         return True
 
-    def read(self, number: int, row: int) -> bytes:
+    def read(self, number: int, row: int) -> Any:
         for _ in range(_REOPENINGS):
-            shard = self._open.get(number) or self._get(number, ahead=False)
-            if shard is None:
+            block = self._open.get(number) or self._get(number, ahead=False)
+            if block is None:
                 continue
             try:
-                sample = shard.sample(row)
+                sample = block.record(row)
             except Truncated:
                 with self._changed:
-                    if self._open.get(number) is shard:
+                    if self._open.get(number) is block:
                         del self._open[number]
                 continue
             with self._changed:
-                self._used(number, shard)
+                self._used(number, block)
             return sample
-        where = self._store.manifest.place.show(self._store.manifest.shards[number].name)
+        where = self._store.listing.location.show(self._store.listing.blocks[number].name)
         raise CorruptDataError(f"{where} keeps vanishing while it is read. If it is cached, raise cache_limit.")
 
-    def _get(self, number: int, ahead: bool) -> OpenShard | None:
+    def _get(self, number: int, ahead: bool) -> OpenBlock | None:
         with self._changed:
             opening = self._opening[number]
         with opening:  # its holder has deadlines of its own
-            shard = self._open.get(number)
-            if shard is None and self._is_wanted(number):
-                shard = self._store.open(number, self._cancel, ahead)
+            block = self._open.get(number)
+            if block is None and self._is_wanted(number):
+                block = self._store.open(number, self._cancel, ahead)
                 with self._changed:
-                    if shard and not self._cancel.is_set():
-                        self._open[number] = shard
-            return shard
+                    if block and not self._cancel.is_set():
+                        self._open[number] = block
+            return block
 
 
-class RandomReader(ShardReader):
+class RandomReader(BlockReader):
     """Serves any order. It holds nothing against eviction, as it never learns when its user is done."""
 
-    def _used(self, number: int, shard: OpenShard) -> None:
-        if self._cached and not isinstance(shard.content, bytes):
-            cache.release(shard.content)
-        self._open[number] = self._open.pop(number, shard)
+    def _used(self, number: int, block: OpenBlock) -> None:
+        if self._cached and not isinstance(block.content, bytes):
+            cache.release(block.content)
+        self._open[number] = self._open.pop(number, block)
         while len(self._open) > _MOST_RECENT:
             del self._open[next(iter(self._open))]
 
 
-class PassReader(ShardReader):
-    """Serves each sample of one order once. It opens shards ahead of need, and drops each after its last sample."""
+class PassReader(BlockReader):
+    """Serves each sample of one order once. It opens blocks ahead of need, and drops each after its last sample."""
 
     def __init__(self, store: Store, numbers: np.ndarray) -> None:
         super().__init__(store)
@@ -103,11 +104,11 @@ class PassReader(ShardReader):
     def _is_wanted(self, number: int) -> bool:
         return self._left[number] > 0
 
-    def _used(self, number: int, shard: OpenShard) -> None:
+    def _used(self, number: int, block: OpenBlock) -> None:
         if number in self._unread:
             self._unread.remove(number)
-            if self._cached and not isinstance(shard.content, bytes):
-                cache.mark_read(shard.content)
+            if self._cached and not isinstance(block.content, bytes):
+                cache.mark_read(block.content)
         self._left[number] -= 1
         if not self._left[number]:
             self._open.pop(number, None)
@@ -124,7 +125,7 @@ class PassReader(ShardReader):
                     return
                 number = self._coming.popleft()
                 self._fetching.add(number)
-            # Whoever needs the shard meets the same fault, in its turn.
+            # Whoever needs the block meets the same fault, in its turn.
             with contextlib.suppress(Exception):
                 while number in self._unread and not self._get(number, ahead=True) and not self._cancel.wait(0.05):
                     pass

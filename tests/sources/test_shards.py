@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mindcv_data as md
-from mindcv_data.shards import composer, mds
-from mindcv_data.shards.encodings import decode_image
-from mindcv_data.shards.index import FormatError
 from mindcv_data.sources.opening import SourceOptions, open_source
+from mindcv_data.sources.shards import composer, mds
+from mindcv_data.sources.shards.encodings import decode_image
+from mindcv_data.storage.blocks import FormatError
 from mindcv_data.transforms.decode import Decode
 from support.data import FIXTURES, column, rows, shared
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import pydantic
 
-from .index import FormatError
+from ...storage.blocks import FormatError
 from .mds import first_complaint
 
 SIDECAR_NAME = "mindcv_data.json"

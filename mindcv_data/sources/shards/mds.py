@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 import numpy as np
 import pydantic
 
-from ..download.extract import stays_inside
-from .index import Column, Cursor, FormatError, ReadAt, Shard
+from ...download.extract import stays_inside
+from ...storage.blocks import FormatError, ReadAt
+from .index import Column, Cursor, Shard
 
 INDEX_NAME = "index.json"
 
@@ -85,4 +86,4 @@ def _shard(entry: _Entry) -> Shard:
         raise FormatError(f"{raw.basename!r} cannot hold {entry.samples:,} samples in {raw.bytes:,} bytes")
     columns = tuple(map(Column, entry.column_names, entry.column_encodings, entry.column_sizes))
     family = entry.compression.partition(":")[0] if entry.compression else None
-    return MdsShard(entry.samples, columns, raw.basename, raw.bytes, raw.hashes, family, stored.basename)
+    return MdsShard(entry.samples, raw.basename, raw.bytes, raw.hashes, family, stored.basename, columns)

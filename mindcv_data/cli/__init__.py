@@ -9,11 +9,11 @@ import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from . import __version__
-from .errors import ConfigError, DataError, did_you_mean, printable
+from .. import __version__
+from ..errors import ConfigError, DataError, did_you_mean, printable
 
 if TYPE_CHECKING:
-    from .config.settings import Config
+    from ..config.settings import Config
 
 _COMMANDS = {
     "download": "fetch a known dataset",
@@ -76,10 +76,10 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def _config(args: argparse.Namespace) -> "Config":
-    from .config.keys import KEYS
-    from .config.settings import Config, load_config
-    from .names import dataset_name
-    from .sources.downloaders import DOWNLOADABLE, resolve_root
+    from ..config.keys import KEYS
+    from ..config.settings import Config, load_config
+    from ..names import dataset_name
+    from ..sources.downloaders import DOWNLOADABLE, resolve_root
 
     pairs = [word for word in args.words if re.match(r"[\w-]+=", word) and not os.path.exists(word)]
     overrides = dict(word.split("=", 1) for word in pairs)

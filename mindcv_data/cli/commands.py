@@ -7,27 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from . import checks
-from .config.loaders import loader_arguments
-from .config.settings import Config
-from .config.splits import distinct, open_splits
-from .errors import ConfigError, listing
-from .launcher import World
-from .names import is_url, local_path
-from .pipeline.batches import PlannedBatches
-from .pipeline.choice import planned_batches
-from .pipeline.settings import read_settings
-from .sampling.schedule import Place, Schedule
-from .sampling.selection import Selection
-from .sources.downloaders import DOWNLOADABLE, obtain
-from .tools import bench as bench_tool
-from .tools import pack as pack_tool
-from .tools import verify as verify_tool
-from .tools.destination import check_destination
-from .tools.info import balance_line, describe_split
-from .tools.preview import draw_grid
-from .tools.stats import measure
-from .transforms.options import OPTION_NAMES, read_options
+from .. import checks
+from ..config.loaders import loader_arguments
+from ..config.settings import Config
+from ..config.splits import distinct, open_splits
+from ..errors import ConfigError, listing
+from ..launcher import World
+from ..names import is_url, local_path
+from ..pipeline.batches import PlannedBatches
+from ..pipeline.choice import planned_batches
+from ..pipeline.settings import read_settings
+from ..sampling.schedule import Place, Schedule
+from ..sampling.selection import Selection
+from ..sources.downloaders import DOWNLOADABLE, obtain
+from ..tools import bench as bench_tool
+from ..tools import pack as pack_tool
+from ..tools import verify as verify_tool
+from ..tools.destination import check_destination
+from ..tools.info import balance_line, describe_split
+from ..tools.preview import draw_grid
+from ..tools.stats import measure
+from ..transforms.options import OPTION_NAMES, read_options
 
 Outcome = tuple[dict[str, Any], list[str]]
 

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 import mindcv_data as md
+from mindcv_data.images.picture import Picture
 from mindcv_data.sources.scan import IMAGE_SUFFIXES, suffix_of
-from mindcv_data.transforms.decode import Decode, Picture
+from mindcv_data.transforms.decode import Decode
 from support.data import encode, picture, shared
 
 decode = Decode()

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .index import Column, Cursor, FormatError, ReadAt, Shard
+from ...storage.blocks import FormatError, ReadAt
+from .index import Column, Cursor, Shard
 
 INDEX_NAME = "index.mds"
 _MAGIC = 0xDA7AD06E
@@ -51,6 +52,6 @@ def parse_index(data: bytes, compression: str | None) -> list[Shard]:
         if (int(own.sum()) if width else count * int(sample_sizes[0])) != size:
             raise FormatError(f"the sample sizes of {name} do not add up to its {size:,} bytes")
         stored = f"{name}.{compression}" if compression else name
-        shards.append(ComposerShard(count, columns, name, size, {}, compression, stored, own))
+        shards.append(ComposerShard(count, name, size, {}, compression, stored, columns, own))
         first += count
     return shards

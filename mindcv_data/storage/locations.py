@@ -20,7 +20,7 @@ _BLOCK = 2**23
 _TIMEOUTS_PER_CALL = 10  # fsspec's back ends retry by themselves within one call
 
 
-class Place(ABC):
+class Location(ABC):
     """A folder of files. A failure is a FetchError."""
 
     @abstractmethod
@@ -35,10 +35,10 @@ class Place(ABC):
         """A file's address without credentials."""
 
     @abstractmethod
-    def child(self, name: str) -> "Place": ...
+    def child(self, name: str) -> "Location": ...
 
 
-class LocalPlace(Place):
+class LocalLocation(Location):
     def __init__(self, folder: str) -> None:
         self.folder = folder
 
@@ -57,11 +57,11 @@ class LocalPlace(Place):
     def show(self, name: str = "") -> str:
         return os.path.join(self.folder, name) if name else self.folder
 
-    def child(self, name: str) -> Place:
-        return LocalPlace(self.show(name))
+    def child(self, name: str) -> Location:
+        return LocalLocation(self.show(name))
 
 
-class HttpPlace(Place):
+class HttpLocation(Location):
     def __init__(self, url: str) -> None:
         self._url = url
 
@@ -76,11 +76,11 @@ class HttpPlace(Place):
     def show(self, name: str = "") -> str:
         return redact(http.join_url(self._url, name)).rstrip("/")
 
-    def child(self, name: str) -> Place:
-        return HttpPlace(http.join_url(self._url, name))
+    def child(self, name: str) -> Location:
+        return HttpLocation(http.join_url(self._url, name))
 
 
-class FsspecPlace(Place):
+class FsspecLocation(Location):
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         self._url, self._options = url.rstrip("/"), options
         try:
@@ -108,8 +108,8 @@ class FsspecPlace(Place):
     def show(self, name: str = "") -> str:
         return f"{redact(self._url)}/{name}".rstrip("/")
 
-    def child(self, name: str) -> Place:
-        return FsspecPlace(f"{self._url}/{name}", self._options) if name else self
+    def child(self, name: str) -> Location:
+        return FsspecLocation(f"{self._url}/{name}", self._options) if name else self
 
     def _call(self, action: Callable[[], Result]) -> Result:
         """Run one call on a thread of its own, since not every back end has timeouts."""
@@ -148,11 +148,11 @@ def _texts(options: Mapping[str, Any]) -> Iterator[str]:
             yield value
 
 
-def remote_place(url: str, storage_options: Mapping[str, Any] | None) -> Place:
+def remote_location(url: str, storage_options: Mapping[str, Any] | None) -> Location:
     if storage_options is not None and not isinstance(storage_options, Mapping):
         raise ConfigError("storage_options is not a mapping: give fsspec's options, such as {'endpoint_url': ...}.")
     if not url.lower().startswith(("http://", "https://")):
-        return FsspecPlace(url, storage_options or {})
+        return FsspecLocation(url, storage_options or {})
     if storage_options:
         raise ConfigError(f"storage_options has no effect on {redact(url)}. Leave it out, or give an s3:// root.")
-    return HttpPlace(url)
+    return HttpLocation(url)

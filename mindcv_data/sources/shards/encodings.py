@@ -5,8 +5,9 @@ import math
 import numpy as np
 from PIL import Image
 
-from ..pixels import visible_pixels
-from .index import Cursor, FormatError
+from ...images.modes import visible_pixels
+from ...storage.blocks import FormatError
+from .index import Cursor
 
 _FILES = ("jpeg", "png", "bytes", "composer")
 _INTEGERS = {"int": "<i8", "composer": "<i8"} | {

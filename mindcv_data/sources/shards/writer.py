@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ConfigError
-from .compression import compress, parse_compression
+from ...errors import ConfigError
+from ...storage.compression import compress, parse_compression
 from .manifest import shards_digest
 from .mds import INDEX_NAME
 from .sidecar import SIDECAR_NAME, Sidecar

@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import checks
 from ..errors import ConfigError
-from .index import FormatError
+from .blocks import FormatError
 
 _LEVELS = {"gz": (0, 6, 9), "bz2": (1, 9, 9), "zstd": (1, 3, 22)}  # lowest, default, highest
 

@@ -8,22 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ConfigError, CorruptDataError, MissingSplitError, UnreadableImageError, listing
-from ..names import CLASS_COUNTS, CLASS_NAMES, split_spellings
-from ..progress import progress_bar
-from ..shards.encodings import decode_image, decode_label, is_image_encoding, is_label_encoding
-from ..shards.index import FormatError, Shard
-from ..shards.manifest import Manifest, read_manifest
-from ..shards.places import Place
-from ..shards.readers import PassReader, RandomReader, ShardReader
-from ..shards.stores import RemoteStore, Store
-from .base import Reader, Sample, Source, digest
-from .classes import ClassMap, composed
+from ...bars import progress_bar
+from ...errors import ConfigError, CorruptDataError, MissingSplitError, UnreadableImageError, listing
+from ...names import CLASS_COUNTS, CLASS_NAMES, split_spellings
+from ...storage.blocks import FormatError
+from ...storage.locations import Location
+from ...storage.prefetch import BlockReader, PassReader, RandomReader
+from ...storage.stores import RemoteStore, Store
+from ..base import Reader, Sample, Source, digest
+from ..classes import ClassMap, composed
+from .encodings import decode_image, decode_label, is_image_encoding, is_label_encoding
+from .index import Shard
+from .manifest import Manifest, read_manifest
 
 _USUAL_COLUMNS = {"image_column": ("x", "image", "img"), "label_column": ("y", "label", "class")}
 
 
-def find_remote_split(root: Place, split: str, dataset: str) -> Manifest:
+def find_remote_split(root: Location, split: str, dataset: str) -> Manifest:
     answers: list[str] = []
     for spelling in split_spellings(split, dataset):
         if manifest := read_manifest(root.child(spelling), answers):
@@ -35,9 +36,12 @@ def find_remote_split(root: Place, split: str, dataset: str) -> Manifest:
 
 
 class ShardSource(Source):
-    def __init__(self, store: Store, dataset: str, class_map: Any, image_column: Any, label_column: Any) -> None:
+    def __init__(
+        self, manifest: Manifest, store: Store, dataset: str, class_map: Any, image_column: Any, label_column: Any
+    ) -> None:
+        self.manifest = manifest
         self.store, self._dataset = store, dataset
-        self._place, self._shards, sidecar = store.manifest.place, store.manifest.shards, store.manifest.sidecar
+        self._location, self._shards, sidecar = manifest.location, manifest.blocks, manifest.sidecar
         self.shard_sizes = [shard.samples for shard in self._shards]
         self._starts = [0, *itertools.accumulate(self.shard_sizes)]
         for shard in {shard.columns: shard for shard in self._shards}.values():
@@ -50,7 +54,7 @@ class ShardSource(Source):
         if class_map is not None:
             labels = ClassMap.parse(class_map)
             if sidecar and sidecar.class_names:
-                labels.require(sidecar.class_names, self._place.show())
+                labels.require(sidecar.class_names, self._location.show())
                 relabel = [labels.labels[composed(name)] for name in sidecar.class_names]
                 self._relabel = None if relabel == list(range(len(labels.names()))) else relabel
             self.class_names = labels.names()
@@ -65,7 +69,7 @@ class ShardSource(Source):
                 return name
         columns = listing(f"{column.name} ({column.encoding})" for column in shard.columns)
         raise ConfigError(
-            f"{self._place.show(shard.name)} has no usable {argument}{'' if wanted is None else f'={wanted!r}'} (it "
+            f"{self._location.show(shard.name)} has no usable {argument}{'' if wanted is None else f'={wanted!r}'} (it "
             f"has: {columns}). Images may be jpeg, png, bytes, pil or ndarray, and labels integers. pkl is refused."
         )
 
@@ -78,7 +82,7 @@ class ShardSource(Source):
 
     def name(self, index: int) -> str:
         number, row = self._locate(index)
-        return f"sample {row} of {self._place.show(self._shards[number].stored_name)}"
+        return f"sample {row} of {self._location.show(self._shards[number].stored_name)}"
 
     def read(self, index: int) -> Sample:
         return self._read(self._random, index)
@@ -90,14 +94,14 @@ class ShardSource(Source):
     def _pass_reader(self, indices: np.ndarray) -> PassReader:
         return PassReader(self.store, np.searchsorted(self._starts, indices, "right").astype(np.int32) - 1)
 
-    def _read(self, shards: ShardReader, index: int) -> Sample:
+    def _read(self, shards: BlockReader, index: int) -> Sample:
         image, label = self._fields(shards, index)
         try:
             return decode_image(*image), label
         except FormatError as error:
             raise UnreadableImageError(str(error)) from None
 
-    def _fields(self, shards: ShardReader, index: int) -> tuple[tuple[str, memoryview], int]:
+    def _fields(self, shards: BlockReader, index: int) -> tuple[tuple[str, memoryview], int]:
         number, row = self._locate(index)
         try:
             fields = self._shards[number].fields(shards.read(number, row))
@@ -127,12 +131,12 @@ class ShardSource(Source):
 
     def num_classes(self) -> int | None:
         """None where only a download of everything could tell."""
-        sidecar = self.store.manifest.sidecar
+        sidecar = self.manifest.sidecar
         known = len(self.class_names or (sidecar and sidecar.class_counts) or ()) or CLASS_COUNTS.get(self._dataset)
         return known or (None if isinstance(self.store, RemoteStore) else super().num_classes())
 
     def class_counts(self) -> np.ndarray:
-        sidecar = self.store.manifest.sidecar
+        sidecar = self.manifest.sidecar
         return np.array(sidecar.class_counts) if sidecar and not self._relabel else super().class_counts()
 
     def fingerprint(self) -> str:

@@ -1,17 +1,13 @@
 """What an index says of its shards, in terms that both formats share."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-ReadAt = Callable[[int, int], bytes]  # (offset, size)
-
-
-class FormatError(Exception):
-    """What is wrong with some bytes; whoever knows the file's name adds it."""
+from ...storage.blocks import Block, FormatError, ReadAt
 
 
 class Column(NamedTuple):
@@ -21,14 +17,8 @@ class Column(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Shard(ABC):
-    samples: int
+class Shard(Block):
     columns: tuple[Column, ...]
-    name: str
-    size: int  # like `hashes`, of the plain file
-    hashes: Mapping[str, str]
-    compression: str | None
-    stored_name: str  # the compressed file's, if there is one
 
     @abstractmethod
     def offsets(self, read_at: ReadAt) -> np.ndarray:
@@ -37,6 +27,15 @@ class Shard(ABC):
     @abstractmethod
     def field_sizes(self, sample: bytes) -> tuple[int, list[int]]:
         """The length of a sample's header, and of each of its columns."""
+
+    def unpack(self, read_at: ReadAt) -> Callable[[int], bytes]:
+        offsets = self.offsets(read_at)
+
+        def record(row: int) -> bytes:
+            start, end = offsets[row : row + 2].tolist()
+            return read_at(start, end - start)
+
+        return record
 
     def fields(self, sample: bytes) -> dict[str, tuple[str, memoryview]]:
         """Each column's encoding and bytes."""

@@ -211,7 +211,7 @@ def test_a_full_disk_is_named_and_leaves_no_part(server, monkeypatch):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch, pytest.raises(md.DownloadError, match=r"cache.*No space left"):
-        patch.setattr("mindcv_data.shards.cache._fill", fill)
+        patch.setattr("mindcv_data.storage.cache._fill", fill)
         rows(make(server.url))
     assert not cached()
     assert len(column(make(server.url))) == SAMPLES
@@ -232,7 +232,7 @@ def test_waiting_for_another_process_has_a_deadline(server, total, monkeypatch):
     stuck = start_python(EPOCH, server.url, "cache", total, 0, 1)
     try:
         assert server.stalled.wait(60)
-        monkeypatch.setattr("mindcv_data.shards.cache.WAIT_SECONDS", 0.5)
+        monkeypatch.setattr("mindcv_data.storage.cache.WAIT_SECONDS", 0.5)
         with pytest.raises(md.DownloadError, match="another process"):
             rows(make(server.url, limit=total))
     finally:

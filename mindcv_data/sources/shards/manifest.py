@@ -6,12 +6,13 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ..download.http import FetchError, retrying
-from ..errors import CorruptDataError, DownloadError
+from ...download.http import FetchError, retrying
+from ...errors import CorruptDataError, DownloadError
+from ...storage.blocks import FormatError, Listing
+from ...storage.compression import inflate
+from ...storage.locations import Location
 from . import composer, mds
-from .compression import inflate
-from .index import FormatError, Shard
-from .places import Place
+from .index import Shard
 from .sidecar import SIDECAR_NAME, Sidecar, parse_sidecar
 
 INDEX_NAMES = (mds.INDEX_NAME, composer.INDEX_NAME, f"{composer.INDEX_NAME}.gz")
@@ -19,11 +20,8 @@ _MOST_INDEX_BYTES = 2**28
 
 
 @dataclass(frozen=True)
-class Manifest:
-    place: Place
-    index_name: str
-    index_sha256: str
-    shards: list[Shard]  # none is empty
+class Manifest(Listing):
+    blocks: Sequence[Shard]
     sidecar: Sidecar | None
 
 
@@ -41,11 +39,11 @@ def shards_digest(hashes: Iterable[str]) -> str:
     return hashlib.sha256("".join(hashes).encode()).hexdigest()
 
 
-def read_manifest(place: Place, absences: list[str] | None = None) -> Manifest | None:
-    """None where there is no index; what the place answered is added to `absences`."""
+def read_manifest(location: Location, absences: list[str] | None = None) -> Manifest | None:
+    """None where there is no index; what the location answered is added to `absences`."""
     for name in INDEX_NAMES:
-        with _naming(place, name):
-            data = _read_if_present(place, name, absences)
+        with _naming(location, name):
+            data = _read_if_present(location, name, absences)
             if data is None:
                 continue
             if name == mds.INDEX_NAME:
@@ -57,13 +55,13 @@ def read_manifest(place: Place, absences: list[str] | None = None) -> Manifest |
             shards = [shard for shard in shards if shard.samples]
             if not shards:
                 raise FormatError("it lists no samples")
-        return Manifest(place, name, hashlib.sha256(data).hexdigest(), shards, _read_sidecar(place, shards))
+        return Manifest(location, name, hashlib.sha256(data).hexdigest(), shards, _read_sidecar(location, shards))
     return None
 
 
-def _read_sidecar(place: Place, shards: Sequence[Shard]) -> Sidecar | None:
-    with _naming(place, SIDECAR_NAME):
-        data = _read_if_present(place, SIDECAR_NAME)
+def _read_sidecar(location: Location, shards: Sequence[Shard]) -> Sidecar | None:
+    with _naming(location, SIDECAR_NAME):
+        data = _read_if_present(location, SIDECAR_NAME)
         if data is None:
             return None
         sidecar = parse_sidecar(data)
@@ -73,18 +71,20 @@ def _read_sidecar(place: Place, shards: Sequence[Shard]) -> Sidecar | None:
 
 
 @contextlib.contextmanager
-def _naming(place: Place, name: str) -> Iterator[None]:
+def _naming(location: Location, name: str) -> Iterator[None]:
     try:
         yield
     except FormatError as error:
-        raise CorruptDataError(f"cannot use {place.show(name)}: {error}. Copy or pack the split again.") from None
+        raise CorruptDataError(f"cannot use {location.show(name)}: {error}. Copy or pack the split again.") from None
     except FetchError as error:
-        raise DownloadError(f"cannot read {place.show(name)}: {error}. Check the address and access to it.") from None
+        raise DownloadError(
+            f"cannot read {location.show(name)}: {error}. Check the address and access to it."
+        ) from None
 
 
-def _read_if_present(place: Place, name: str, absences: list[str] | None = None) -> bytes | None:
+def _read_if_present(location: Location, name: str, absences: list[str] | None = None) -> bytes | None:
     try:
-        return retrying(lambda: _join(place.chunks(name)))
+        return retrying(lambda: _join(location.chunks(name)))
     except FetchError as error:
         if not error.absent:
             raise

@@ -1,1 +1,0 @@
-"""The streaming formats, and the cache that holds their shards."""

@@ -1,0 +1,1 @@
+"""MDS and Composer shards."""

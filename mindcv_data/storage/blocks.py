@@ -1,0 +1,38 @@
+"""A block is a file of many samples that is best read whole: a shard, a tar. Its format supplies `unpack`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .locations import Location
+
+ReadAt = Callable[[int, int], bytes]  # (offset, size)
+
+
+class FormatError(Exception):
+    """What is wrong with some bytes; whoever knows the file's name adds it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Block(ABC):
+    samples: int
+    name: str
+    size: int  # like `hashes`, of the plain file
+    hashes: Mapping[str, str]
+    compression: str | None
+    stored_name: str  # the compressed file's, if there is one
+
+    @abstractmethod
+    def unpack(self, read_at: ReadAt) -> Callable[[int], Any]:
+        """A function from a row to its record, which any thread may call."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The blocks at a location, and the index file that lists them."""
+
+    location: Location
+    index_name: str
+    index_sha256: str
+    blocks: Sequence[Block]  # none is empty

@@ -1,0 +1,172 @@
+"""Open a block for reading, checked against its index: in place if it is local, else through the cache."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import xxhash
+
+from ..checks import show_bytes
+from ..download.http import Cancelled, FetchError, retrying
+from ..errors import ConfigError, CorruptDataError, DownloadError
+from .blocks import Block, FormatError, Listing
+from .cache import CHECKSUM_BYTES, Cache
+from .compression import inflate
+
+_HASHES = (  # the first of these that a block has is checked
+    *("xxh3_128", "xxh3_64", "xxh128", "xxh64", "sha256", "sha1", "sha512", "sha384", "sha224", "md5"),
+    *("blake2b", "blake2s", "sha3_256", "sha3_512", "sha3_384", "sha3_224", "xxh32"),
+)
+
+
+class Truncated(FormatError):
+    """The file has shrunk since it was opened, as a cached one does when it is evicted."""
+
+
+class OpenBlock:
+    """A block's samples. The file closes with the last reference, so no thread reads from a closed one."""
+
+    def __init__(self, block: Block, content: BinaryIO | bytes) -> None:
+        self.content = content
+        # Not a bound method: a cycle would keep the file open, and so held, until the next collection.
+        self.record = block.unpack(functools.partial(_read_at, content))
+
+    def __del__(self) -> None:
+        if not isinstance(self.content, bytes):
+            self.content.close()
+
+
+def _read_at(content: BinaryIO | bytes, offset: int, size: int) -> bytes:
+    if isinstance(content, bytes):
+        return content[offset : offset + size]
+    data = os.pread(content.fileno(), size, offset)
+    if len(data) != size:
+        raise Truncated("it has shrunk since it was opened")
+    return data
+
+
+class Store(ABC):
+    cached = False  # whether a block is fetched through the cache
+
+    def __init__(self, listing: Listing) -> None:
+        self.listing = listing
+
+    @abstractmethod
+    def _content(self, block: Block, cancel: threading.Event, ahead: bool) -> BinaryIO | bytes | None: ...
+
+    def require_room(self, blocks_at_once: int) -> None:  # noqa: B027
+        """Refuse an order that keeps more blocks in use than can be held."""
+
+    def open(self, number: int, cancel: threading.Event, ahead: bool = False) -> OpenBlock | None:
+        """None means not now: the cache had no room to fetch ahead, or lost the block at once."""
+        block = self.listing.blocks[number]
+        where = self.listing.location.show(block.stored_name)
+        try:
+            content = self._content(block, cancel, ahead)
+            return None if content is None else OpenBlock(block, content)
+        except Truncated:
+            return None
+        except FormatError as error:
+            raise CorruptDataError(f"{where} is damaged: {error}. Copy or pack it again.") from None
+        except FetchError as error:
+            raise DownloadError(f"cannot read {where}: {error}. Check that it is there and can be reached.") from None
+
+    def _checked(self, block: Block, compressed: bool, cancel: threading.Event) -> Iterator[bytes]:
+        """The plain bytes, never more than the index states. An error follows the last if they are not right."""
+        algorithm = _algorithm(block)
+        digest: Any = algorithm and getattr(xxhash if algorithm.startswith("xxh") else hashlib, algorithm)()
+        size = 0
+        with contextlib.closing(
+            self.listing.location.chunks(block.stored_name if compressed else block.name)
+        ) as stored:
+            for chunk in inflate(stored, block.compression) if compressed and block.compression else stored:
+                size += len(chunk)
+                if cancel.is_set():
+                    raise Cancelled
+                if size > block.size:
+                    raise FormatError(f"it is longer than the {block.size:,} bytes that the index states")
+                if digest:
+                    digest.update(chunk)
+                yield chunk
+        if size != block.size:
+            raise FormatError(f"it has {size:,} bytes, and the index states {block.size:,}")
+        if algorithm and digest.hexdigest() != block.hashes[algorithm].lower():
+            raise FormatError(f"its {algorithm} is not the one in the index")
+
+
+def _algorithm(block: Block) -> str | None:
+    return next((name for name in _HASHES if name in block.hashes), None)
+
+
+class LocalStore(Store):
+    """Writes nothing. A plain block is checked once; a compressed one is inflated into memory while it is in use."""
+
+    def __init__(self, listing: Listing) -> None:
+        super().__init__(listing)
+        self._checked_as: dict[str, tuple[int, int, int]] = {}
+
+    def _content(self, block: Block, cancel: threading.Event, ahead: bool) -> BinaryIO | bytes:
+        path = self.listing.location.show(block.name)
+        if not os.path.isfile(path):
+            return b"".join(self._checked(block, True, cancel))
+        status = os.stat(path)
+        version = status.st_ino, status.st_size, status.st_mtime_ns
+        if self._checked_as.get(path) != version and (_algorithm(block) or status.st_size != block.size):
+            for _ in self._checked(block, False, cancel):
+                pass
+            self._checked_as[path] = version
+        return open(path, "rb", buffering=0)
+
+
+class RemoteStore(Store):
+    """A cached block is named after its content: its hash in the index, or else the stamps that the remote gives."""
+
+    cached = True
+
+    def __init__(self, listing: Listing, cache: Cache) -> None:
+        super().__init__(listing)
+        self.cache = cache
+        self._stamps: dict[str, str] = {}
+        if not all(map(_algorithm, listing.blocks)):
+            try:
+                retrying(lambda: self._stamp(listing.index_name))
+            except FetchError as error:
+                where = listing.location.show(listing.index_name)
+                raise DownloadError(f"cannot ask {where} for its date: {error}. Check the server.") from None
+
+    def require_room(self, blocks_at_once: int) -> None:
+        sizes = sorted(block.size + CHECKSUM_BYTES for block in self.listing.blocks)[-blocks_at_once - 1 :]
+        if self.cache.limit and self.cache.limit < sum(sizes):
+            raise ConfigError(
+                f"cache_limit={show_bytes(self.cache.limit)} is too small for {self.listing.location.show()}, which is "
+                f"read {len(sizes)} shards at a time. Give at least {show_bytes(sum(sizes))}, or pack with a smaller "
+                "shard_size."
+            )
+
+    def _stamp(self, name: str) -> str:
+        if name not in self._stamps:
+            self._stamps[name] = self.listing.location.stamp(name)
+        return self._stamps[name]
+
+    def _content(self, block: Block, cancel: threading.Event, ahead: bool) -> BinaryIO | None:
+        stamped = [] if _algorithm(block) else [self.listing.index_name, block.stored_name]
+
+        def download() -> Iterator[bytes]:
+            yield from self._checked(block, True, cancel)
+            if any(self.listing.location.stamp(name) != self._stamp(name) for name in stamped):
+                raise CorruptDataError(f"{self.listing.location.show()} changed while it was being read. Start again.")
+
+        def attempt() -> BinaryIO | None:
+            parts = [self.listing.location.show(block.name), self.listing.index_sha256, *map(self._stamp, stamped)]
+            key = hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+            return self.cache.open(key, block.size, download, cancel, ahead)
+
+        try:
+            return retrying(attempt, cancel)
+        except FormatError:  # it may have been damaged on the way
+            return retrying(attempt, cancel)
