@@ -3,7 +3,9 @@
 import argparse
 import contextlib
 import json
+import os
 import statistics
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -12,8 +14,6 @@ from subprocess import PIPE
 import psutil
 from inputs import link_photos, served, write_cifar
 from tqdm import tqdm
-
-import mindcv_data
 
 Run = tuple[str, str, str]  # contender, work, data
 
@@ -26,13 +26,15 @@ COMPARISONS: dict[str, tuple[str, Run, list[Run]]] = {
     ),
     "packed": ("Training from shards at 256", ("ours", "train", "packed"), [("mindcv", "train", "files")]),
     "stream": ("Streaming, warm cache", ("ours", "train", "remote"), [("ours", "train", "packed")]),
+    "class": ("A class that returns JPEG bytes", ("ours", "class", "files"), [("ours", "train", "files")]),
     "antialias": ("Antialiased training", ("ours", "antialias", "files"), [("timm", "antialias", "files")]),
     "eval": ("Evaluation, bicubic", ("ours", "eval", "files"), [("mindcv", "eval", "files")]),
     "deit": ("DeiT recipe", ("ours", "deit", "files"), [("mindcv", "deit", "files"), ("timm", "deit", "files")]),
     "cifar": ("CIFAR-10 training", ("ours", "cifar", "cifar"), [("mindcv", "cifar", "cifar")]),
 }
 NAMES = {
-    "ours": "our local shards",
+    "ours": "ours, {}",
+    "before": "the other checkout",
     "mindcv": "mindcv.data",
     "dali": "DALI (CPU)",
     "timm": "timm",
@@ -44,11 +46,19 @@ SAMPLES = 2048
 class Contender:
     """A process that is frozen between its turns, so that it neither prefetches for free nor disturbs the others."""
 
-    def __init__(self, run: Run, python: str, root: str, folder: Path) -> None:
+    def __init__(self, run: Run, python: str, root: str, folder: Path, path: str = "") -> None:
         self._log = folder / f"{'-'.join(run)}.log"
         command = [python, str(Path(__file__).resolve().with_name("contenders.py")), run[0], run[1], root]
         with self._log.open("w") as log:
-            self._process = psutil.Popen(command, stdin=PIPE, stdout=PIPE, stderr=log, text=True, cwd=folder)
+            self._process = psutil.Popen(
+                command,
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=log,
+                text=True,
+                cwd=folder,
+                env=os.environ | {"PYTHONPATH": path},
+            )
         self._family = [self._process]
         self.installed = self._answer(optional=run[0] != "ours") is not None
 
@@ -82,8 +92,10 @@ def report(chosen: list[str], results: dict[Run, list[dict[str, float]]]) -> lis
         for peer in (peer for peer in peers if results[peer]):
             ratios = sorted(a["rate"] / b["rate"] for a, b in zip(results[ours], results[peer], strict=True))
             median = statistics.median(ratios)
-            print(f"| {title} | {NAMES[peer[0]]} | {median:.2f} | {ratios[0]:.2f} to {ratios[-1]:.2f} |")
-            bars.append((f"{title} / {NAMES[peer[0]]}", ratios))
+            print(
+                f"| {title} | {NAMES[peer[0]].format(peer[2])} | {median:.2f} | {ratios[0]:.2f} to {ratios[-1]:.2f} |"
+            )
+            bars.append((f"{title} / {NAMES[peer[0]].format(peer[2])}", ratios))
     print("\n| Contender, work, data | Images/s | CPU ms an image | Peak MB | First batch, s |\n|" + " --- |" * 5)
     for run, rounds in results.items():
         if rounds:
@@ -120,7 +132,11 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=COMPARISONS, default=list(COMPARISONS))
     parser.add_argument("--torch-python", default=sys.executable, help="the Python that has timm and DALI")
     parser.add_argument("--chart", type=Path, help="write a PNG; needs matplotlib")
+    parser.add_argument("--before", type=Path, help="compare with this other checkout, in place of the peers")
     args = parser.parse_args()
+    for key in args.only if args.before else ():
+        title, ours, _ = COMPARISONS[key]
+        COMPARISONS[key] = title, ours, [("before", *ours[1:])]
     results: dict[Run, list] = {
         run: []
         for key in args.only
@@ -129,8 +145,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name, served(Path(name) / "packed") as url, contextlib.ExitStack() as stack:
         folder = Path(name)
         files = link_photos(args.photos, folder / "files", SAMPLES)
-        mindcv_data.pack_dataset(
-            mindcv_data.create_dataset(root=files), folder / "packed/train", short_side=256, shard_size="8MiB"
+        other = str(args.before.resolve()) if args.before else ""  # it packs too, so that both can read the shards
+        pack = ["pack", str(files), "--out=packed", "--short-side=256", "--shard-size=8MiB"]
+        subprocess.run(
+            [sys.executable, "-m", "mindcv_data", *pack],
+            cwd=folder,
+            env=os.environ | {"PYTHONPATH": other},
+            check=True,
+            stdout=PIPE,
         )
         roots = {
             "files": str(files),
@@ -141,7 +163,8 @@ def main() -> None:
         contenders = {}
         for run in results:
             python = args.torch_python if run[0] in ("timm", "dali") else sys.executable
-            contenders[run] = stack.enter_context(contextlib.closing(Contender(run, python, roots[run[2]], folder)))
+            contender = Contender(run, python, roots[run[2]], folder, other if run[0] == "before" else "")
+            contenders[run] = stack.enter_context(contextlib.closing(contender))
         present = [run for run in results if contenders[run].installed]
         for number in tqdm(range(args.rounds), unit="round", disable=None):
             for run in present[:: -1 if number % 2 else 1]:

@@ -23,12 +23,28 @@ DEIT = {"interpolation": "bicubic", "auto_augment": "randaug-m9-mstd0.5-inc1", "
 OPTIONS = {"antialias": {"antialias": True}, "eval": {"interpolation": "bicubic"}, "deit": DEIT}
 
 
+class JpegBytes:
+    """A dataset class as users write one."""
+
+    def __init__(self, root: str) -> None:
+        self.paths = sorted(Path(root).glob("train/*/*"))
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> tuple[bytes, int]:
+        return self.paths[index].read_bytes(), index % 10
+
+
 def mindspore_epoch(library: Any, work: str, root: str, **where: Any) -> Epoch:
     """The same script for us and for mindcv.data."""
     name, size, batch = ("cifar10", 32, 128) if work == "cifar" else ("imagenet", 224, BATCH)
     training = work != "eval"
     mixing = {"mixup": 0.8, "cutmix": 1.0, "cutmix_prob": 1.0, "num_classes": 1000} if work == "deit" else {}
-    dataset = library.create_dataset(name, root, "train", training, num_parallel_workers=WORKERS, **where)
+    if work == "class":
+        dataset = library.from_samples(JpegBytes(root))
+    else:
+        dataset = library.create_dataset(name, root, "train", training, num_parallel_workers=WORKERS, **where)
     ops = library.create_transforms(name, size, training, **OPTIONS.get(work, {}))
     loader = library.create_loader(
         dataset, batch, False, training, transform=ops, num_parallel_workers=WORKERS, **mixing
@@ -44,6 +60,11 @@ def ours() -> Callable[[str, str], Epoch]:
     from mindcv_data import create_dataset, create_loader  # noqa: F401  (imports are not timed)
 
     return lambda work, root: mindspore_epoch(mindcv_data, work, root, cache_dir="cache")
+
+
+def before() -> Callable[[str, str], Epoch]:
+    """Another checkout of this library, which comes first on the path."""
+    return ours()
 
 
 def mindcv() -> Callable[[str, str], Epoch]:

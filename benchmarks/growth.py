@@ -26,7 +26,8 @@ import mindcv_data as md
 from mindcv_data.launcher import World
 from mindcv_data.sampling.lanes import Lanes
 from mindcv_data.sampling.plan import Plan
-from mindcv_data.sampling.schedule import Place, Schedule
+from mindcv_data.sampling.schedule import Bookmark, Schedule
+from mindcv_data.transforms.program import compile_chain
 
 
 def loader(root: Path, work: str = "train", workers: int = 2):
@@ -103,7 +104,7 @@ def scan(photos: Path, folder: Path) -> None:
 def order(photos: Path, folder: Path) -> None:
     for size, ranks in ((1_281_167, 1), (14_000_000, 1024)):
         schedule = Schedule(Plan(size, world=World(ranks, 0)), 32, True)
-        seconds = timeit.timeit(lambda s=schedule: s.samples(Place()), number=3) / 3
+        seconds = timeit.timeit(lambda s=schedule: s.samples(Bookmark()), number=3) / 3
         print(f"order, {size:,} samples on {ranks} ranks: {seconds:.3f} s")
 
 
@@ -113,12 +114,12 @@ def large_photo(photos: Path, folder: Path) -> None:
     for x, y in itertools.product(range(0, 4000, 1000), range(0, 3000, 750)):
         mosaic.paste(Image.open(next(tiles)).resize((1000, 750), Image.BICUBIC), (x, y))
     mosaic.save(file, "JPEG", quality=92)
-    ours = md.create_transforms(antialias=True)[0]
-    data, decode = file.getvalue(), md.create_transforms("cifar10", 32, True)[0]
+    decode, resize = md.create_transforms(antialias=True)[:2]
+    data, fused = np.frombuffer(file.getvalue(), np.uint8), compile_chain([decode, resize])
     ways = [
-        lambda: ours(data),
+        lambda: fused.run(data, 0),
         lambda: decode(data),
-        lambda: ours(decode(data)),
+        lambda: resize(decode(data)),
         lambda: simplejpeg.decode_jpeg(data, min_height=1, min_width=1),
     ]
     times = np.median([[timeit.timeit(way, number=1) for way in ways] for _ in range(15)], axis=0)
@@ -131,7 +132,9 @@ def fetching(photos: Path, folder: Path) -> None:
     lanes = Lanes([200] * 256)
     for nodes, cards, repeats in [(n, c, r) for r in (1, 3) for c in (8, 1) for n in (2, 3, 4, 6, 8, 16)]:
         plans = [Plan(51_200, 0, True, repeats, World(nodes * cards, rank), lanes) for rank in range(cards)]
-        shards = {int(shard) for plan in plans for shard in np.unique(Schedule(plan, 32, True).samples(Place()) // 200)}
+        shards = {
+            int(shard) for plan in plans for shard in np.unique(Schedule(plan, 32, True).samples(Bookmark()) // 200)
+        }
         print(f"fetching, {nodes} nodes of {cards}, {repeats} repeats: {len(shards) / 256:.0%} of the shards")
 
 

@@ -49,6 +49,10 @@ class UnreadableImageError(CorruptDataError):
     """One sample cannot be read or decoded; `on_error="replace"` covers exactly these."""
 
 
+def unreadable(name: str, why: object, advice: str = "Mend or remove it") -> UnreadableImageError:
+    return UnreadableImageError(f"cannot read {name}: {why}. {advice}; `mindcv-data verify` lists all such files.")
+
+
 class DownloadError(DataError, OSError):
     """A file could not be fetched or stored."""
 

@@ -1,28 +1,17 @@
 """An ordered, bounded map on threads that stop with their consumer."""
 
 import atexit
-import os
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable
 from typing import Any, Generic, TypeVar
 
-from . import checks
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_DEFAULT_WORKERS = 8
 # A worker finishes its current item first. One that is stuck in a read is left to die with the process.
 _JOIN_SECONDS = 2.0
 _running: set["_Pool[Any, Any]"] = set()
-
-
-def worker_count(requested: int | None) -> int:
-    """The threads to use: what was asked for, but no more than this process has cores."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    wanted = _DEFAULT_WORKERS if requested is None else checks.whole("num_parallel_workers", requested)
-    return max(1, min(wanted, cores))
 
 
 def join_all(threads: Iterable[threading.Thread]) -> None:

@@ -40,7 +40,15 @@ def test_info(run, root, tmp_path):
         (3, [4] * 3),
     ]
     names = [text.partition("(")[0] for text in report["transforms"]["train"]]
-    assert names == ["RandomResizedCrop", "RandomHorizontalFlip", "AutoAugment", "Normalize", "HWC2CHW", "Mixup"]
+    assert names == [
+        "Decode",
+        "RandomResizedCrop",
+        "RandomHorizontalFlip",
+        "AutoAugment",
+        "Normalize",
+        "HWC2CHW",
+        "Mixup",
+    ]
     assert "train: 12 samples, 3 classes, 4 in each" in run("info", root)
 
 
@@ -57,7 +65,7 @@ def test_bench_names_each_stage(run, root):
     report = run("bench", root, "batch_size=4", "cutmix=1", "--seconds", 0.1, "--json")
     stages = [
         "read",
-        "decode + RandomResizedCrop",
+        "Decode + RandomResizedCrop",
         "RandomHorizontalFlip",
         "ColorJitter",
         "Normalize + HWC2CHW",

@@ -6,8 +6,7 @@ import pytest
 
 import mindcv_data as md
 from mindcv_data.cli import main
-from mindcv_data.config.keys import KEYS
-from mindcv_data.transforms.options import OPTION_NAMES
+from mindcv_data.config.keys import KEYS, TRANSFORM_KEYS
 from support.data import PROJECT
 
 PAGES = [*PROJECT.glob("*.md"), *sorted(PROJECT.glob("docs/*.md"))]
@@ -50,6 +49,6 @@ def test_everything_public_is_documented():
         for function in (md.create_dataset, md.create_loader, md.pack_dataset)
         for name in inspect.signature(function).parameters
     ]
-    for page, names in {"api": [*md.__all__, *arguments], "yaml": KEYS, "transforms": OPTION_NAMES}.items():
+    for page, names in {"api": [*md.__all__, *arguments], "yaml": KEYS, "transforms": TRANSFORM_KEYS}.items():
         words = re.findall(r"\w+", (PROJECT / f"docs/{page}.md").read_text())
         assert set(names) - set(words) == set()

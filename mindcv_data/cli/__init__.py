@@ -13,7 +13,7 @@ from .. import __version__
 from ..errors import ConfigError, DataError, did_you_mean, printable
 
 if TYPE_CHECKING:
-    from ..config.settings import Config
+    from ..config.recipe import Config
 
 _COMMANDS = {
     "download": "fetch a known dataset",
@@ -77,9 +77,9 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
 def _config(args: argparse.Namespace) -> "Config":
     from ..config.keys import KEYS
-    from ..config.settings import Config, load_config
+    from ..config.recipe import Config, load_config
     from ..names import dataset_name
-    from ..sources.downloaders import DOWNLOADABLE, resolve_root
+    from ..sources.known import DOWNLOADABLE, resolve_root
 
     pairs = [word for word in args.words if re.match(r"[\w-]+=", word) and not os.path.exists(word)]
     overrides = dict(word.split("=", 1) for word in pairs)

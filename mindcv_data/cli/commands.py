@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from .. import checks
-from ..config.loaders import loader_arguments
-from ..config.settings import Config
+from ..config.loaders import loader_options
+from ..config.recipe import Config
 from ..config.splits import distinct, open_splits
 from ..errors import ConfigError, listing
 from ..launcher import World
+from ..loader.collation import Collation
+from ..ms import batches_of
 from ..names import is_url, local_path
-from ..pipeline.batches import PlannedBatches
-from ..pipeline.choice import planned_batches
-from ..pipeline.settings import read_settings
-from ..sampling.schedule import Place, Schedule
+from ..sampling.schedule import Bookmark, Schedule
 from ..sampling.selection import Selection
-from ..sources.downloaders import DOWNLOADABLE, obtain
+from ..sources.known import DOWNLOADABLE, obtain
+from ..sources.schema import IMAGE, LABEL
 from ..tools import bench as bench_tool
 from ..tools import pack as pack_tool
 from ..tools import verify as verify_tool
@@ -27,7 +27,8 @@ from ..tools.destination import check_destination
 from ..tools.info import balance_line, describe_split
 from ..tools.preview import draw_grid
 from ..tools.stats import measure
-from ..transforms.options import OPTION_NAMES, read_options
+from ..transforms.options import TransformOptions
+from ..transforms.program import compile_program
 
 Outcome = tuple[dict[str, Any], list[str]]
 
@@ -60,10 +61,10 @@ def info(config: Config, args: Namespace) -> Outcome:
         )
     lines.append(f"classes: {listing(next(iter(report['splits'].values()))['class_names'], 20)}")
     for mode in ("train", "eval"):
-        arguments = loader_arguments(config, mode == "train")
-        stages = arguments["transform"] if arguments["separate"] else [arguments["transform"]]
-        ops = [op for stage in stages for op in stage]
-        mixup = read_settings(lambda: facts["num_classes"], **arguments).mixup
+        options = loader_options(config, mode == "train")
+        program = compile_program(options.transform, options.separate)
+        ops = [*program.shared.ops, *program.views[-1].chain.ops]
+        mixup = Collation.of_source(options, program, selection.source).mixup
         report["transforms"][mode] = [_describe_op(op) for op in [*ops, *filter(None, [mixup])]]
         lines += [f"{mode} transforms:", *(f"  {text}" for text in report["transforms"][mode])]
     return report, lines
@@ -79,11 +80,6 @@ def _chosen_split(config: Config, args: Namespace) -> tuple[str, Selection]:
     return name, splits[name]
 
 
-def _batches(config: Config, name: str, selection: Selection, **changes: Any) -> PlannedBatches:
-    arguments = loader_arguments(config, name == "train") | changes
-    return planned_batches(selection, read_settings(selection.source.num_classes, **arguments))
-
-
 def preview(config: Config, args: Namespace) -> Outcome:
     count = checks.whole("--count", args.count, 1, 1024)
     if not args.out.lower().endswith(".png"):
@@ -95,17 +91,19 @@ def preview(config: Config, args: Namespace) -> Outcome:
         index = checks.whole("--same", args.same, 0, len(selection) - 1)
         selection = selection.narrowed(np.full(count, index), shuffle=False, repeats=1)
         changes |= {"mixup": 0, "cutmix": 0, "cutmix_minmax": None} if name == "train" else {}
-    with contextlib.closing(_batches(config, name, selection, **changes).open(Place())) as stream:
-        (images, labels), _ = next(stream)
+    batches = batches_of(selection, loader_options(config, name == "train", **changes))
+    with contextlib.closing(batches.open(Bookmark())) as stream:
+        batch = dict(zip(batches.columns, next(stream)[0], strict=True))
     path = local_path("--out", args.out)
-    options = read_options(config.dataset, {key: config[key] for key in OPTION_NAMES})
-    draw_grid(images, labels, selection.source.class_names, options.mean, options.std).save(path)
+    options = TransformOptions.from_keys(config).for_dataset(config.dataset)
+    draw_grid(batch[IMAGE], batch[LABEL], selection.source.class_names, options.mean, options.std).save(path)
     return {"path": path}, [path]
 
 
 def bench(config: Config, args: Namespace) -> Outcome:
     seconds = checks.number("--seconds", args.seconds, 0.1, 86_400)
-    report = bench_tool.bench(_batches(config, *_chosen_split(config, args)), seconds)
+    name, selection = _chosen_split(config, args)
+    report = bench_tool.bench(batches_of(selection, loader_options(config, name == "train")), selection, seconds)
     stages = report["stage_ms_per_image"]
     return report, [
         f"{report['images_per_second']:,.0f} images a second with {report['workers']} workers",

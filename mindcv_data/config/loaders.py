@@ -2,57 +2,61 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import checks
-from ..sampling.selection import DatasetInfo
-from ..transforms.factory import create_transforms
-from ..transforms.options import OPTION_NAMES
-from .settings import Config, load_config
+from ..loader.options import LoaderOptions
+from ..sampling.info import DatasetInfo
+from ..transforms_factory import create_transforms
+from .keys import TRANSFORM_KEYS
+from .recipe import Config, load_config
 from .splits import open_splits
 
-_ALWAYS = ("batch_size", "num_parallel_workers", "python_multiprocessing", "in_memory", "on_error")
-_MIXING = ("mixup", "cutmix", "cutmix_prob", "num_classes", "switch_prob", "cutmix_minmax")
-_IN_TRAINING = ("drop_remainder", *_MIXING, "mixup_mode", "mixup_smoothing", "mixup_off_epoch")
+if TYPE_CHECKING:
+    from ..ms.loader import Loader
 
 
 class Loaders(NamedTuple):
-    train: Any
-    val: Any
-    test: Any
+    train: "Loader | None"
+    val: "Loader | None"
+    test: "Loader | None"
     info: DatasetInfo
 
 
-def loader_arguments(config: Config, training: bool) -> dict[str, Any]:
-    """The keyword arguments of `create_loader`. Evaluation never drops a sample."""
-    separate = training and config.aug_splits == 3
-    options = {name: config[name] for name in OPTION_NAMES}
+def loader_options(config: Config, training: bool, **changes: object) -> LoaderOptions:
+    """Evaluation never drops a sample."""
+    separate, options = training and config.aug_splits == 3, {name: config[name] for name in TRANSFORM_KEYS}
     transform = create_transforms(
         config.dataset, config.image_resize, training, config.auto_augment, separate, **options
     )
-    keys = (*_ALWAYS, *_IN_TRAINING) if training else (*_ALWAYS, "pad_eval")
-    return {key: config[key] for key in keys} | {"is_training": training, "transform": transform, "separate": separate}
+    own = {"is_training": training, "transform": transform, "separate": separate}
+    return LoaderOptions.from_keys(config, **own | {"drop_remainder": training and config.drop_remainder} | changes)
 
 
 def create_loaders(config: Mapping[str, Any] | str | os.PathLike[str]) -> Loaders:
-    """`.train`, `.val` and `.test`, each None where absent, and `.info` of the first that is there.
+    """The loaders that a config describes.
 
-    Takes what `load_config` returned, a dict of the same keys, or a file's path.
+    Args:
+        config: What `load_config` returned, a dict of the same keys, or a file's path.
+
+    Returns:
+        `.train`, `.val` and `.test`, each None where absent, and `.info` of the first that is there.
+
+    Example:
+        >>> loaders = create_loaders("configs/cifar10.yaml")
     """
-    from ..pipeline.dataset import wrap  # these load MindSpore, which the command line does without
-    from ..pipeline.factory import create_loader
+    from ..ms.datasets import ReaderOptions, open_for_rank, wrap  # these load MindSpore, which the commands do without
+    from ..ms.loader import make_loader
 
     if isinstance(config, str | os.PathLike):
         config = load_config(config)
     if not isinstance(config, Mapping):
         raise checks.refuse("config", type(config), "what load_config returned, a dict, or a file's path")
     checked = config if isinstance(config, Config) else Config(config, "")
-    splits = open_splits(checked)
+    splits = open_splits(checked, opener=open_for_rank)
     with checked.naming_errors():
-        loaders = {
-            name: create_loader(wrap(part), **loader_arguments(checked, name == "train"))
+        made = {
+            name: make_loader(wrap(part, ReaderOptions(), name == "train"), loader_options(checked, name == "train"))
             for name, part in splits.items()
         }
-    return Loaders(
-        loaders.get("train"), loaders.get("val"), loaders.get("test"), DatasetInfo(next(iter(splits.values())))
-    )
+    return Loaders(made.get("train"), made.get("val"), made.get("test"), DatasetInfo(next(iter(splits.values()))))

@@ -4,21 +4,22 @@ import os
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from ..errors import ConfigError, DataError, DatasetNotFoundError, DataWarning, MissingSplitError
 from ..names import is_url
-from ..sampling.selection import Selection, select
+from ..sampling.selection import SamplingOptions, Selection, select
 from ..sampling.splitting import split_selection
 from ..sources.base import Source
-from ..sources.classes import ClassMap, composed
-from ..sources.folder import FolderSource
-from ..sources.opening import SOURCE_OPTIONS, SourceOptions, open_source
-from ..sources.shards.source import ShardSource
-from .settings import Config
+from ..sources.formats import open_source
+from ..sources.request import SourceOptions
+from .recipe import Config
+
+Opener = Callable[[str, str, str, SourceOptions], Source]
 
 
-def open_splits(config: Config, on_fault: Callable[[str, DataError], None] | None = None) -> dict[str, Selection]:
+def open_splits(
+    config: Config, on_fault: Callable[[str, DataError], None] | None = None, opener: Opener = open_source
+) -> dict[str, Selection]:
     """`train`, `val` and `test`, where present. A split that the config names must be."""
     splits: dict[str, Selection] = {}
     absent: list[DataError] = []
@@ -27,7 +28,7 @@ def open_splits(config: Config, on_fault: Callable[[str, DataError], None] | Non
         for name in ("train", "val", "test"):
             try:
                 if name not in splits:
-                    splits |= _open(config, name, splits)
+                    splits |= _open(config, name, splits, opener)
             except DataError as error:
                 stated = config.states(f"{name}_split") or (name == "val" and config.val_data_dir)
                 if isinstance(error, MissingSplitError) and not stated:
@@ -58,52 +59,37 @@ def distinct(splits: dict[str, Selection]) -> dict[str, Selection]:
     return {name: part for name, part in splits.items() if name != "val" or part is not splits.get("test")}
 
 
-def _open(config: Config, name: str, opened: dict[str, Selection]) -> dict[str, Selection]:
+def _open(config: Config, name: str, opened: dict[str, Selection], opener: Opener) -> dict[str, Selection]:
     split = config[f"{name}_split"]
-    if name == "test" and split is None:
+    if name == "test" and not config.states("test_split"):
         split = "test"
     root = config.val_data_dir if name == "val" and config.val_data_dir else config.data_dir
     only_classes = config.train_split == "" and root == config.data_dir and name != "train"
     if split is None or (only_classes and not config.states(f"{name}_split")):
         return {}
-    options = SourceOptions(
-        config.dataset_download, **{key: config[key] for key in SOURCE_OPTIONS if key != "download"}
-    )
+    options = SourceOptions.from_keys(config)
     if name != "train" and "train" in opened and options.class_map is None and options.class_indexing is None:
-        options = replace(options, class_map=_class_map(opened["train"].source))
+        options = replace(options, class_map=opened["train"].source.class_map)
     try:
-        source = open_source(config.dataset, root, split, options)
+        source = opener(config.dataset, root, split, options)
     except MissingSplitError:
         if root == config.data_dir or config.states("val_split") or not (is_url(root) or os.path.isdir(root)):
             raise
-        source = open_source(config.dataset, root, "", options)  # val_data_dir may be the split itself
+        source = opener(config.dataset, root, "", options)  # val_data_dir may be the split itself
     if (
         name == "test"
         and "val" in opened
-        and opened["val"].source.name(0) == source.name(0)
+        and opened["val"].source.locate(0) == source.locate(0)
         and not config.val_fraction
     ):
         return {"test": opened["val"]}  # as for MNIST and CIFAR, whose val is their test set
-    training = name == "train"
-    selection = select(
-        source,
-        config.dataset,
-        split,
-        shuffle=config.shuffle if training else config.eval_shuffle,
-        num_shards="auto" if config.distribute and config.num_shards is None else config.num_shards,
-        shard_id=config.shard_id,
-        num_aug_repeats=config.aug_repeats if training else 0,
-        seed=config.seed,
+    changes: dict[str, object] = {"num_samples": None} | (
+        {} if name == "train" else {"shuffle": config.eval_shuffle, "num_aug_repeats": 0}
     )
-    return _carve(config, selection) if training else {name: selection}
-
-
-def _class_map(train: Source) -> Any:
-    """Splits that were packed apart may have numbered their classes differently."""
-    names = train.class_names or ()
-    if isinstance(train, ShardSource) and names and len(set(names)) == len(names):
-        return ClassMap({composed(name): label for label, name in enumerate(names)}, train.manifest.location.show())
-    return train.class_map if isinstance(train, FolderSource) else None
+    if config.distribute and config.num_shards is None:
+        changes["num_shards"] = "auto"
+    selection = select(source, SamplingOptions.from_keys(config, **changes))
+    return _carve(config, selection) if name == "train" else {name: selection}
 
 
 def _carve(config: Config, train: Selection) -> dict[str, Selection]:

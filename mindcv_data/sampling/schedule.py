@@ -9,14 +9,14 @@ from ..errors import ConfigError
 from .plan import Plan, as_array
 
 
-class Place(NamedTuple):
+class Bookmark(NamedTuple):
     """How far a run has come: `offset` samples into `epoch`, counted over all ranks."""
 
     epoch: int = 0
     offset: int = 0
 
-    def next_epoch(self) -> "Place":
-        return Place(self.epoch + 1)
+    def next_epoch(self) -> "Bookmark":
+        return Bookmark(self.epoch + 1)
 
 
 @dataclass(frozen=True)
@@ -58,16 +58,16 @@ class Schedule:
         """This rank's steps. They are the same on all ranks, except in evaluation without padding."""
         return -(-len(self.positions(offset)) // self.batch_size)
 
-    def samples(self, start: Place) -> np.ndarray:
+    def samples(self, start: Bookmark) -> np.ndarray:
         positions = as_array(self.positions(start.offset))
         # Padding repeats a sample of the step before, whose shard is still at hand.
         positions[(positions >= self.plan.size) & (positions >= self.global_batch)] -= self.global_batch
         return self.plan.samples(start.epoch, positions)
 
-    def advance(self, start: Place, steps: int) -> Place:
-        """The place that `steps` more steps lead to."""
+    def advance(self, start: Bookmark, steps: int) -> Bookmark:
+        """The bookmark that `steps` more steps lead to."""
         left = self.global_steps(start.offset)
         if steps < left:
-            return Place(start.epoch, start.offset + steps * self.global_batch)
+            return Bookmark(start.epoch, start.offset + steps * self.global_batch)
         epochs, steps = divmod(steps - left, self.global_steps())
-        return Place(start.epoch + 1 + epochs, steps * self.global_batch)
+        return Bookmark(start.epoch + 1 + epochs, steps * self.global_batch)

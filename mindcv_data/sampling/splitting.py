@@ -2,24 +2,30 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from .. import checks
 from ..errors import ConfigError
+from ..names import split_kind
+from ..sources.schema import CLASS_COLUMN
 from .draws import derive_key, keys_at
 from .selection import Selection
 
 
-def split_selection(selection: Selection, fractions: Any, seed: int, stratify: bool) -> dict[str, Selection]:
+def is_training_part(name: object) -> bool:
+    return split_kind(str(name)) == "train"
+
+
+def split_selection(selection: Selection, fractions: object, seed: int, stratify: bool) -> dict[str, Selection]:
     if not isinstance(fractions, Mapping) or not fractions:
         raise checks.refuse("fractions", fractions, "a dict such as {'train': 0.9, 'val': 0.1}")
     shares = {name: checks.number(f"fractions[{name!r}]", share, 0, 1) for name, share in fractions.items()}
     if not math.isclose(sum(shares.values()), 1, abs_tol=1e-6) or 0 in shares.values():
         raise checks.refuse("fractions", dict(fractions), "shares above 0 that add up to 1")
     names = sorted(shares, key=lambda name: (name != "train", -shares[name], str(name)))
-    labels = selection.labels() if checks.flag("stratify", stratify) else np.zeros(len(selection), np.int32)
+    stratified = checks.flag("stratify", stratify) and selection.source.label == CLASS_COLUMN
+    labels = selection.labels() if stratified else np.zeros(len(selection), np.int32)
     order = np.lexsort((keys_at(derive_key("split", checks.whole("seed", seed)), np.arange(len(labels))), labels))
     sizes = _apportion(np.unique(labels, return_counts=True)[1], np.array([shares[name] for name in names]))
     parts = np.repeat(np.tile(np.arange(len(names)), len(sizes)), sizes.ravel())
@@ -31,7 +37,7 @@ def split_selection(selection: Selection, fractions: Any, seed: int, stratify: b
             )
     plain = {"shuffle": False, "repeats": 1}
     return {
-        name: selection.narrowed(order[parts == names.index(name)], **({} if name == "train" else plain))
+        name: selection.narrowed(order[parts == names.index(name)], **({} if is_training_part(name) else plain))
         for name in fractions
     }
 

@@ -1,21 +1,21 @@
-"""A loader's saved state: a place, and what the order depends on."""
+"""A loader's saved state: a bookmark, and what the order depends on."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from .. import checks
 from ..errors import ConfigError
-from .schedule import Place
+from .schedule import Bookmark
 
 STATE_VERSION = 1
 
 
-def dump_state(place: Place, identity: Mapping[str, Any]) -> dict[str, Any]:
-    return {"version": STATE_VERSION, "epoch": place.epoch, "offset": place.offset, **identity}
+def dump_state(bookmark: Bookmark, identity: Mapping[str, Any]) -> dict[str, Any]:
+    return {"version": STATE_VERSION, "epoch": bookmark.epoch, "offset": bookmark.offset, **identity}
 
 
-def parse_state(state: Any, identity: Mapping[str, Any]) -> Place:
-    """The place in a state, if it was saved from the same order."""
+def parse_state(state: object, identity: Mapping[str, Any]) -> Bookmark:
+    """The bookmark in a state, if it was saved from the same order."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise checks.refuse("state", state, "the dict that loader.state_dict() returned")
     if state["version"] != STATE_VERSION:
@@ -29,11 +29,15 @@ def parse_state(state: Any, identity: Mapping[str, Any]) -> Place:
         if state.get(key) != value
     ]
     if differences:
-        raise ConfigError(
-            f"the loader state is from another run: {'; '.join(differences)}. Use the same data and settings, or "
-            "start an epoch afresh with loader.set_epoch()."
+        # Sharding stops the seed from following MindSpore's, so the same script can come to another one.
+        seed = f" Pass seed={checks.brief(state.get('seed'))} for the dataset." * (
+            state.get("seed") != identity["seed"]
         )
-    return Place(
+        raise ConfigError(
+            f"the loader state is from another run: {'; '.join(differences)}.{seed} Use the same data and "
+            "settings, or start an epoch afresh with loader.set_epoch()."
+        )
+    return Bookmark(
         checks.whole("state['epoch']", state.get("epoch")),
         checks.whole("state['offset']", state.get("offset"), 0, identity["num_samples"] - 1),
     )

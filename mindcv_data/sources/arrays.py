@@ -1,55 +1,69 @@
 """Images of one size that are held in a single array."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .. import checks
 from ..errors import ConfigError
-from .base import Sample, Source, digest
+from .base import NativeReader, Source, digest
+from .labels import read_class_names, read_labels
+from .schema import IMAGE, IMAGE_COLUMN, LABEL, Sample, Values
 
 
 class ArraySource(Source):
+    array: np.ndarray
+
     def __init__(
         self,
         images: np.ndarray,
-        labels: np.ndarray,
+        labels: object,
         class_names: Sequence[str] | None,
         origin: str,
         *,
-        coarse_labels: np.ndarray | None = None,
-        native_folder: str | None = None,
+        label_type: str | None = None,
+        side_columns: Mapping[str, np.ndarray] | None = None,
+        native: NativeReader | None = None,
     ) -> None:
-        self.images = np.ascontiguousarray(images).view()
-        self.images.flags.writeable = False
-        self._labels = labels.astype(np.int32)
-        self.class_names, self.image_shape = class_names, images.shape[1:]
-        self.coarse_labels = coarse_labels
-        self.native_folder = native_folder  # set where MindSpore's own reader gives the same rows
-        self._origin = origin
+        self.array = np.ascontiguousarray(images).view()
+        self.array.flags.writeable = False
+        self.image_shape, self.schema, self.side_columns = images.shape[1:], (IMAGE_COLUMN,), side_columns or {}
+        self._origin, self._native = origin, native
+        self._columns: dict[str, Values] = {}
+        if labels is not None:
+            reader, self._columns[LABEL] = read_labels(labels, len(images), read_class_names(class_names), label_type)
+            self.class_names, self.schema = reader.class_names, (IMAGE_COLUMN, reader.column)
 
     def __len__(self) -> int:
-        return len(self.images)
+        return len(self.array)
 
     def read(self, index: int) -> Sample:
-        return self.images[index], int(self._labels[index])
+        return {IMAGE: self.array[index], **{name: values[index] for name, values in self._columns.items()}}
 
-    def name(self, index: int) -> str:
+    def column(self, name: str) -> Values:
+        return self._columns[name]
+
+    def locate(self, index: int) -> str:
         return f"sample {index} of {self._origin}"
 
-    def labels(self) -> np.ndarray:
-        return self._labels
-
     def fingerprint(self) -> str:
-        return digest(self.images, self._labels, str(self.image_shape).encode())
+        return digest(self.array, *self._columns.values(), str(self.image_shape).encode())
+
+    def stated_classes(self) -> int | None:
+        counted = self.label and self.label.kind == "class" and not self.class_names
+        return int(np.max(self._columns[LABEL])) + 1 if counted else super().stated_classes()  # type: ignore[arg-type]
+
+    def native_reader(self, decode: bool) -> NativeReader | None:
+        return self._native
 
 
-def source_from_arrays(images: Any, labels: Any, class_names: Sequence[str] | None) -> ArraySource:
+def source_from_arrays(
+    images: ArrayLike, labels: object, class_names: Sequence[str] | None, label_type: str | None = None
+) -> ArraySource:
     try:
-        images, labels = np.asarray(images), np.asarray(labels)
+        images = np.asarray(images)
     except ValueError:
-        raise ConfigError("the images differ in size. Resize them, or save them as an image folder.") from None
+        raise ConfigError("the images differ in size. Resize them, or use from_samples.") from None
     if images.dtype != np.uint8:
         raise ConfigError(f"images has dtype {images.dtype}: give uint8 values from 0 to 255, not yet normalised.")
     if images.ndim == 3:
@@ -59,13 +73,4 @@ def source_from_arrays(images: Any, labels: Any, class_names: Sequence[str] | No
             f"images has shape {images.shape}: give (count, height, width) or (count, height, width, 1 or 3). "
             "For channels first, pass images.transpose(0, 2, 3, 1)."
         )
-    if labels.shape not in ((len(images),), (len(images), 1)) or labels.dtype.kind not in "iub":
-        raise ConfigError(f"labels is {labels.dtype} of shape {labels.shape}: give {len(images):,} whole numbers.")
-    if class_names is not None:
-        if isinstance(class_names, str) or not isinstance(class_names, Sequence | np.ndarray):
-            raise checks.refuse("class_names", class_names, "a list of names")
-        class_names = [str(name) for name in class_names]
-    highest = 2**31 - 2 if class_names is None else len(class_names) - 1
-    for label in (labels.min(), labels.max()):
-        checks.whole("a label", int(label), 0, highest)
-    return ArraySource(images, labels.reshape(-1), class_names, "the arrays")
+    return ArraySource(images, labels, class_names, "the arrays", label_type=label_type)

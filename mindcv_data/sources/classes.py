@@ -4,7 +4,6 @@ import collections
 import os
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from .. import checks
 from ..errors import ConfigError, listing
@@ -45,7 +44,7 @@ class ClassMap:
         return cls({name: label for label, name in enumerate(sorted({composed(name) for name in names}))}, origin)
 
     @classmethod
-    def parse(cls, value: Any, argument: str = "class_map") -> "ClassMap":
+    def parse(cls, value: object, argument: str = "class_map") -> "ClassMap":
         if isinstance(value, ClassMap):
             return value
         origin = argument

@@ -1,28 +1,33 @@
 """Image files in a folder for each class."""
 
 import bisect
-import contextlib
 import itertools
 import os
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from .. import checks
-from ..errors import ConfigError, DatasetNotFoundError, DataWarning, UnreadableImageError, listing
-from .base import Sample, Source, digest
+from ..errors import ConfigError, DatasetNotFoundError, DataWarning, listing
+from ..images import jpeg
+from .base import NativeReader, Source, digest
 from .classes import ClassMap, composed
-from .layout import class_folders, shared_class_map
+from .items import read_file
+from .layout import class_folders, find_split, shared_class_map
+from .request import Request
 from .scan import IMAGE_SUFFIXES, NO_CLASS, UNREADABLE_TYPE, Scan
+from .schema import IMAGE, LABEL, Sample
 
-_FINGERPRINTED_FILES = 16
+_MOST_PROBED = 10_000
 
 
 class FolderSource(Source):
+    class_map: ClassMap
+
     def __init__(self, scan: Scan, class_map: ClassMap) -> None:
         self.scan, self.class_map, self.class_names = scan, class_map, class_map.names()
+        self.left_out = scan.left_out
         self._class_labels = [class_map.labels[composed(name)] for name in scan.classes]
         self._prefixes = [os.path.join(scan.folder, name, "") for name in scan.classes]
         self._starts = [0, *itertools.accumulate(map(len, scan.ends))]
@@ -30,53 +35,64 @@ class FolderSource(Source):
     def __len__(self) -> int:
         return self._starts[-1]
 
-    def _locate(self, index: int) -> tuple[str, int]:
+    def _find(self, index: int) -> tuple[str, int]:
         number = bisect.bisect_right(self._starts, index) - 1
         return self._prefixes[number] + self.scan.file_name(number, index - self._starts[number]), number
 
-    def name(self, index: int) -> str:
-        return self._locate(index)[0]
+    def locate(self, index: int) -> str:
+        return self._find(index)[0]
+
+    def ids(self, indices: np.ndarray) -> list[str]:
+        start = len(os.path.join(self.scan.folder, ""))
+        return [self.locate(index)[start:] for index in indices.tolist()]
 
     def read(self, index: int) -> Sample:
-        path, number = self._locate(index)
-        try:
-            return np.frombuffer(_read_file(path), np.uint8), self._class_labels[number]
-        except OSError as error:
-            raise UnreadableImageError(str(error.strerror)) from None
+        path, number = self._find(index)
+        return {IMAGE: read_file(path), LABEL: self._class_labels[number]}
 
-    def labels(self) -> np.ndarray:
+    def column(self, name: str) -> np.ndarray:
         return np.repeat(np.array(self._class_labels, np.int32), np.diff(self._starts))
 
     def fingerprint(self) -> str:
-        """Of every name and label, and of a few files' bytes: reading them all would take an epoch."""
+        """Of every name and label, and of a few files' bytes."""
         names = [
             digest(os.fsencode(composed(f"{name}/{joined}")))
             for name, joined in zip(self.scan.classes, self.scan.joined_names, strict=True)
             if joined
         ]
-        contents = []
-        for index in np.unique(np.linspace(0, len(self) - 1, _FINGERPRINTED_FILES).astype(int)).tolist():
-            with contextlib.suppress(UnreadableImageError):
-                contents.append(digest(self.read(index)[0]))
-        return digest("".join(names + contents).encode(), self.labels())
+        return digest("".join(names + self.sampled_contents()).encode(), self.column(LABEL))
+
+    def native_reader(self, decode: bool) -> NativeReader | None:
+        scan, paths = self.scan, map(self.locate, range(len(self)))
+        if not scan.is_plain or (decode and (len(self) > _MOST_PROBED or not all(map(_decodes_alike, paths)))):
+            return None
+        classes = zip(scan.classes, self._class_labels, scan.ends, strict=True)
+        present = {name: label for name, label, ends in classes if len(ends)}
+        arguments = {"extensions": sorted(scan.suffixes_seen), "class_indexing": present, "decode": decode}
+        return NativeReader("ImageFolderDataset", {"dataset_dir": scan.folder, **arguments})
 
 
-def _read_file(path: str) -> bytes:
-    # `open().read()` makes twice the system calls, and each one hands the GIL over.
-    descriptor = os.open(path, os.O_RDONLY)
+def _decodes_alike(path: str) -> bool:
+    """Whether MindSpore's decoder shows the file as ours does: upright JPEG, or opaque 8-bit PNG."""
     try:
-        size = os.lseek(descriptor, 0, os.SEEK_END)
-        data = os.pread(descriptor, size, 0)
-        while len(data) < size and (more := os.pread(descriptor, size - len(data), len(data))):
-            data += more
-        return data
-    finally:
-        os.close(descriptor)
+        with open(path, "rb") as file:
+            start = file.read(2**16)
+            file.seek(-2, os.SEEK_END)
+            end = file.read()
+    except OSError:
+        return False
+    if header := jpeg.read_header(memoryview(start)):
+        return header.orientation == 1 and end == b"\xff\xd9"
+    plain_png = start[:4] == b"\x89PNG" and start[24:26] in (b"\x08\x00", b"\x08\x02") and end == b"\x60\x82"
+    return plain_png and b"tRNS" not in start and b"eXIf" not in start
 
 
-def open_folder(root: str, folder: str, class_map: Any, class_indexing: Any, extensions: Any) -> FolderSource:
+def open_folder(request: Request) -> FolderSource:
     """`class_map` must cover every class that has images; `class_indexing`, as in MindSpore, picks some."""
-    classes = class_folders(folder)
+    name, root, split, options = request
+    options.allow_only("an image folder", "class_map", "class_indexing", "extensions")
+    folder = find_split(root, split, name)
+    classes, class_map, class_indexing = class_folders(folder), options.class_map, options.class_indexing
     if class_indexing is not None and class_map is not None:
         raise ConfigError("class_map and class_indexing both number the classes. Give one of them.")
     if class_indexing:
@@ -84,7 +100,7 @@ def open_folder(root: str, folder: str, class_map: Any, class_indexing: Any, ext
         classes = [name for name in classes if composed(name) in labels.labels]
     else:
         labels = shared_class_map(root, folder) if class_map is None else ClassMap.parse(class_map)
-    scan = Scan(folder, classes, _suffixes(extensions))
+    scan = Scan(folder, classes, _suffixes(options.extensions))
     labels.require([name for name, ends in zip(classes, scan.ends, strict=True) if len(ends)], folder)
     scan.drop_classes([name for name in classes if composed(name) not in labels.labels])
     source = FolderSource(scan, labels)
@@ -102,7 +118,7 @@ def open_folder(root: str, folder: str, class_map: Any, class_indexing: Any, ext
     return source
 
 
-def _suffixes(extensions: Any) -> frozenset[str]:
+def _suffixes(extensions: object) -> frozenset[str]:
     if not extensions:
         return IMAGE_SUFFIXES
     if isinstance(extensions, str) or not isinstance(extensions, Sequence):

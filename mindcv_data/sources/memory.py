@@ -1,50 +1,44 @@
-"""A folder's files, kept in memory as they are stored."""
+"""Samples kept in memory as they are stored."""
 
 import contextlib
-import os
-from pathlib import Path
 
 import numpy as np
-import psutil
 
 from ..bars import progress_bar
 from ..checks import show_bytes
 from ..errors import ConfigError, UnreadableImageError
+from ..host import available_memory
 from ..threads import ordered_map
-from .base import Reader, Sample
-from .folder import FolderSource
+from .base import Source, spread
+from .schema import Sample
 
-_OVERHEAD_BYTES = 300  # of the objects around each file
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-def available_memory() -> int:
-    room = [psutil.virtual_memory().available]
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            room.append(int(Path(path).read_text()) - psutil.Process().memory_info().rss)
-    return min(room)
+_OVERHEAD_BYTES = 500  # of the objects around each sample
+_MEASURED_SAMPLES = 256
 
 
-def hold_in_memory(source: FolderSource, indices: np.ndarray, workers: int, ranks: int) -> Reader:
+def hold_in_memory(source: Source, indices: np.ndarray, workers: int, ranks: int) -> dict[int, Sample]:
     """Read these samples now. Up to 8 ranks are taken to share a host, each with a copy of its own."""
     allowed = available_memory() * 3 // 4 // min(ranks, 8)
-    needed = 0
-    for index in indices.tolist():
-        with contextlib.suppress(OSError):
-            needed += os.path.getsize(source.name(index)) + _OVERHEAD_BYTES
-    if needed > allowed:
-        raise ConfigError(
-            f"in_memory=True needs {show_bytes(needed)} for {source.scan.folder}, and this rank may take "
-            f"{show_bytes(allowed)}. Leave it out, or make the data smaller with `mindcv-data pack --short-side 256`."
-        )
     held: dict[int, Sample] = {}
 
-    def load(index: int) -> None:
-        with contextlib.suppress(UnreadableImageError):  # it fails again in its turn, where on_error applies
-            held[index] = source.read(index)
+    def load(index: int) -> int:
+        with contextlib.suppress(UnreadableImageError):  # it fails again when it is used, where on_error applies
+            held[index] = reader.read(index)
+        return _OVERHEAD_BYTES + sum(np.asarray(value).nbytes for value in held.get(index, {}).values())
 
-    with progress_bar("loading into memory", len(indices)) as bar:
-        for _ in ordered_map(load, indices.tolist(), workers):
+    if source.reads_anywhere and len(indices):  # so that a few from all over can tell early that it will not fit
+        early = spread(len(indices), _MEASURED_SAMPLES)
+        indices = np.concatenate([indices[early], np.delete(indices, early)])
+    reader, used = source.reader(indices), 0
+    sizes = ordered_map(load, indices.tolist(), workers, on_stop=reader.close)
+    with contextlib.closing(sizes), progress_bar("loading into memory", len(indices)) as bar:
+        for count, size in enumerate(sizes, 1):
+            used += size
+            needed = used * len(indices) // count
+            if used > allowed or (count == _MEASURED_SAMPLES and needed > allowed):
+                raise ConfigError(
+                    f"in_memory needs {show_bytes(needed)} for these {len(indices):,} samples, and this rank may take "
+                    f"{show_bytes(allowed)}. Leave it out, or shrink them with `mindcv-data pack --short-side 256`."
+                )
             bar.update()
-    return Reader(lambda index: held.get(index) or source.read(index))
+    return held

@@ -5,27 +5,29 @@ import contextlib
 import functools
 import itertools
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..errors import UnreadableImageError
-from ..pipeline.batches import PlannedBatches
-from ..pipeline.finishing import finish_batch
-from ..sampling.schedule import Place
-from ..transforms.chain import Chain
-from ..transforms.decode import Decode
-from ..transforms.normalize import HWC2CHW, Normalize
+from ..loader.runner import Batches
+from ..sampling.draws import Draws
+from ..sampling.schedule import Bookmark
+from ..sampling.selection import Selection
+from ..sources.schema import IMAGE
+from ..transforms.normalize import HWC2CHW
+from ..transforms.program import Chain, Step, compile_program
 
 _PROFILED_SAMPLES = 128
 
 
-def bench(batches: PlannedBatches, seconds: float) -> dict[str, Any]:
+def bench(batches: Batches, selection: Selection, seconds: float) -> dict[str, Any]:
     """The rate includes the wait for the first batch."""
     started, cpu_started = time.perf_counter(), time.process_time()
     images, first_batch = 0, None
     for epoch in itertools.count():
-        with contextlib.closing(batches.open(Place(epoch))) as stream:
+        with contextlib.closing(batches.open(Bookmark(epoch))) as stream:
             for batch, _ in stream:
                 images += len(batch[0])
                 first_batch = first_batch or time.perf_counter() - started
@@ -37,47 +39,45 @@ def bench(batches: PlannedBatches, seconds: float) -> dict[str, Any]:
         "images_per_second": images / (time.perf_counter() - started),
         "cpu_ms_per_image": 1000 * (time.process_time() - cpu_started) / max(images, 1),
         "seconds_to_first_batch": first_batch,
-        "workers": batches.settings.workers,
-        "stage_ms_per_image": _profile(batches),
+        "workers": batches.options.workers,
+        "stage_ms_per_image": _profile(batches, selection),
     }
 
 
-def _profile(batches: PlannedBatches) -> dict[str, float]:
-    """Each stage alone, on one thread and one sample at a time."""
-    settings, source = batches.settings, batches.selection.source
-    stages: list[list[Any]] = []
-    for op in [*settings.shared_ops, *settings.view_ops[-1]]:
-        if stages and isinstance(op, HWC2CHW) and isinstance(stages[-1][-1], Normalize):
-            stages[-1].append(op)
+def _profile(batches: Batches, selection: Selection) -> dict[str, float]:
+    """Each stage alone, on one thread and one sample at a time. Steps that are fused are one stage."""
+    program = compile_program(batches.options.transform, batches.options.separate)
+    stages: list[list[Step]] = []
+    for step in [*program.shared.steps, *program.views[-1].chain.steps]:
+        fused = isinstance(step.op, HWC2CHW) or (getattr(step.op, "crops_while_decoding", False) and len(stages) == 1)
+        if stages and fused:
+            stages[-1].append(step)
         else:
-            stages.append([op])
+            stages.append([step])
     spent: collections.Counter[str] = collections.Counter()
-    images, labels = [], []
-    for key, index in enumerate(
-        batches.selection.indices(batches.schedule.samples(Place())[:_PROFILED_SAMPLES]).tolist()
-    ):
+
+    def timed(stage: str, work: Callable[..., Any], *arguments: Any) -> Any:
+        started, result = time.perf_counter_ns(), work(*arguments)
+        spent[stage] += time.perf_counter_ns() - started
+        return result
+
+    images, chains = [], list(map(Chain, stages))
+    own = selection.plan.samples(0, np.arange(min(len(selection), _PROFILED_SAMPLES)))
+    for key, index in enumerate(selection.indices(own).tolist()):
         with contextlib.suppress(UnreadableImageError):
-            started = time.perf_counter_ns()
-            image, label = source.read(index)
-            spent["read"] += time.perf_counter_ns() - started
-            for ops in stages:
-                decodes = image.ndim == 1 and type(ops[0]) is not Decode
-                chain, started = Chain(ops), time.perf_counter_ns()
-                image = _run(chain, image, key) if len(ops) > 1 else chain.run(image, key)
-                spent[" + ".join(["decode"] * decodes + [type(op).__name__ for op in ops])] += (
-                    time.perf_counter_ns() - started
-                )
+            image = timed("read", selection.source.read, index)[IMAGE]
+            for chain in chains:
+                image = timed(" + ".join(type(op).__name__ for op in chain.ops), _run, chain, image, key)
             images.append(image)
-            labels.append(label)
-    if settings.mixup and images:
-        batch, started = np.stack(images * len(settings.view_ops)), time.perf_counter_ns()
-        finish_batch(settings, batch, np.array(labels), np.ones(len(labels), bool), 0, 0)
-        spent["mixing"] += (time.perf_counter_ns() - started) // len(settings.view_ops)
+    if batches.mixup and images:
+        timed("mixing", batches.mixup.mix_in_place, np.stack(images), np.zeros(len(images), int), Draws(0))
     return {stage: nanoseconds / 1e6 / max(len(images), 1) for stage, nanoseconds in spent.items()}
 
 
 def _run(chain: Chain, image: np.ndarray, key: int) -> np.ndarray:
-    """As the loader does it: into memory that has been written before."""
+    """As the loader does it: the last stage writes into memory that has been written before."""
+    if not isinstance(chain.ops[-1], HWC2CHW):
+        return chain.run(image, key)
     written = []
 
     def claim(shape: tuple[int, ...], dtype: Any) -> np.ndarray:

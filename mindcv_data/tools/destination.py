@@ -14,14 +14,14 @@ from ..names import is_url, local_path, redact
 from ..sources.scan import is_hidden
 from ..sources.shards.manifest import INDEX_NAMES
 from ..sources.shards.mds import INDEX_NAME
-from ..sources.shards.sidecar import SIDECAR_NAME
+from ..sources.shards.sidecar import ROSTER_NAME, SIDECAR_NAME
 
 _STAGING = ".packing"
 _SHARD_FILE = re.compile(r"(shard\.\d+|\d{6})\.mds(\.\w+)?|compression\.txt")
 
 
 def _is_dataset_file(name: str) -> bool:
-    return name in (*INDEX_NAMES, SIDECAR_NAME) or _SHARD_FILE.fullmatch(name) is not None
+    return name in (*INDEX_NAMES, SIDECAR_NAME, ROSTER_NAME) or _SHARD_FILE.fullmatch(name) is not None
 
 
 def check_destination(out: Any, overwrite: bool) -> str:

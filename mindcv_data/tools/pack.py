@@ -1,31 +1,34 @@
 """Write one split as shuffled shards."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
 import simplejpeg
 
 from .. import checks
-from ..pipeline.attachment import require_attachment
+from ..ms.attachment import require_attachment
 from ..sampling.draws import Draws, derive_key
 from ..sampling.permutation import shuffled_range
 from ..sampling.selection import Selection
 from ..sources.base import Reader
+from ..sources.schema import CLASS_COLUMN, IMAGE, LABEL, Sample
 from ..sources.shards.encodings import encode_pixels
-from ..sources.shards.source import ShardSource
+from ..sources.shards.sidecar import Roster
 from ..sources.shards.writer import MOST_SHARD_BYTES, ShardWriter
 from ..storage.compression import parse_compression
-from ..storage.stores import RemoteStore
 from ..transforms.decode import Decode
 from ..transforms.geometry import ResizeCenterCrop
 from .destination import check_destination, staged
 from .walk import walk
 
+if TYPE_CHECKING:
+    from ..ms.datasets import Dataset
+
 
 def pack_dataset(
-    dataset: Any,
+    dataset: "Dataset",
     out: str | os.PathLike[str],
     *,
     short_side: int | None = None,
@@ -37,8 +40,20 @@ def pack_dataset(
 ) -> None:
     """Write the whole dataset, shuffled once, as MDS shards in the folder `out`, such as `packed/train`.
 
-    Files keep their bytes, unless `short_side` shrinks them; then they become JPEG files of this `quality`. Every
-    image is decoded, so a bad one is named now. The index appears last.
+    Every image is decoded, so a bad one is named now. Ids and all targets are kept.
+
+    Args:
+        dataset: One of ours, before any `map`.
+        out: The split's folder.
+        short_side, quality: Larger images are shrunk to this short side, as JPEG files of this quality. Other files
+            keep their bytes.
+        shard_size: Bytes, or a size such as `64MiB`.
+        compression: `gz`, `bz2` or `zstd`, with an optional `:level`.
+        overwrite: Replaces shards that are there.
+        num_parallel_workers: Threads.
+
+    Example:
+        >>> pack_dataset(create_dataset(root="pets"), "packed/train", short_side=256)
     """
     selection = require_attachment(dataset, "pack_dataset").selection
     pack(selection, out, short_side, quality, shard_size, compression, overwrite, num_parallel_workers)
@@ -62,37 +77,39 @@ def pack(
     folder = check_destination(out, checks.flag("overwrite", overwrite))
     source = selection.source
     indices, reader = _shuffled(selection)
-    first = next(walk(source, indices[:1], lambda _index, image, _label: image, "packing", 1))
+    first = next(walk(source, indices[:1], lambda _index, sample: sample[IMAGE], "packing", 1))
     encoding = "ndarray" if first.ndim > 1 else "png" if first[:4].tobytes() == b"\x89PNG" and not side else "jpeg"
 
-    def work(_index: int, image: np.ndarray, label: int) -> tuple[bytes, tuple[int, ...], int]:
-        return *_stored(image, encoding, side, quality), label
+    def work(_index: int, sample: Sample) -> tuple[bytes, tuple[int, ...], Sample]:
+        return *_stored(sample[IMAGE], encoding, side, quality), sample
 
     with staged(folder) as staging:
-        writer = ShardWriter(staging, encoding, size_limit, compression)
+        writer = ShardWriter(staging, encoding, source.schema[1:], size_limit, compression)
         shapes: set[tuple[int, ...]] = set()
-        labels = np.empty(len(indices), np.int32)
-        for row, (data, shape, label) in enumerate(walk(source, indices, work, "packing", workers, reader=reader)):
-            writer.add(data, label)
-            labels[row] = label
+        classes = np.empty(len(indices), np.int32) if source.label == CLASS_COLUMN else None
+        counts = np.zeros(source.stated_classes() or 0, np.int64)
+        for row, (data, shape, sample) in enumerate(walk(source, indices, work, "packing", workers, reader=reader)):
+            writer.add(data, sample)
+            if classes is not None:
+                classes[row] = sample[LABEL]
+            elif source.label and source.label.kind == "multilabel":
+                counts += sample[LABEL].astype(np.int64)
             if len(shapes) < 2:
                 shapes.add(shape)
         writer.finish(
+            Roster(source.ids(indices), classes),
             class_names=source.class_names and list(source.class_names),
-            class_counts=np.bincount(labels, minlength=source.num_classes() or 0).tolist(),
+            class_counts=(counts if classes is None else np.bincount(classes, minlength=len(counts))).tolist(),
             image_shape=shapes.pop() if len(shapes) == 1 else None,
         )
 
 
 def _shuffled(selection: Selection) -> tuple[np.ndarray, Reader | None]:
-    source = selection.source
-    if isinstance(source, ShardSource):
-        store = source.store
-        if isinstance(store, RemoteStore) or any(shard.compression for shard in source.manifest.blocks):
-            # A full shuffle would fetch or inflate a whole shard for every sample.
-            plan = selection.replanned(shuffle=True, repeats=1, seed=0).plan
-            return selection.indices(plan.samples(0, np.arange(len(selection)))), None
-    return selection.indices(shuffled_range(len(selection), derive_key("pack"))), Reader(source.read)
+    if selection.source.reads_anywhere:
+        return selection.indices(shuffled_range(len(selection), derive_key("pack"))), Reader(selection.source.read)
+    # A full shuffle would fetch or inflate a whole block for every sample.
+    plan = selection.replanned(shuffle=True, repeats=1, seed=0).plan
+    return selection.indices(plan.samples(0, np.arange(len(selection)))), None
 
 
 def _stored(image: np.ndarray, encoding: str, short_side: int | None, quality: int) -> tuple[bytes, tuple[int, ...]]:
@@ -102,12 +119,12 @@ def _stored(image: np.ndarray, encoding: str, short_side: int | None, quality: i
     shortest = min(picture.height, picture.width)
     if short_side and shortest > short_side:
         height, width = (round(side * short_side / shortest) for side in (picture.height, picture.width))
-        resize = ResizeCenterCrop((height, width), 1.0, True, "bicubic", True, channels=decode.channels)
-        pixels = np.ascontiguousarray(resize.apply(picture, Draws(0)))
+        resize = ResizeCenterCrop((height, width), 1.0, True, "bicubic", True)
+        pixels = np.ascontiguousarray(resize.run(decode.accept(picture), Draws(0)))
         if encoding != "ndarray" and decode.channels == 3:
             return simplejpeg.encode_jpeg(pixels, quality, "RGB", "420"), pixels.shape
     else:
-        pixels = decode.apply(picture, Draws(0))
+        pixels = decode.run(picture, Draws(0))
         if encoding != "ndarray" and image.ndim == 1:
             return image.tobytes(), pixels.shape
     data = encode_pixels(pixels) if encoding == "ndarray" else cv2.imencode(".png", pixels[:, :, ::-1])[1].tobytes()

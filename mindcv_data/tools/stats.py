@@ -1,57 +1,68 @@
 """The mean and deviation of a dataset's pixels."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 
 from .. import checks
 from ..images.modes import with_channels
-from ..pipeline.attachment import require_attachment
+from ..ms.attachment import require_attachment
 from ..sampling.draws import derive_key
 from ..sampling.selection import Selection
-from ..sources.arrays import ArraySource
-from ..transforms.chain import Chain, as_operations
+from ..sources.schema import IMAGE, Sample
 from ..transforms.decode import Decode
+from ..transforms.program import Op, as_operations, compile_chain
 from .walk import walk
+
+if TYPE_CHECKING:
+    from ..ms.datasets import Dataset
 
 _Moments = tuple[int, np.ndarray, np.ndarray]  # pixels, and each channel's mean and variance
 _BYTES_AT_ONCE = 2**22
 
 
 def compute_mean_std(
-    dataset: Any,
+    dataset: "Dataset",
     *,
     num_samples: int | None = None,
-    transform: Any = None,
+    transform: Op | Sequence[Op] | None = None,
     seed: int = 0,
     num_parallel_workers: int | None = None,
 ) -> tuple[list[float], list[float]]:
     """Each channel's mean and standard deviation over every pixel, on the 0-255 scale, whatever the sharding.
 
-    `num_samples` takes a seeded sample. With `transform`, the figures are of its output, on that output's scale.
+    Args:
+        dataset: One of ours, before any `map`.
+        num_samples, seed: Measures a seeded sample of this size.
+        transform: Measures this list's output, on that output's scale.
+        num_parallel_workers: Threads.
+
+    Example:
+        >>> mean, std = compute_mean_std(dataset)
     """
     selection = require_attachment(dataset, "compute_mean_std").selection
     return measure(selection, num_samples, transform, seed, num_parallel_workers)
 
 
 def measure(
-    selection: Selection, num_samples: int | None, transform: Any, seed: int, workers: int | None
+    selection: Selection, num_samples: int | None, transform: object, seed: int, workers: int | None
 ) -> tuple[list[float], list[float]]:
     seed = checks.whole("seed", seed)
     if num_samples is not None:
         selection = selection.subset(checks.whole("num_samples", num_samples, 1), seed)
     source, indices = selection.source, selection.indices()
-    if transform is None and isinstance(source, ArraySource):
-        groups = np.array_split(indices, min(len(indices), 1 + len(indices) * source.images[0].size // _BYTES_AT_ONCE))
-        return _pooled(_moments(source.images[group].reshape(-1, *source.images.shape[2:])) for group in groups)
+    if transform is None and source.array is not None:
+        groups = np.array_split(indices, min(len(indices), 1 + len(indices) * source.array[0].size // _BYTES_AT_ONCE))
+        return _pooled(_moments(source.array[group].reshape(-1, *source.array.shape[2:])) for group in groups)
     ops = [] if transform is None else as_operations("transform", transform)
-    chain, decode = Chain(ops), Decode()
+    chain, decode = compile_chain(ops), Decode()
     decodes_itself = bool(ops) and (isinstance(ops[0], Decode) or "Decode" in type(ops[0]).__name__)
     channels_first = any(type(op).__name__ in ("HWC2CHW", "ToTensor") for op in ops)
 
-    def work(index: int, image: np.ndarray, _label: int) -> _Moments:
+    def work(index: int, sample: Sample) -> _Moments:
+        image = sample[IMAGE]
         result = chain.run(image if image.ndim > 1 or decodes_itself else decode(image), derive_key(seed, index))
         return _moments(result.transpose(1, 2, 0) if channels_first else with_channels(result))
 

@@ -9,12 +9,12 @@ import xxhash
 from ..errors import listing
 from ..images.picture import Picture
 from ..sampling.selection import Selection
-from ..sources.folder import FolderSource
 from ..sources.scan import NO_CLASS, UNREADABLE_TYPE
+from ..sources.schema import IMAGE, LABEL, Sample
 from .info import balance_line, describe_split
 from .walk import walk
 
-_RECORD = np.dtype([("hash", "S16"), ("split", "u1"), ("index", "i8"), ("label", "i4")])
+_RECORD = np.dtype([("hash", "S16"), ("split", "u1"), ("index", "i8"), ("label", "u8")])
 
 
 def verify(splits: Mapping[str, Selection], unopened: Mapping[str, str], workers: int | None) -> dict[str, Any]:
@@ -37,11 +37,12 @@ def _check_split(
 ) -> tuple[dict[str, Any], np.ndarray]:
     source, unreadable = selection.source, {}
 
-    def work(index: int, image: np.ndarray, label: int) -> tuple[Any, ...] | None:
+    def work(index: int, sample: Sample) -> tuple[Any, ...] | None:
+        image, label = sample[IMAGE], np.array(sample.get(LABEL, 0), np.float64)
         if image.ndim == 1:
             picture = Picture(image)
             picture.pixels(picture.height)
-        return xxhash.xxh3_128_digest(image.tobytes()), number, index, label
+        return xxhash.xxh3_128_digest(image.tobytes()), number, index, xxhash.xxh3_64_intdigest(label.tobytes())
 
     def note(index: int, why: str) -> None:
         unreadable[index] = why
@@ -49,9 +50,9 @@ def _check_split(
     found = np.fromiter(
         filter(None, walk(source, selection.indices(), work, name, workers, on_unreadable=note)), _RECORD
     )
-    left_out = source.scan.left_out if isinstance(source, FolderSource) else None
+    left_out = source.left_out
     facts = describe_split(selection) | {
-        "unreadable": [{"file": source.name(index), "reason": why} for index, why in sorted(unreadable.items())],
+        "unreadable": [{"file": source.locate(index), "reason": why} for index, why in sorted(unreadable.items())],
         "skipped": {
             reason: {"count": count, "files": sorted(left_out.paths[reason])}
             for reason, count in left_out.counts.items()
@@ -68,7 +69,7 @@ def _duplicates(records: np.ndarray, selections: list[Selection]) -> dict[str, A
     shared, conflicting = [], []
     for first, count in zip(firsts[counts > 1], counts[counts > 1], strict=True):
         group = records[first : first + count]
-        names = [selections[record["split"]].source.name(int(record["index"])) for record in group]
+        names = [selections[record["split"]].source.locate(int(record["index"])) for record in group]
         if len(set(group["split"])) > 1:
             shared.append(names)
         if len(set(group["label"])) > 1:

@@ -7,10 +7,11 @@ from typing import TypeVar
 import numpy as np
 
 from ..bars import progress_bar
-from ..errors import UnreadableImageError
-from ..pipeline.failures import unreadable
+from ..errors import UnreadableImageError, unreadable
+from ..host import worker_count
 from ..sources.base import Reader, Source
-from ..threads import ordered_map, worker_count
+from ..sources.schema import Sample
+from ..threads import ordered_map
 
 Result = TypeVar("Result")
 
@@ -20,23 +21,23 @@ _SAMPLES_A_TASK = 8
 def walk(
     source: Source,
     indices: np.ndarray,
-    work: Callable[[int, np.ndarray, int], Result],
+    work: Callable[[int, Sample], Result],
     title: str,
     workers: int | None,
     *,
     on_unreadable: Callable[[int, str], Result] | None = None,
     reader: Reader | None = None,
 ) -> Iterator[Result]:
-    """Yield `work(index, image, label)` for each index."""
+    """Yield `work(index, sample)` for each index."""
     threads = worker_count(workers)
     read, close = reader or source.reader(indices)
 
     def visit(index: int) -> Result:
         try:
-            return work(index, *read(index))
+            return work(index, read(index))
         except UnreadableImageError as error:
             if on_unreadable is None:
-                raise unreadable(source.name(index), error) from None
+                raise unreadable(source.locate(index), error) from None
             return on_unreadable(index, str(error))
 
     tasks = (indices[first : first + _SAMPLES_A_TASK].tolist() for first in range(0, len(indices), _SAMPLES_A_TASK))

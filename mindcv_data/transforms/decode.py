@@ -1,7 +1,7 @@
 """The operation that decodes."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -9,34 +9,42 @@ from PIL import Image
 from ..images.modes import to_channels, visible_pixels
 from ..images.picture import Picture
 from ..sampling.draws import Draws
-from .base import Transform
+from .operation import Operation
+
+
+class Undecoded(NamedTuple):
+    """What `Decode` hands to a crop, which then decodes no more than it needs."""
+
+    picture: Picture
+    channels: int
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.picture.height, self.picture.width, self.channels
 
 
 @dataclass(eq=False)
-class Decode(Transform):
-    """Takes a file's bytes or pixels. The transforms that resize derive from it, so as to decode less."""
+class Decode(Operation[None]):
+    """From a file's bytes, or pixels, to upright pixels with this many channels."""
 
-    channels: int = field(default=3, kw_only=True)
-    exif_transpose: bool = field(default=True, kw_only=True)
+    channels: int = 3
+    exif_transpose: bool = True
 
-    def picture(self, image: Any, reused: bool = False) -> Picture:
+    def picture(self, image: np.ndarray | Picture, reused: bool = False) -> Picture:
         if isinstance(image, Picture):
             return image
         if image.ndim == 1 and image.dtype == np.uint8:
             return Picture(np.ascontiguousarray(image), self.exif_transpose, reused)
         if image.ndim == 3 and image.shape[2] == 4 and image.dtype == np.uint8:
             image = visible_pixels(Image.fromarray(image))
-        return Picture(self.pixels(image))
+        return Picture(super().accept(image))
 
-    def apply(self, image: Any, draws: Draws) -> np.ndarray:
-        picture = self.picture(image)
-        return to_channels(picture.pixels(picture.height), self.channels)
+    def accept(self, image: np.ndarray | Picture) -> Undecoded:
+        return Undecoded(self.picture(image), self.channels)
 
-    def apply_batch(self, images: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        if not self.keeps_size(*images.shape[1:3]):
-            return super().apply_batch(images, keys)
-        stacked = self.pixels(images.reshape(-1, *images.shape[2:]))
-        return to_channels(stacked, self.channels).reshape(*images.shape[:3], self.channels)
+    def apply(self, image: Undecoded, params: None) -> np.ndarray:
+        return to_channels(image.picture.pixels(image.picture.height), self.channels)
 
-    def keeps_size(self, height: int, width: int) -> bool:
-        return True
+    def run_batch(self, images: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        stacked = self.run(images.reshape(-1, *images.shape[2:]), Draws(0))
+        return stacked.reshape(*images.shape[:3], self.channels)

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import checks
 from ..errors import ConfigError
 from ..sampling.draws import Draws
-from .base import unplaced_draws
+from .operation import CalledDirectly
 
 
 class _Mix(NamedTuple):
@@ -18,11 +19,20 @@ class _Mix(NamedTuple):
     box: tuple[slice, slice, slice] | None = None
 
 
-class Mixup:
+class Mixup(CalledDirectly):
     """Mixes each sample with its mirror in the batch: the first with the last, and so on.
 
-    `mode` says what shares one draw: the `batch`, a `pair`, or each `elem` alone. With both alphas above 0, CutMix is
-    used with chance `switch_prob`. `cutmix_minmax` draws the box's sides from that range instead of from lambda.
+    Args:
+        mixup_alpha, cutmix_alpha: Of the Beta distributions; 0 is off.
+        cutmix_minmax: Draws CutMix's sides from this range in place of lambda.
+        prob: The chance of mixing at all.
+        switch_prob: The chance of CutMix when both are on.
+        mode: What shares one draw: the `batch`, a `pair`, or each `elem` alone.
+        correct_lam: Weighs the labels by the box as it was clipped.
+        label_smoothing, num_classes: For the rows of class weights.
+
+    Example:
+        >>> images, weights = Mixup(0.8, 1.0, num_classes=10)(images, labels)
     """
 
     def __init__(
@@ -47,18 +57,17 @@ class Mixup:
         self.label_smoothing = checks.number("label_smoothing", label_smoothing, 0, 1)
         self.num_classes = checks.whole("num_classes", num_classes, 1)
         self.mixup_enabled = True
+        self.set_apart()
 
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={value!r}" for name, value in vars(self).items() if name != "mixup_enabled")
-        return f"Mixup({settings})"
+        shown = (name for name in vars(self) if name != "mixup_enabled" and name[0] != "_")
+        return f"Mixup({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
-    def __call__(self, x: Any, target: Any) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, x: ArrayLike, target: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """The mixed images, and float32 rows of class weights. The arguments are left as they were."""
         images = np.asarray(x)
         images = np.array(images, images.dtype if images.dtype in (np.uint8, np.float16) else np.float32, order="C")
-        return images, self.mix_in_place(
-            images, np.asarray(target), unplaced_draws(self) if self.mixup_enabled else None
-        )
+        return images, self.mix_in_place(images, np.asarray(target), self.next_draws() if self.mixup_enabled else None)
 
     def mix_in_place(self, images: np.ndarray, labels: np.ndarray, draws: Draws | None) -> np.ndarray:
         """Without draws nothing is mixed, but the labels still become rows."""

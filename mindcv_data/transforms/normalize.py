@@ -9,28 +9,30 @@ import numpy as np
 
 from ..errors import ConfigError
 from ..images.modes import with_channels
-from ..sampling.draws import Draws
-from .base import Transform
+from .operation import Operation
 
 _MOST_PIXELS_A_CALL = 2**18 - 1  # with more, OpenCV's look-up would wake its own threads
 
 
 @dataclass(eq=False)
-class Normalize(Transform):
+class Normalize(Operation[None]):
     """`(pixel - mean) / std`, both on the 0-255 scale."""
 
     mean: tuple[float, ...]
     std: tuple[float, ...]
     dtype: str = "float32"
 
-    def apply(self, image: np.ndarray, draws: Draws) -> np.ndarray:
+    def accept(self, image: np.ndarray) -> np.ndarray:
         if image.ndim not in (2, 3) or with_channels(image).shape[2] != len(self.mean):
             raise ConfigError(
                 f"Normalize has {len(self.mean)} channel(s), and got an image of shape {image.shape}. Put it after "
                 "decoding and before HWC2CHW, and check in_channels."
             )
+        return with_channels(image)
+
+    def apply(self, image: np.ndarray, params: None) -> np.ndarray:
         shift, scale = (values.ravel() for values in self._affine)
-        return ((with_channels(image).astype(np.float32) - shift) * scale).astype(self.dtype, copy=False)
+        return ((image.astype(np.float32) - shift) * scale).astype(self.dtype, copy=False)
 
     @functools.cached_property
     def _affine(self) -> tuple[np.ndarray, np.ndarray]:
@@ -59,11 +61,14 @@ class Normalize(Transform):
 
 
 @dataclass(eq=False)
-class HWC2CHW(Transform):
-    def apply(self, image: np.ndarray, draws: Draws) -> np.ndarray:
+class HWC2CHW(Operation[None]):
+    def accept(self, image: np.ndarray) -> np.ndarray:
         if image.ndim not in (2, 3):
             raise ConfigError(f"HWC2CHW got an image of shape {image.shape}. Put it after decoding.")
-        return np.ascontiguousarray(with_channels(image).transpose(2, 0, 1))
+        return with_channels(image)
+
+    def apply(self, image: np.ndarray, params: None) -> np.ndarray:
+        return np.ascontiguousarray(image.transpose(2, 0, 1))
 
 
 def write_planes(images: np.ndarray, out: np.ndarray, normalize: Normalize | None) -> None:

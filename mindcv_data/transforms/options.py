@@ -1,24 +1,26 @@
 """The options of `create_transforms`: each dataset's defaults, and what is allowed."""
 
+import copy
 import math
 import numbers
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .. import checks
 from ..constants import DEFAULT_CROP_PCT, IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-from ..errors import ConfigError, did_you_mean
+from ..errors import ConfigError
 from ..names import CIFAR_FAMILY, MNIST_FAMILY, SMALL_SETS
+from ..options import Options, option
 from .resample import OPENCV_MODES
 
 Span = tuple[float, float]
 
 _LARGEST_SIDE = 2**14
 _LUMA = (0.299, 0.587, 0.114)
-_INTERPOLATION_SYNONYMS = {"linear": "bilinear", "cubic": "bicubic", "pilcubic": "bicubic"}
+_SYNONYMS = {"linear": "bilinear", "cubic": "bicubic", "pilcubic": "bicubic"}
 # CIFAR's are MindCV's and not the true figures, so that its checkpoints score the same.
 _STATISTICS = {
     "mnist": ([0.1307], [0.3081]),
@@ -27,36 +29,7 @@ _STATISTICS = {
 }
 
 
-@dataclass(frozen=True)
-class Options:
-    scale: Span
-    ratio: Span
-    hflip: float
-    vflip: float
-    color_jitter: tuple[Span, ...] | None
-    re_prob: float
-    re_scale: Span
-    re_ratio: Span
-    re_value: tuple[float, ...]
-    re_mode: str
-    re_count: int
-    re_max_attempts: int
-    crop_pct: float
-    crop_mode: str
-    interpolation: str
-    antialias: bool
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-    in_channels: int
-    exif_transpose: bool
-    backend: str
-    dtype: str
-
-
-OPTION_NAMES = tuple(option.name for option in fields(Options))
-
-
-def read_size(value: Any) -> tuple[int, int]:
+def read_size(value: object) -> tuple[int, int]:
     sides = list(value) if isinstance(value, list | tuple) else [value]
     if len(sides) not in (1, 2):
         raise checks.refuse("image_resize", value, "one side, or the height and the width")
@@ -64,49 +37,78 @@ def read_size(value: Any) -> tuple[int, int]:
     return height, width
 
 
-def read_options(dataset: str, options: Mapping[str, Any]) -> Options:
-    """An option that is None takes its default."""
-    for name in options:
-        if name not in OPTION_NAMES:
-            hint = did_you_mean(name, OPTION_NAMES) or f" The options are {', '.join(OPTION_NAMES)}."
-            raise ConfigError(f"create_transforms has no option {name!r}.{hint}")
+def _read_jitter(name: str, value: Any) -> tuple[Span, ...] | None:
+    """The ranges of brightness, contrast, saturation and hue, from amounts or from ranges."""
+    amounts = [value] * 3 if isinstance(value, numbers.Real) else value
+    if not isinstance(amounts, Sequence) or isinstance(amounts, str) or len(amounts) not in (3, 4):
+        raise checks.refuse(name, value, "one number, or brightness, contrast, saturation and perhaps hue")
+    spans = []
+    for place, amount in enumerate([*amounts, 0][:4]):
+        centre, low, high = (0.0, -0.5, 0.5) if place == 3 else (1.0, 0.0, 100.0)
+        if not isinstance(amount, list | tuple):
+            amount = checks.number(name, amount, 0, min(high, 99))
+            amount = max(low, round(centre - amount, 12)), round(centre + amount, 12)
+        spans.append(checks.interval(name, amount, low, high))
+    return None if spans == [(1, 1)] * 3 + [(0, 0)] else tuple(spans)
 
-    def read(name: str, default: Any, check: Any, *limits: Any) -> Any:
-        return check(name, default if options.get(name) is None else options[name], *limits)
 
-    channels = read("in_channels", 1 if dataset in MNIST_FAMILY else 3, checks.whole)
-    if channels not in (1, 3):
-        raise checks.refuse("in_channels", channels, "1 or 3")
-    mean, std = _read_statistics(dataset, options.get("mean"), options.get("std"), channels)
-    noise = isinstance(options.get("re_value"), str) and options["re_value"].lower() == "random"
-    interpolation = options.get("interpolation")
-    word = "bilinear" if interpolation is None else str(getattr(interpolation, "name", interpolation)).lower()
-    return Options(
-        scale=read("scale", (0.08, 1.0), checks.interval, 0, 1),
-        ratio=read("ratio", (0.75, 1.333), checks.interval, 0.001, 1000),
-        hflip=read("hflip", 0.0 if dataset in MNIST_FAMILY else 0.5, checks.number, 0, 1),
-        vflip=read("vflip", 0.0, checks.number, 0, 1),
-        color_jitter=read("color_jitter", 0, _read_jitter),
-        re_prob=read("re_prob", 0.0, checks.number, 0, 1),
-        re_scale=read("re_scale", (0.02, 0.33), checks.interval, 0, 1),
-        re_ratio=read("re_ratio", (0.3, 3.3), checks.interval, 0.001, 1000),
-        re_value=(0.0,) * channels if noise else read("re_value", 0, _per_channel, channels, -255),
-        re_mode=read("re_mode", "pixel" if noise else "const", checks.choice, ("const", "rand", "pixel")),
-        re_count=read("re_count", 1, checks.whole, 1, 1000),
-        re_max_attempts=read("re_max_attempts", 10, checks.whole, 1, 1000),
-        crop_pct=read("crop_pct", 1.0 if dataset in SMALL_SETS else DEFAULT_CROP_PCT, checks.number, 0.1, 10),
-        crop_mode=read("crop_mode", "center", checks.choice, ("center", "squash")),
-        interpolation=checks.choice(
-            "interpolation", _INTERPOLATION_SYNONYMS.get(word, word), [*OPENCV_MODES, "random"]
-        ),
-        antialias=read("antialias", word == "pilcubic", checks.flag),
-        mean=mean,
-        std=std,
-        in_channels=channels,
-        exif_transpose=read("exif_transpose", True, checks.flag),
-        backend=read("backend", "fused", checks.choice, ("fused", "native")),
-        dtype=read("dtype", "float32", checks.choice, ("float32", "float16", "uint8")),
-    )
+def _read_channels(name: str, value: object) -> int:
+    if checks.whole(name, value) not in (1, 3):
+        raise checks.refuse(name, value, "1 or 3")
+    return checks.whole(name, value)
+
+
+def _read_interpolation(name: str, value: object) -> str:
+    word = str(getattr(value, "name", value)).lower()
+    return word if word == "pilcubic" else checks.choice(name, _SYNONYMS.get(word, word), [*OPENCV_MODES, "random"])
+
+
+@dataclass(frozen=True)
+class TransformOptions(Options):
+    """Those that default to None are settled by `for_dataset`."""
+
+    scale: Span = option(None, checks.interval, 0, 1)
+    ratio: Span = option(None, checks.interval, 0.001, 1000)
+    hflip: float = option(None, checks.number, 0, 1)
+    vflip: float = option(0.0, checks.number, 0, 1)
+    color_jitter: tuple[Span, ...] | None = option(None, _read_jitter)
+    re_prob: float = option(0.0, checks.number, 0, 1)
+    re_scale: Span = option((0.02, 0.33), checks.interval, 0, 1)
+    re_ratio: Span = option((0.3, 3.3), checks.interval, 0.001, 1000)
+    re_value: tuple[float, ...] = option()
+    re_mode: str = option(None, checks.choice, ("const", "rand", "pixel"))
+    re_count: int = option(1, checks.whole, 1, 1000)
+    re_max_attempts: int = option(10, checks.whole, 1, 1000)
+    crop_pct: float = option(None, checks.number, 0.1, 10)
+    crop_mode: str = option("center", checks.choice, ("center", "squash"))
+    interpolation: str = option("bilinear", _read_interpolation)
+    antialias: bool = option(None, checks.flag)
+    mean: tuple[float, ...] = option()
+    std: tuple[float, ...] = option()
+    in_channels: int = option(None, _read_channels)
+    exif_transpose: bool = option(True, checks.flag)
+    backend: str = option("fused", checks.choice, ("fused", "native"))
+    dtype: str = option("float32", checks.choice, ("float32", "float16", "uint8"))
+
+    def for_dataset(self, dataset: str) -> "TransformOptions":
+        """With every default filled in, and means and deviations on the 0-255 scale."""
+        digits, noise = dataset in MNIST_FAMILY, str(self.re_value).lower() == "random"
+        defaults = {
+            "scale": (0.08, 1.0),
+            "ratio": (0.75, 1.333),
+            "hflip": 0.0 if digits else 0.5,
+            "re_mode": "pixel" if noise else "const",
+            "crop_pct": 1.0 if dataset in SMALL_SETS else DEFAULT_CROP_PCT,
+            "antialias": self.interpolation == "pilcubic",
+        }
+        channels = self.in_channels or (1 if digits else 3)
+        mean, std = _read_statistics(dataset, self.mean, self.std, channels)
+        fill = _per_channel("re_value", 0 if noise or self.re_value is None else self.re_value, channels, -255)
+        settled = copy.copy(self)
+        vars(settled).update({name: value for name, value in defaults.items() if getattr(self, name) is None})
+        vars(settled).update(in_channels=channels, mean=mean, std=std, re_value=fill)
+        vars(settled).update(interpolation=_SYNONYMS.get(self.interpolation, self.interpolation))
+        return settled
 
 
 def _per_channel(name: str, value: Any, channels: int, low: float = 0) -> tuple[float, ...]:
@@ -136,18 +138,3 @@ def _read_statistics(dataset: str, mean: Any, std: Any, channels: int) -> tuple[
     if not unit_std:
         return means, stds
     return means if mean is None else tuple(255 * item for item in means), tuple(255 * item for item in stds)
-
-
-def _read_jitter(name: str, value: Any) -> tuple[Span, ...] | None:
-    """The ranges of brightness, contrast, saturation and hue, from amounts or from ranges."""
-    amounts = [value] * 3 if isinstance(value, numbers.Real) else value
-    if not isinstance(amounts, Sequence) or isinstance(amounts, str) or len(amounts) not in (3, 4):
-        raise checks.refuse(name, value, "one number, or brightness, contrast, saturation and perhaps hue")
-    spans = []
-    for place, amount in enumerate([*amounts, 0][:4]):
-        centre, low, high = (0.0, -0.5, 0.5) if place == 3 else (1.0, 0.0, 100.0)
-        if not isinstance(amount, list | tuple):
-            amount = checks.number(name, amount, 0, min(high, 99))
-            amount = max(low, round(centre - amount, 12)), round(centre + amount, 12)
-        spans.append(checks.interval(name, amount, low, high))
-    return None if spans == [(1, 1)] * 3 + [(0, 0)] else tuple(spans)

@@ -9,14 +9,15 @@ import numpy as np
 
 from ..images.modes import with_channels
 from ..sampling.draws import Draws
-from .base import Transform
-from .operations import OPERATIONS, WIDE_OPERATIONS, Canvas
+from .filters import Edit, EditingOperation, apply_edits
+from .magnitudes import EDITS, WIDE_EDITS, Canvas
+from .operation import Operation, Size
 
 # The policies that the AutoAugment and DeiT III papers publish, and timm's sets and weights of operations.
 TABLES = json.loads(resources.files(__package__).joinpath("policy_tables.json").read_bytes())
 
-Step = tuple[str, float]  # an operation, and its magnitude over 10
-_WIDE_NAMES = tuple(WIDE_OPERATIONS)
+Choice = tuple[str, float]  # the name of an edit, and its magnitude over 10
+_WIDE_NAMES = tuple(WIDE_EDITS)
 
 
 def _strength(magnitude: float, std: float, highest: float, draws: Draws) -> float:
@@ -27,14 +28,14 @@ def _strength(magnitude: float, std: float, highest: float, draws: Draws) -> flo
     return min(max(magnitude, 0), highest) / 10
 
 
-def _run(steps: list[Step], image: np.ndarray, draws: Draws, canvas: Canvas) -> np.ndarray:
-    for name, t in steps:
-        image = OPERATIONS[name](image, t, draws, canvas)
-    return image
+def _edits(choices: list[Choice], size: Size, draws: Draws, canvas: Canvas) -> list[Edit]:
+    return [EDITS[name](size, t, draws, canvas) for name, t in choices]
 
 
 @dataclass(eq=False)
-class RandAugment(Transform):
+class RandAugment(EditingOperation):
+    stream = "RandAugment"
+
     magnitude: float
     count: int
     prob: float
@@ -43,7 +44,7 @@ class RandAugment(Transform):
     operations: str  # a set or a weighting in the tables
     canvas: Canvas
 
-    def choose(self, draws: Draws) -> list[Step]:
+    def choose(self, draws: Draws) -> list[Choice]:
         if self.operations in TABLES["op_sets"]:
             names = TABLES["op_sets"][self.operations]
             chosen = [names[draws.below(len(names))] for _ in range(self.count)]
@@ -58,17 +59,19 @@ class RandAugment(Transform):
             if draws.uniform() < self.prob
         ]
 
-    def apply(self, image: np.ndarray, draws: Draws) -> np.ndarray:
-        return _run(self.choose(draws), self.pixels(image), draws, self.canvas)
+    def params(self, size: Size, draws: Draws) -> list[Edit]:
+        return _edits(self.choose(draws), size, draws, self.canvas)
 
 
 @dataclass(eq=False)
-class AutoAugment(Transform):
+class AutoAugment(EditingOperation):
+    stream = "AutoAugment"
+
     policy: str
     magnitude_std: float
     canvas: Canvas
 
-    def choose(self, draws: Draws) -> list[Step]:
+    def choose(self, draws: Draws) -> list[Choice]:
         rows = TABLES["policies"][self.policy]
         return [
             (name, _strength(magnitude, self.magnitude_std, 10, draws))
@@ -76,36 +79,40 @@ class AutoAugment(Transform):
             if draws.uniform() < prob
         ]
 
-    def apply(self, image: np.ndarray, draws: Draws) -> np.ndarray:
-        return _run(self.choose(draws), self.pixels(image), draws, self.canvas)
+    def params(self, size: Size, draws: Draws) -> list[Edit]:
+        return _edits(self.choose(draws), size, draws, self.canvas)
 
 
 @dataclass(eq=False)
-class TrivialAugmentWide(Transform):
+class TrivialAugmentWide(EditingOperation):
+    stream = "TrivialAugmentWide"
+
     strengths: int  # the weakest this many of the 31
     canvas: Canvas
 
-    def choose(self, draws: Draws) -> Step:
+    def choose(self, draws: Draws) -> Choice:
         return _WIDE_NAMES[draws.below(len(_WIDE_NAMES))], draws.below(self.strengths) / 30
 
-    def apply(self, image: np.ndarray, draws: Draws) -> np.ndarray:
+    def params(self, size: Size, draws: Draws) -> list[Edit]:
         name, t = self.choose(draws)
-        return WIDE_OPERATIONS[name](self.pixels(image), t, draws, self.canvas)
+        return [WIDE_EDITS[name](size, t, draws, self.canvas)]
 
 
 @dataclass(eq=False)
-class AugMix(Transform):
+class AugMix(Operation[list[tuple[float, list[Edit]]]]):
+    stream = "AugMix"
+
     magnitude: float
     width: int
     depth: int  # 0 for 1 to 3 at random
     alpha: float
     canvas: Canvas
 
-    def choose(self, draws: Draws) -> list[tuple[float, list[Step]]]:
+    def choose(self, draws: Draws) -> list[tuple[float, list[Choice]]]:
         """Each chain with its weight in the result; the first is the untouched image."""
         names = TABLES["op_sets"]["augmix"]
         kept, mixed = draws.dirichlet(self.alpha, 2)
-        chains: list[tuple[float, list[Step]]] = [(kept, [])]
+        chains: list[tuple[float, list[Choice]]] = [(kept, [])]
         for weight in draws.dirichlet(self.alpha, self.width):
             depth = self.depth or 1 + draws.below(3)
             steps = [
@@ -114,9 +121,11 @@ class AugMix(Transform):
             chains.append((mixed * weight, steps))
         return chains
 
-    def apply(self, image: np.ndarray, draws: Draws) -> np.ndarray:
-        image = self.pixels(image)
+    def params(self, size: Size, draws: Draws) -> list[tuple[float, list[Edit]]]:
+        return [(weight, _edits(choices, size, draws, self.canvas)) for weight, choices in self.choose(draws)]
+
+    def apply(self, image: np.ndarray, params: list[tuple[float, list[Edit]]]) -> np.ndarray:
         total = np.zeros(image.shape, np.float32)
-        for weight, steps in self.choose(draws):
-            total += _run(steps, image, draws, self.canvas) * np.float32(weight)
+        for weight, edits in params:
+            total += apply_edits(image, edits) * np.float32(weight)
         return with_channels(cv2.convertScaleAbs(total))

@@ -6,8 +6,8 @@ from typing import Any
 
 from .. import checks
 from ..errors import ConfigError, did_you_mean
-from .base import Transform
-from .operations import Canvas
+from .magnitudes import Canvas
+from .operation import Operation
 from .policies import TABLES, AugMix, AutoAugment, RandAugment, TrivialAugmentWide
 
 _SYNONYMS = {"randaug": "rand", "autoaug": "original", "autoaugr": "originalr"}
@@ -30,7 +30,7 @@ _OPTIONS: dict[str, dict[str, tuple[float, float, float]]] = {
 }
 
 
-def parse_policy(text: str, canvas: Canvas) -> Transform:
+def parse_policy(text: str, canvas: Canvas) -> Operation[Any]:
     if not isinstance(text, str):
         raise checks.refuse("auto_augment", text, "a string such as 'randaug-m9-mstd0.5'")
     name, *words = (word.strip() for word in text.lower().split("-"))

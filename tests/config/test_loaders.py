@@ -141,3 +141,16 @@ def test_a_key_means_what_its_argument_does(root, keys, sampling, options):
     ops = md.create_transforms("", 16, True, color_jitter=0.4)
     expected = rows(md.create_loader(dataset, 4, True, True, transform=ops, **options))
     assert_same(rows(md.create_loaders(SMALL | {"data_dir": root} | keys).train), expected)
+
+
+@pytest.mark.parametrize("word", ["none", None])
+def test_a_split_that_is_none_is_left_out(tmp_path, word):
+    keys = SMALL | {"data_dir": write_folder(tmp_path, ["train", "val", "test"])}
+    assert [loader is None for loader in md.create_loaders(keys | {"test_split": word})[:3]] == [False, False, True]
+
+
+@pytest.mark.parametrize("splits", [["train"], ["train", "val"], ["train", "test"]])
+def test_a_config_as_a_dict_finds_the_same_splits(tmp_path, splits):
+    config = md.load_config(PROJECT / "configs/imagenet_resnet.yaml", data_dir=write_folder(tmp_path, splits), **SMALL)
+    found = md.create_loaders(dict(config))._asdict()
+    assert [name for name in ("train", "val", "test") if found[name] is not None] == splits

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import mindcv_data as md
 from mindcv_data.config.keys import KEYS
+from mindcv_data.config.spelling import FIRST_KEYS
 
 
 @pytest.fixture
@@ -120,3 +121,21 @@ def test_any_text_loads_or_names_the_file(load, text):
         assert load(text).batch_size == 128
     except md.ConfigError as error:
         assert "recipe.yaml" in str(error)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("key", ["type", "speed", "sgd", "scaler", "means", "feed", "name", "backbone", "num_heads"])
+def test_a_users_own_key_passes_through(load, key):
+    assert load(f"{key}: 3")[key] == 3
+
+
+@pytest.mark.parametrize("key", ["Seed", "sede", "h_flip", "mixp", "shufle", "cutmx", "num_clases", "drop_reminder"])
+def test_a_slip_is_refused(load, key):
+    with pytest.raises(md.ConfigError, match="Did you mean"):
+        load(f"{key}: 3")
+
+
+def test_a_later_key_never_makes_a_file_fail(load):
+    for key in KEYS.keys() - FIRST_KEYS:
+        with pytest.warns(md.DataWarning, match=f"Did you mean '{key}'"):
+            assert load(f"{key.upper()}: 3")[key.upper()] == 3

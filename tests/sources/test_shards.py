@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mindcv_data as md
-from mindcv_data.sources.opening import SourceOptions, open_source
+from mindcv_data.sources.formats import open_source
+from mindcv_data.sources.request import SourceOptions
 from mindcv_data.sources.shards import composer, mds
 from mindcv_data.sources.shards.encodings import decode_image
 from mindcv_data.storage.blocks import FormatError
@@ -45,7 +46,7 @@ def unhashed(tmp_path):
 
 def read_all(root):
     source = open_source("", root, "train", SourceOptions())
-    return [source.read(index)[1] for index in range(len(source))]
+    return [source.read(index)["label"] for index in range(len(source))]
 
 
 @pytest.mark.parametrize("name", SETS)
@@ -83,7 +84,7 @@ def test_a_class_map_renumbers_named_classes():
 
 
 @pytest.mark.parametrize(
-    ("change", "message"), [({"version": 2}, "later release"), ({"shards_sha256": "0"}, "other shards")]
+    ("change", "message"), [({"version": 3}, "later release"), ({"shards_sha256": "0"}, "other shards")]
 )
 def test_a_sidecar_that_does_not_fit_is_refused(tmp_path, change, message):
     sidecar = shutil.copytree(FIXTURES / "shards_v1/train", tmp_path / "train") / "mindcv_data.json"
@@ -196,3 +197,25 @@ def test_fuzzed_columns(edits, encoding):
     except FormatError:
         return
     assert (pixels.ndim, pixels.dtype) == (3, np.uint8)
+
+
+def test_version_2_shards_open_with_their_ids_and_columns():
+    dataset = md.create_dataset(root=FIXTURES / "shards_v2", shuffle=False)
+    ((images, labels, ages),) = rows(md.create_loader(dataset, 3, transform=[]))
+    found = zip(dataset.info.ids, images[:, 0, 0, 0].tolist(), labels.tolist(), ages.tolist(), strict=True)
+    assert sorted(found) == [("a.png", 0, [1, 0], 0.5), ("b.png", 1, [1, 1], 1.5), ("c.png", 2, [0, 0], 2.5)]
+    assert dataset.info.class_names == ["cloud", "road"]
+
+
+def test_remote_ids_and_labels_fetch_no_shard_and_a_wrong_list_is_refused(tmp_path, serve):
+    folder = md.create_dataset(root=FIXTURES / "folder", split="")
+    md.pack_dataset(folder, tmp_path / "train")
+    server = serve(tmp_path)
+    info = md.create_dataset(root=server.url).info
+    assert sorted(zip(info.ids, info.labels, strict=True)) == list(
+        zip(folder.info.ids, folder.info.labels, strict=True)
+    )
+    assert not server.fetched("shard")
+    (tmp_path / "train/mindcv_data.npz").write_bytes((FIXTURES / "shards_v2/train/mindcv_data.npz").read_bytes())
+    with pytest.raises(md.CorruptDataError, match="npz: it is not the one"):
+        md.create_dataset(root=tmp_path).info.ids[0]

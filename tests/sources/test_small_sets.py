@@ -145,7 +145,7 @@ def test_num_samples_is_a_fixed_subset_for_each_shard():
     [
         (np.zeros((2, 4, 4, 3)), [0, 1], "uint8"),
         (np.zeros((2, 3, 4, 4), np.uint8), [0, 1], "channels first"),
-        (np.zeros((2, 4, 4), np.uint8), [0], "2 whole numbers"),
+        (np.zeros((2, 4, 4), np.uint8), [0], "each of the 2 samples"),
         (np.zeros((2, 4, 4), np.uint8), [0, -1], "-1"),
     ],
 )

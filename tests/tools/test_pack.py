@@ -42,7 +42,7 @@ def test_round_trip_also_in_place(tmp_path, count, side, shard_size, compression
     md.pack_dataset(dataset, tmp_path / "train", shard_size=shard_size, compression=compression, overwrite=True)
     md.pack_dataset(md.create_dataset(root=tmp_path), tmp_path / "train", compression=compression, overwrite=True)
     assert contents(md.create_dataset(root=tmp_path)) == contents(dataset)
-    assert len(list((tmp_path / "train").iterdir())) == 3
+    assert len(list((tmp_path / "train").iterdir())) == 4
 
 
 def test_short_side_shrinks_and_never_enlarges(tmp_path):

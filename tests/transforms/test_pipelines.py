@@ -13,7 +13,9 @@ from scipy import stats
 
 import mindcv_data as md
 from mindcv_data.sampling.draws import Draws
+from mindcv_data.transforms.decode import Decode
 from mindcv_data.transforms.geometry import RandomResizedCrop, ResizeCenterCrop
+from mindcv_data.transforms.program import compile_chain
 from support.data import assert_same, encode, picture, rows, shared
 
 LEVEL = 1 / min(md.IMAGENET_DEFAULT_STD)  # one grey level, normalised
@@ -68,7 +70,8 @@ def test_a_large_photo_is_shrunk_while_decoding_and_looks_the_same(orientation):
         ResizeCenterCrop((64, 64), 0.875, antialias=True),
         RandomResizedCrop((64, 64), (0.3, 1), (1, 1), antialias=True),
     ):
-        difference = np.abs(op.apply(data, Draws(1)).astype(int) - op.apply(whole, Draws(1)))
+        chain = compile_chain([Decode(), op])
+        difference = np.abs(chain.run(data, 1).astype(int) - chain.run(whole, 1))
         assert 0 < difference.mean() < 0.6
 
 
@@ -89,7 +92,8 @@ def test_a_thin_strip_needs_little_memory():
 def test_encoded_and_decoded_input_agree(name, channels, training):
     for image in (picture(0, 32, 32), picture(0, 32, 32)[:, :, 0]):
         options = {"in_channels": channels, "color_jitter": 0.3, "re_prob": 0.5, "vflip": 0.5}
-        results = [run(md.create_transforms(name, 40, training, **options), x) for x in (image, encode(image, "PNG"))]
+        chain = compile_chain(md.create_transforms(name, 40, training, **options))
+        results = [chain.run(x, 1) for x in (image, encode(image, "PNG"))]
         assert_same([results[:1]], [results[1:]])
         assert (results[0].shape, results[0].dtype) == ((channels, 40, 40), np.float32)
         assert mapped([image], md.create_transforms(name, 40, training, backend="native", **options)).shape == (

@@ -11,8 +11,8 @@ from scipy import stats
 
 import mindcv_data as md
 from mindcv_data.sampling.draws import Draws, derive_key
-from mindcv_data.transforms import kernels
-from mindcv_data.transforms.operations import OPERATIONS, WIDE_OPERATIONS, Canvas
+from mindcv_data.transforms import filters
+from mindcv_data.transforms.magnitudes import EDITS, WIDE_EDITS, Canvas
 from mindcv_data.transforms.policies import TABLES
 from mindcv_data.transforms.policy_strings import parse_policy
 from support.data import assert_same, picture, rows
@@ -55,7 +55,8 @@ def image(request):
 
 
 def difference(operation, image, t, expected, key=0, canvas=CANVAS):
-    ours = operation(np.atleast_3d(np.asarray(image)), t, Draws(key), canvas)
+    edit, arguments = operation(image.size[::-1], t, Draws(key), canvas)
+    ours = edit(np.atleast_3d(np.asarray(image)), *arguments)
     return np.abs(ours.astype(int) - np.atleast_3d(np.asarray(expected)))
 
 
@@ -67,49 +68,45 @@ def signs():
 class TestAgainstPillow:
     def test_tables_are_exact(self, image, t):
         for name, reference in EXACT.items():
-            assert difference(OPERATIONS[name], image, t, reference(image, t)).max() == 0, name
+            assert difference(EDITS[name], image, t, reference(image, t)).max() == 0, name
 
     def test_blends_are_within_2(self, image, t):
         for name in ENHANCERS:
             enhance = getattr(ImageEnhance, name)(image).enhance
-            assert difference(OPERATIONS[name], image, t, enhance(0.1 + 1.8 * t)).max() <= 2, name
+            assert difference(EDITS[name], image, t, enhance(0.1 + 1.8 * t)).max() <= 2, name
             for sign, key in signs():
-                assert (
-                    difference(OPERATIONS[f"{name}Increasing"], image, t, enhance(1 + sign * 0.9 * t), key).max() <= 2
-                )
-                assert difference(WIDE_OPERATIONS[name], image, t, enhance(1 + sign * 0.99 * t), key).max() <= 2
-        assert (
-            difference(OPERATIONS["Desaturate"], image, t, ImageEnhance.Color(image).enhance(0.5 - 0.5 * t)).max() <= 2
-        )
+                assert difference(EDITS[f"{name}Increasing"], image, t, enhance(1 + sign * 0.9 * t), key).max() <= 2
+                assert difference(WIDE_EDITS[name], image, t, enhance(1 + sign * 0.99 * t), key).max() <= 2
+        assert difference(EDITS["Desaturate"], image, t, ImageEnhance.Color(image).enhance(0.5 - 0.5 * t)).max() <= 2
 
     def test_blur_is_within_2_away_from_the_border(self, image, t):
         expected = image.filter(ImageFilter.GaussianBlur(0.1 + 1.9 * t))
-        assert difference(OPERATIONS["GaussianBlur"], image, t, expected)[4:-4, 4:-4].max() <= 2
+        assert difference(EDITS["GaussianBlur"], image, t, expected)[4:-4, 4:-4].max() <= 2
         expected = image.filter(ImageFilter.GaussianBlur(0.1 + Draws(0).uniform() * (2 * t - 0.1)))
-        assert difference(OPERATIONS["GaussianBlurRand"], image, t, expected)[4:-4, 4:-4].max() <= 2
+        assert difference(EDITS["GaussianBlurRand"], image, t, expected)[4:-4, 4:-4].max() <= 2
 
     @pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
     def test_warps_are_within_1_5_on_average(self, image, t, mode):
         how = {"resample": getattr(Image, mode.upper()), "fillcolor": CANVAS.fill[: len(image.mode)]}
         canvas = CANVAS._replace(interpolation=mode)
         for sign, key in signs():
-            cases = [(OPERATIONS[name], warp(sign * t)) for name, warp in WARPS.items()] + [
-                (WIDE_OPERATIONS["Rotate"], WARPS["Rotate"](sign * t * 4.5)),
-                (WIDE_OPERATIONS["ShearX"], affine(1, sign * 0.99 * t, 0, 0, 1, 0)),
-                (WIDE_OPERATIONS["ShearY"], affine(1, 0, 0, sign * 0.99 * t, 1, 0)),
-                (WIDE_OPERATIONS["TranslateX"], affine(1, 0, sign * int(32 * t), 0, 1, 0)),
-                (WIDE_OPERATIONS["TranslateY"], affine(1, 0, 0, 0, 1, sign * int(32 * t))),
+            cases = [(EDITS[name], warp(sign * t)) for name, warp in WARPS.items()] + [
+                (WIDE_EDITS["Rotate"], WARPS["Rotate"](sign * t * 4.5)),
+                (WIDE_EDITS["ShearX"], affine(1, sign * 0.99 * t, 0, 0, 1, 0)),
+                (WIDE_EDITS["ShearY"], affine(1, 0, 0, sign * 0.99 * t, 1, 0)),
+                (WIDE_EDITS["TranslateX"], affine(1, 0, sign * int(32 * t), 0, 1, 0)),
+                (WIDE_EDITS["TranslateY"], affine(1, 0, 0, 0, 1, sign * int(32 * t))),
             ]
             for operation, reference in cases:
                 assert difference(operation, image, t, reference(image, **how), key, canvas).mean() < 1.5
 
     def test_wide_tables(self, image, t):
-        assert difference(WIDE_OPERATIONS["Posterize"], image, t, posterize(image, 8 - round(6 * t))).max() == 0
-        assert difference(WIDE_OPERATIONS["Solarize"], image, t, ImageOps.solarize(image, 255 * (1 - t))).max() == 0
+        assert difference(WIDE_EDITS["Posterize"], image, t, posterize(image, 8 - round(6 * t))).max() == 0
+        assert difference(WIDE_EDITS["Solarize"], image, t, ImageOps.solarize(image, 255 * (1 - t))).max() == 0
 
 
 def test_hue_turns_red_to_green():
-    assert kernels.hue(np.array([[[200, 0, 0]]], np.uint8), 1 / 3).tolist() == [[[0, 200, 0]]]
+    assert filters.hue(np.array([[[200, 0, 0]]], np.uint8), 1 / 3).tolist() == [[[0, 200, 0]]]
 
 
 def choices(text, count=6000):
@@ -154,7 +151,7 @@ def test_autoaugment_choices(name):
 def test_trivialaugment_and_augmix_choices():
     names, strengths = zip(*choices("trivialaugwide"), strict=True)
     assert len(set(names)) == 14
-    assert follows(names, dict.fromkeys(WIDE_OPERATIONS, 1))
+    assert follows(names, dict.fromkeys(WIDE_EDITS, 1))
     assert follows(strengths, {step / 30: 1 for step in range(31)})
     mixes = choices("augmix-w4-a0.5", 2000)
     assert all(len(chains) == 5 and sum(weight for weight, _ in chains) == pytest.approx(1) for chains in mixes)
@@ -209,7 +206,7 @@ def test_a_string_that_parses_runs(text):
 
 def erased(**options):
     erasing = md.create_transforms("", 64, True, **{"re_prob": 1} | options)[-1]
-    return np.array([erasing.apply(np.full((3, 64, 64), 9, np.float32), Draws(derive_key(key))) for key in range(600)])
+    return np.array([erasing.run(np.full((3, 64, 64), 9, np.float32), Draws(derive_key(key))) for key in range(600)])
 
 
 def test_erasing():

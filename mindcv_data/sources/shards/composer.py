@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...storage.blocks import FormatError, ReadAt
-from .index import Column, Cursor, Shard
+from .index import Cursor, Field, Shard
 
 INDEX_NAME = "index.mds"
 _MAGIC = 0xDA7AD06E
@@ -43,7 +43,7 @@ def parse_index(data: bytes, compression: str | None) -> list[Shard]:
     if not 0 < len(set(names)) == len(names):
         raise FormatError("its field names are missing or repeated")
 
-    columns = tuple(Column(name, "composer") for name in names)
+    columns = tuple(Field(name, "composer") for name in names)
     shards: list[Shard] = []
     first = 0
     for number, (count, size) in enumerate(zip(counts, sizes, strict=True)):

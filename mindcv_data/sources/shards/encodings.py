@@ -1,12 +1,15 @@
-"""A column's bytes as an image or a label. Nothing is ever unpickled."""
+"""A column's bytes as an image or a target. Nothing is ever unpickled."""
 
 import math
+import re
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from ...images.modes import visible_pixels
 from ...storage.blocks import FormatError
+from ..schema import Column
 from .index import Cursor
 
 _FILES = ("jpeg", "png", "bytes", "composer")
@@ -21,15 +24,30 @@ def is_image_encoding(encoding: str) -> bool:
     return encoding in (*_FILES, "pil") or encoding.partition(":")[0] == "ndarray"
 
 
-def is_label_encoding(encoding: str) -> bool:
-    return encoding in _INTEGERS
+def target_column(name: str, encoding: str) -> Column | None:
+    """What a column of another writer's holds, if it can be a target: numbers of one shape."""
+    if encoding in _INTEGERS:
+        return Column(name, "class", "int32")
+    found = re.fullmatch(r"float(?:16|32|64)|ndarray:(?:float(?:16|32|64)|u?int(?:8|16|32|64)):([\d,]{1,30})", encoding)
+    sides = tuple(int(side or 0) for side in found[1].split(",")) if found and found[1] else ()
+    return Column(name, "float", "float32", sides) if found else None
 
 
-def decode_label(encoding: str, data: memoryview) -> int:
+def target_encoding(column: Column) -> tuple[str, np.dtype]:
+    """How a target is written: its MDS encoding, and the type of its values there."""
+    stored = "uint8" if column.kind == "multilabel" or column.dtype == "bool" else column.dtype
+    if column.kind == "class":
+        return "int", np.dtype("<i8")
+    return f"ndarray:{stored}:{','.join(map(str, column.shape))}" if column.shape else stored, np.dtype(stored)
+
+
+def decode_target(column: Column, encoding: str, data: memoryview) -> Any:
     cursor = Cursor(data)
-    (label,) = cursor.ints(_INTEGERS[encoding], 1)
+    values = cursor.array(_INTEGERS.get(encoding) or encoding.split(":")[":" in encoding], math.prod(column.shape))
     cursor.expect_end()
-    if not 0 <= label < 2**31:
+    if column.kind != "class":
+        return values.astype(column.dtype).reshape(column.shape)
+    if not 0 <= (label := int(values[0])) < 2**31:
         raise FormatError(f"its label is {label}")
     return label
 

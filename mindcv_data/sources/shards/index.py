@@ -10,7 +10,7 @@ import numpy as np
 from ...storage.blocks import Block, FormatError, ReadAt
 
 
-class Column(NamedTuple):
+class Field(NamedTuple):
     name: str
     encoding: str
     size: int | None = None
@@ -18,7 +18,7 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Shard(Block):
-    columns: tuple[Column, ...]
+    columns: tuple[Field, ...]
 
     @abstractmethod
     def offsets(self, read_at: ReadAt) -> np.ndarray:

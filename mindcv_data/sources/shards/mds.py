@@ -7,7 +7,7 @@ import pydantic
 
 from ...download.extract import stays_inside
 from ...storage.blocks import FormatError, ReadAt
-from .index import Column, Cursor, Shard
+from .index import Cursor, Field, Shard
 
 INDEX_NAME = "index.json"
 
@@ -84,6 +84,6 @@ def _shard(entry: _Entry) -> Shard:
         raise FormatError(f"the column lists of {raw.basename!r} do not match")
     if raw.bytes < 4 * (entry.samples + 2):
         raise FormatError(f"{raw.basename!r} cannot hold {entry.samples:,} samples in {raw.bytes:,} bytes")
-    columns = tuple(map(Column, entry.column_names, entry.column_encodings, entry.column_sizes))
+    columns = tuple(map(Field, entry.column_names, entry.column_encodings, entry.column_sizes))
     family = entry.compression.partition(":")[0] if entry.compression else None
     return MdsShard(entry.samples, raw.basename, raw.bytes, raw.hashes, family, stored.basename, columns)

@@ -1,145 +1,152 @@
 """Samples in MDS or Composer shards, local or remote."""
 
-import bisect
-import functools
-import itertools
-from collections.abc import Sequence
-from typing import Any
+import os
 
 import numpy as np
 
-from ...bars import progress_bar
+from ...download.http import FetchError, retrying
 from ...errors import ConfigError, CorruptDataError, MissingSplitError, UnreadableImageError, listing
-from ...names import CLASS_COUNTS, CLASS_NAMES, split_spellings
+from ...names import CLASS_COUNTS, CLASS_NAMES, is_url, split_spellings
 from ...storage.blocks import FormatError
-from ...storage.locations import Location
-from ...storage.prefetch import BlockReader, PassReader, RandomReader
-from ...storage.stores import RemoteStore, Store
-from ..base import Reader, Sample, Source, digest
-from ..classes import ClassMap, composed
-from .encodings import decode_image, decode_label, is_image_encoding, is_label_encoding
-from .index import Shard
-from .manifest import Manifest, read_manifest
+from ...storage.locations import LocalLocation, remote_location
+from ...storage.stores import LocalStore, Store
+from ..base import digest
+from ..blocks import BlockSource
+from ..classes import ClassMap
+from ..known import DOWNLOADABLE
+from ..layout import find_split, match_split
+from ..request import Request
+from ..scan import subfolders
+from ..schema import CLASS_COLUMN, IMAGE, IMAGE_COLUMN, LABEL, Column, Sample, Values
+from .encodings import decode_image, decode_target, is_image_encoding, target_column
+from .index import Field
+from .manifest import Manifest, holds_shards, read_manifest
+from .sidecar import ROSTER_NAME, Roster, parse_roster, stored_name
 
 _USUAL_COLUMNS = {"image_column": ("x", "image", "img"), "label_column": ("y", "label", "class")}
+_MOST_ROSTER_BYTES = 2**32
 
 
-def find_remote_split(root: Location, split: str, dataset: str) -> Manifest:
-    answers: list[str] = []
-    for spelling in split_spellings(split, dataset):
-        if manifest := read_manifest(root.child(spelling), answers):
-            return manifest
-    raise MissingSplitError(
-        f"no index.json or index.mds under {root.show(split)} ({listing(sorted(set(answers)))}). Check the address, "
-        "the split and access to them; a remote root must hold shards, as `mindcv-data pack` writes them."
-    )
-
-
-class ShardSource(Source):
-    def __init__(
-        self, manifest: Manifest, store: Store, dataset: str, class_map: Any, image_column: Any, label_column: Any
-    ) -> None:
-        self.manifest = manifest
-        self.store, self._dataset = store, dataset
-        self._location, self._shards, sidecar = manifest.location, manifest.blocks, manifest.sidecar
-        self.shard_sizes = [shard.samples for shard in self._shards]
-        self._starts = [0, *itertools.accumulate(self.shard_sizes)]
-        for shard in {shard.columns: shard for shard in self._shards}.values():
-            image_column = self._choose_column(shard, "image_column", image_column)
-            label_column = self._choose_column(shard, "label_column", label_column)
-        self._image_column, self._label_column = image_column, label_column
-        self.image_shape = sidecar.image_shape if sidecar else None
-        self.class_names = (sidecar and sidecar.class_names) or CLASS_NAMES.get(dataset)
-        self._relabel: Sequence[int] | None = None
-        if class_map is not None:
-            labels = ClassMap.parse(class_map)
-            if sidecar and sidecar.class_names:
-                labels.require(sidecar.class_names, self._location.show())
-                relabel = [labels.labels[composed(name)] for name in sidecar.class_names]
-                self._relabel = None if relabel == list(range(len(labels.names()))) else relabel
-            self.class_names = labels.names()
-        self._stored_classes = len(self._relabel or self.class_names or ()) or 2**31
-        self._random = RandomReader(store)
-        self._labels: np.ndarray | None = None
-
-    def _choose_column(self, shard: Shard, argument: str, wanted: Any) -> str:
-        usable = is_image_encoding if argument == "image_column" else is_label_encoding
-        for name in _USUAL_COLUMNS[argument] if wanted is None else [wanted]:
-            if any(column.name == name and usable(column.encoding) for column in shard.columns):
-                return name
-        columns = listing(f"{column.name} ({column.encoding})" for column in shard.columns)
-        raise ConfigError(
-            f"{self._location.show(shard.name)} has no usable {argument}{'' if wanted is None else f'={wanted!r}'} (it "
-            f"has: {columns}). Images may be jpeg, png, bytes, pil or ndarray, and labels integers. pkl is refused."
+def open_shards(request: Request) -> "ShardSource | None":
+    name, root, split, options = request
+    if is_url(root):
+        answers: list[str] = []
+        location = remote_location(root, options.storage_options)
+        for spelling in split_spellings(split, name):
+            if manifest := read_manifest(location.child(spelling), answers):
+                return ShardSource(manifest, options.remote_store(manifest), request)
+        raise MissingSplitError(
+            f"no index.json or index.mds under {location.show(split)} ({listing(sorted(set(answers)))}). Check the "
+            "address, the split and access to them; a remote root must hold shards, as `mindcv-data pack` writes them."
         )
+    if not os.path.isdir(root):
+        return None
+    folder = match_split(root, split, name)
+    if not folder and name in DOWNLOADABLE and any(holds_shards(os.path.join(root, sub)) for sub in subfolders(root)):
+        find_split(root, split, name)  # says what is there, where a download would add files of another kind
+    manifest = read_manifest(LocalLocation(folder)) if folder and holds_shards(folder) else None
+    return ShardSource(manifest, LocalStore(manifest), request) if manifest else None
 
-    def __len__(self) -> int:
-        return self._starts[-1]
 
-    def _locate(self, index: int) -> tuple[int, int]:
-        number = bisect.bisect_right(self._starts, index) - 1
-        return number, index - self._starts[number]
+class ShardSource(BlockSource):
+    def __init__(self, manifest: Manifest, store: Store, request: Request) -> None:
+        super().__init__(store)
+        options, sidecar = request.options, manifest.sidecar
+        options.allow_only("shards", "class_map", "image_column", "label_column")
+        self._shards, self._sidecar, self._dataset = manifest.blocks, sidecar, request.name
+        self._image_field = self._choose("image_column", options.image_column).name
+        if sidecar and options.label_column in (None, "y"):
+            self._targets = {stored_name(column): column for column in map(Column._make, sidecar.targets)}
+            for name in self._targets:
+                self._choose("label_column", name)
+        else:
+            field = self._choose("label_column", options.label_column)
+            self._targets = {field.name: target_column(LABEL, field.encoding) or CLASS_COLUMN}
+        self.schema = (IMAGE_COLUMN, *self._targets.values())
+        self.image_shape = sidecar.image_shape if sidecar else None
+        stored_names = sidecar.class_names if sidecar else None
+        self.class_names = stored_names or (CLASS_NAMES.get(request.name) if self.label == CLASS_COLUMN else None)
+        if options.class_map is not None:
+            self.renumber(ClassMap.parse(options.class_map), stored_names)
+        self.share_classes()
+        self._listed: Roster | None = None
+        self._lists_classes = bool(sidecar and sidecar.roster_sha256) and self._targets.get("y") == CLASS_COLUMN
+        self.labels_need_download = store.cached and not self._lists_classes
 
-    def name(self, index: int) -> str:
-        number, row = self._locate(index)
-        return f"sample {row} of {self._location.show(self._shards[number].stored_name)}"
+    def _choose(self, argument: str, wanted: str | None) -> Field:
+        """The column that every shard has."""
+        for shard in {shard.columns: shard for shard in self._shards}.values():
+            usable = {
+                field.name: field
+                for field in shard.columns
+                if (
+                    is_image_encoding(field.encoding)
+                    if argument == "image_column"
+                    else target_column("", field.encoding)
+                )
+            }
+            found = [usable[name] for name in ([wanted] if wanted else _USUAL_COLUMNS[argument]) if name in usable]
+            if not found:
+                columns = listing(f"{field.name} ({field.encoding})" for field in shard.columns)
+                raise ConfigError(
+                    f"{self.location.show(shard.name)} has no usable {argument}{f'={wanted!r}' if wanted else ''} "
+                    f"(it has: {columns}). Images may be jpeg, png, bytes, pil or ndarray, and labels numbers. pkl is "
+                    "refused."
+                )
+            # A class comes before other numbers, whatever its name.
+            chosen = min(found, key=lambda field: target_column(LABEL, field.encoding) != CLASS_COLUMN)
+            wanted = chosen.name
+        return chosen
 
-    def read(self, index: int) -> Sample:
-        return self._read(self._random, index)
-
-    def reader(self, indices: np.ndarray) -> Reader:
-        shards = self._pass_reader(indices)
-        return Reader(functools.partial(self._read, shards), shards.close)
-
-    def _pass_reader(self, indices: np.ndarray) -> PassReader:
-        return PassReader(self.store, np.searchsorted(self._starts, indices, "right").astype(np.int32) - 1)
-
-    def _read(self, shards: BlockReader, index: int) -> Sample:
-        image, label = self._fields(shards, index)
+    def parse(self, number: int, record: bytes, with_image: bool) -> Sample:
+        fields = self._shards[number].fields(record)
+        sample = {column.name: decode_target(column, *fields[name]) for name, column in self._targets.items()}
         try:
-            return decode_image(*image), label
+            return sample | {IMAGE: decode_image(*fields[self._image_field])} if with_image else sample
         except FormatError as error:
             raise UnreadableImageError(str(error)) from None
 
-    def _fields(self, shards: BlockReader, index: int) -> tuple[tuple[str, memoryview], int]:
-        number, row = self._locate(index)
-        try:
-            fields = self._shards[number].fields(shards.read(number, row))
-            label = decode_label(*fields[self._label_column])
-        except FormatError as error:
-            raise CorruptDataError(f"{self.name(index)} is damaged: {error}. Pack the split again.") from None
-        if label >= self._stored_classes:
-            raise CorruptDataError(
-                f"{self.name(index)} has the label {label}, but there are {self._stored_classes} classes. Check the "
-                "dataset's name, label_column and class_map."
-            )
-        return fields[self._image_column], self._relabel[label] if self._relabel else label
-
-    def labels(self) -> np.ndarray:
-        """This reads every shard, once."""
-        if self._labels is None:
-            labels, shards = np.empty(len(self), np.int32), self._pass_reader(np.arange(len(self)))
+    def _roster(self) -> Roster | None:
+        if self._listed is None and self._sidecar and self._sidecar.roster_sha256:
             try:
-                with progress_bar("reading labels", len(self)) as bar:
-                    for index in range(len(self)):
-                        labels[index] = self._fields(shards, index)[1]
-                        bar.update()
-            finally:
-                shards.close()
-            self._labels = labels
-        return self._labels
+                self._listed = parse_roster(retrying(self._fetch_roster), self._sidecar, len(self))
+            except (FetchError, FormatError) as error:
+                where = self.location.show(ROSTER_NAME)
+                raise CorruptDataError(
+                    f"cannot use {where}: {error}. Copy it with the shards, or pack again."
+                ) from None
+        return self._listed
 
-    def num_classes(self) -> int | None:
-        """None where only a download of everything could tell."""
-        sidecar = self.manifest.sidecar
-        known = len(self.class_names or (sidecar and sidecar.class_counts) or ()) or CLASS_COUNTS.get(self._dataset)
-        return known or (None if isinstance(self.store, RemoteStore) else super().num_classes())
+    def _fetch_roster(self) -> bytes:
+        data = bytearray()
+        for chunk in self.location.chunks(ROSTER_NAME):
+            data += chunk
+            if len(data) > _MOST_ROSTER_BYTES:
+                raise FormatError("it is over the limit of 4 GiB")
+        return bytes(data)
 
-    def class_counts(self) -> np.ndarray:
-        sidecar = self.manifest.sidecar
-        return np.array(sidecar.class_counts) if sidecar and not self._relabel else super().class_counts()
+    def ids(self, indices: np.ndarray) -> list[str] | list[int]:
+        roster = self._roster()
+        return [roster.ids[index] for index in indices.tolist()] if roster else indices.tolist()
+
+    def column(self, name: str) -> Values:
+        roster = self._roster() if name == LABEL and self._lists_classes else None
+        if roster is None or roster.classes is None:
+            return super().column(name)
+        return np.array(self.new_labels, np.int32)[roster.classes] if self.new_labels else roster.classes
+
+    def stated_classes(self) -> int | None:
+        counted = len(self._sidecar.class_counts) if self._sidecar else CLASS_COUNTS.get(self._dataset)
+        return super().stated_classes() or (counted if self.label == CLASS_COLUMN else None) or None
+
+    def counts_are_stated(self, samples: int) -> bool:
+        return bool(self._sidecar and self._sidecar.class_counts) and not self.new_labels and samples == len(self)
+
+    def class_counts(self, indices: np.ndarray) -> np.ndarray | None:
+        stated = self.counts_are_stated(len(indices))
+        return np.array(self._sidecar.class_counts) if self._sidecar and stated else super().class_counts(indices)
 
     def fingerprint(self) -> str:
         """Of the index; where that has no hashes, it cannot tell shards of equal sizes apart."""
         shards = [(shard.samples, shard.size, sorted(shard.hashes.items())) for shard in self._shards]
-        return digest(ascii([shards, self._image_column, self._label_column, self._relabel]).encode())
+        return digest(ascii([shards, self._image_field, *self._targets, self.new_labels]).encode())

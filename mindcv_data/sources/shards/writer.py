@@ -1,18 +1,22 @@
-"""Write MDS version 2 shards with the columns `x` and `y`."""
+"""Write MDS version 2 shards: the image as `x`, the label as `y`, and any further columns."""
 
 import hashlib
 import json
+import math
 import os
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ...errors import ConfigError
 from ...storage.compression import compress, parse_compression
+from ..schema import Column, Sample
+from .encodings import target_encoding
 from .manifest import shards_digest
 from .mds import INDEX_NAME
-from .sidecar import SIDECAR_NAME, Sidecar
+from .sidecar import ROSTER_NAME, SIDECAR_NAME, Roster, Sidecar, stored_name
 
 MOST_SHARD_BYTES = 2**32 - 1
 
@@ -20,13 +24,19 @@ MOST_SHARD_BYTES = 2**32 - 1
 class ShardWriter:
     """Holds one shard in memory. A sample larger than `size_limit` gets a shard of its own."""
 
-    def __init__(self, folder: str, encoding: str, size_limit: int, compression: str | None) -> None:
+    def __init__(
+        self, folder: str, encoding: str, targets: Sequence[Column], size_limit: int, compression: str | None
+    ) -> None:
         self._folder, self._size_limit = folder, size_limit
         self._compression = None if compression is None else parse_compression(compression)
+        self._targets = targets
+        # mosaicml-streaming's own writer sorts the columns by name.
+        fields = sorted([("x", encoding, None), *((stored_name(t), target_encoding(t)[0], t) for t in targets)])
+        self._layout = [target and (target.name, target_encoding(target)[1]) for _, _, target in fields]
         self._shared = {
-            "column_encodings": [encoding, "int"],
-            "column_names": ["x", "y"],
-            "column_sizes": [None, 8],
+            "column_encodings": [encoding for _, encoding, _ in fields],
+            "column_names": [name for name, _, _ in fields],
+            "column_sizes": [t and target_encoding(t)[1].itemsize * math.prod(t.shape) for _, _, t in fields],
             "compression": self._compression and "{}:{}".format(*self._compression),
             "format": "mds",
             "hashes": ["sha256"],
@@ -38,19 +48,23 @@ class ShardWriter:
         self._samples: list[bytes] = []
         self._size = self._empty_size = 8 + len(self._description)
 
-    def add(self, image: bytes, label: int) -> None:
-        size = 4 + 4 + len(image) + 8  # its offset, the image's length, the image, the label
+    def add(self, image: bytes, sample: Sample) -> None:
+        fields = (np.array(sample[target[0]], target[1]).tobytes() if target else image for target in self._layout)
+        record = b"".join([struct.pack("<I", len(image) & MOST_SHARD_BYTES), *fields])
+        size = 4 + len(record)  # with its offset
         if self._empty_size + size > MOST_SHARD_BYTES:
             raise ConfigError(f"an image of {len(image):,} bytes does not fit a shard. Pack with short_side.")
         if self._size + size > self._size_limit:
             self._flush()
-        self._samples.append(struct.pack("<I", len(image)) + image + struct.pack("<q", label))
+        self._samples.append(record)
         self._size += size
 
-    def finish(self, **facts: Any) -> None:
+    def finish(self, roster: Roster, **facts: Any) -> None:
         """Write the sidecar with these facts, and the index last: without it the folder is no dataset."""
         self._flush()
         digest = shards_digest(entry["raw_data"]["hashes"]["sha256"] for entry in self._entries)
+        self._write(ROSTER_NAME, listed := roster.dump())
+        facts |= {"targets": list(self._targets), "roster_sha256": hashlib.sha256(listed).hexdigest()}
         self._write(SIDECAR_NAME, Sidecar(shards_sha256=digest, **facts).dump())
         self._write(INDEX_NAME, json.dumps({"shards": self._entries, "version": 2}, sort_keys=True).encode())
 

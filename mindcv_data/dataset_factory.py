@@ -1,0 +1,154 @@
+"""The functions that make datasets."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike
+
+from .errors import ConfigError
+from .ms.attachment import require_attachment
+from .ms.datasets import Dataset, ReaderOptions, open_for_rank, wrap
+from .names import dataset_name, split_kind
+from .options import refuse_unknown
+from .sampling.selection import SamplingOptions, select
+from .sampling.splitting import is_training_part, split_selection
+from .sources.arrays import source_from_arrays
+from .sources.base import Source
+from .sources.request import ClassMapLike, Mirrors, SourceOptions
+from .sources.samples import Indexable, ItemOptions, SamplesSource
+
+Labels = ArrayLike | Sequence[Any]
+
+
+def create_dataset(
+    name: str = "",
+    root: str | os.PathLike[str] | None = None,
+    split: str = "train",
+    shuffle: bool | None = True,
+    num_samples: int | None = None,
+    num_shards: int | Literal["auto"] | None = None,
+    shard_id: int | None = None,
+    num_parallel_workers: int | None = None,
+    download: bool = False,
+    num_aug_repeats: int = 0,
+    *,
+    seed: int | None = None,
+    class_map: ClassMapLike | None = None,
+    mirrors: Mirrors = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+    cache_limit: int | str | None = None,
+    **kwargs: Any,
+) -> Dataset:
+    """One split of the data under a root, whose format is recognised from what is there.
+
+    Args:
+        name: `mnist`, `fashion_mnist`, `cifar10`, `cifar100`, `imagenet`, `imagenette` or `shapes`. Your own data
+            needs none.
+        root: A folder, or the URL of shards. The default is `~/.mindspore/datasets/<name>`.
+        split: A folder under the root, or a synonym of one; `""` for the root itself.
+        shuffle: Another order in each epoch.
+        num_samples: Takes a fixed, seeded subset of this size for each shard.
+        num_shards, shard_id: This rank's share, or `num_shards="auto"` to ask the launcher.
+        num_parallel_workers: For MindSpore's own reader.
+        download, mirrors: Fetches a known dataset that is missing, from these base URLs if given.
+        num_aug_repeats: Copies of each sample in training. An epoch keeps its length.
+        seed: Of the order and the augmentation. None follows MindSpore's seed, or is 0 when sharded.
+        class_map: The classes in label order, as a list or a text file, or a dict from name to label.
+        cache_dir, cache_limit: Where remote data is cached, and how much of it.
+        **kwargs: `storage_options`, `image_column` and `label_column` for shards; `decode`, `extensions`,
+            `class_indexing`, `sampler`, `decrypt` and `cache` as for MindSpore's readers.
+
+    Returns:
+        A MindSpore dataset that also has `info`, `num_classes()` and `set_epoch()`. It is MindSpore's own reader where
+        that reads the files correctly, and else a GeneratorDataset with the same columns.
+
+    Example:
+        >>> dataset = create_dataset("cifar10", "data", "train", download=True, num_shards="auto")
+    """
+    given, name = locals() | kwargs, dataset_name(name)
+    refuse_unknown("create_dataset", kwargs, SourceOptions, SamplingOptions, ReaderOptions)
+    reading, sampling = ReaderOptions.among(given), SamplingOptions.among(given)
+    if reading.sampler is not None and (num_samples or num_shards is not None or num_aug_repeats):
+        raise ConfigError("sampler decides the order alone. Leave out num_samples, num_shards and num_aug_repeats.")
+    selection = select(open_for_rank(name, root, split, SourceOptions.among(given)), sampling)
+    return wrap(selection, reading, pad=split_kind(split) not in ("val", "test"))
+
+
+def from_samples(
+    samples: Indexable,
+    labels: Labels | Literal[False] | None = None,
+    *,
+    class_names: Sequence[str] | None = None,
+    ids: Sequence[str] | Sequence[int] | None = None,
+    **options: Any,
+) -> Dataset:
+    """A dataset over anything with a length and an index. An item is read when it is needed.
+
+    Args:
+        samples: Each item is an image (a path, a file's bytes, uint8 pixels or a Pillow image), a pair of an image and
+            its label, or a dict with an `image`, perhaps a `label`, and further numbers that become columns.
+        labels: One for each sample, in place of the items' own: classes as numbers or names, lists of them, rows of 0
+            and 1, or floats. False leaves the items' labels out.
+        class_names: The classes in label order. Without it, names are numbered in sorted order.
+        ids: What `info.ids` calls the samples. The default is an item's path or `id`, or else its number.
+        **options: `shuffle`, `seed`, `num_samples`, `num_shards`, `shard_id` and `num_aug_repeats` as in
+            `create_dataset`. `label_type` is `class`, `multilabel` or `float`, where the labels leave it open.
+            `image_column`, `label_column` and `columns` name the keys of a dict to use. Items are taken one at a time,
+            unless `thread_safe=True`; files are read and decoded in parallel either way.
+
+    Example:
+        >>> dataset = from_samples(["a.jpg", "b.jpg"], ["cat", "dog"])
+    """
+    refuse_unknown("from_samples", options.keys() - {"num_parallel_workers"}, ItemOptions, SamplingOptions)
+    return _over(SamplesSource(samples, labels, class_names, ids, ItemOptions.among(options)), options)
+
+
+def from_arrays(
+    images: ArrayLike,
+    labels: Labels | None = None,
+    *,
+    class_names: Sequence[str] | None = None,
+    label_type: str | None = None,
+    **sampling: Any,
+) -> Dataset:
+    """A dataset over images of one size, which are not copied.
+
+    Args:
+        images: uint8, of shape (count, height, width) or (count, height, width, 1 or 3).
+        labels, class_names, label_type, **sampling: As in `from_samples`.
+
+    Example:
+        >>> dataset = from_arrays(np.zeros((4, 32, 32, 3), np.uint8), [0.5, 1.0, 0.25, 2.0])
+    """
+    refuse_unknown("from_arrays", sampling.keys() - {"num_parallel_workers"}, SamplingOptions)
+    return _over(source_from_arrays(images, labels, class_names, label_type), sampling)
+
+
+def _over(source: Source, options: Mapping[str, Any]) -> Dataset:
+    return wrap(select(source, SamplingOptions.among(options)), ReaderOptions.among(options), pad=True)
+
+
+def split_dataset(
+    dataset: Dataset, fractions: Mapping[str, float], *, seed: int = 0, stratify: bool = True
+) -> dict[str, Dataset]:
+    """Disjoint parts that together are the dataset, the same on every rank. No file is moved.
+
+    Args:
+        dataset: One of ours, before any `map`.
+        fractions: Each part's name and share.
+        seed: Chooses the members.
+        stratify: Divides each class in proportion, where a sample has one class.
+
+    Returns:
+        The parts by name. Each keeps the sharding; only `train` or `training` keeps the shuffling and repeats.
+
+    Example:
+        >>> parts = split_dataset(dataset, {"train": 0.9, "val": 0.1})
+    """
+    attachment = require_attachment(dataset, "split_dataset")
+    parts, reading = (
+        split_selection(attachment.selection, fractions, seed, stratify),
+        ReaderOptions(None, attachment.decode),
+    )
+    return {name: wrap(part, reading, pad=is_training_part(name)) for name, part in parts.items()}

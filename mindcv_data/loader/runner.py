@@ -1,0 +1,224 @@
+"""Threads take a few rows each from the file to their place in the batch."""
+
+import collections
+import functools
+import math
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..errors import ConfigError, UnreadableImageError
+from ..sampling.schedule import Bookmark
+from ..sources.schema import IMAGE, Sample
+from ..threads import ordered_map
+from ..transforms.mixing import Mixup
+from ..transforms.program import Program, View
+from .collation import INDEX, Batch, Collation
+from .options import LoaderOptions
+from .supply import Failure, Rows, Supply, Timeline
+
+Pass = Generator[tuple[Batch, Bookmark], None, None]  # each batch with the bookmark after it
+
+_ROWS_A_TASK = 12  # a multiple of the usual numbers of repeats, so that copies share a task and a decode
+_VALUES_A_TASK = 2**19  # for arrays
+_BATCHES_AHEAD = 2
+_KEYS_AT_ONCE = 2**13
+_MOST_IDLE_BUFFERS = 4
+
+
+class Batches(ABC):
+    """The batches of an epoch, from any bookmark in it. It holds no progress, so loaders may share it."""
+
+    def __init__(self, timeline: Timeline, options: LoaderOptions, columns: list[str], mixup: Mixup | None) -> None:
+        self.timeline, self.options, self.columns, self.mixup = timeline, options, columns, mixup
+
+    @abstractmethod
+    def open(self, start: Bookmark) -> Pass: ...
+
+    def peek(self, start: Bookmark) -> Pass:
+        """Like `open`, without changing what a later `open` gives."""
+        return self.open(start)
+
+    def __deepcopy__(self, memo: object) -> "Batches":
+        return self
+
+
+class BufferPool:
+    """Batch memory that is used again once nothing refers to it, which saves a page fault for every 4 kB."""
+
+    def __init__(self) -> None:
+        self._idle: collections.deque[np.ndarray] = collections.deque(maxlen=_MOST_IDLE_BUFFERS)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BufferPool, ()
+
+    def take(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        try:
+            memory = self._idle.pop()
+        except IndexError:
+            memory = None
+        if memory is None or len(memory) < size:  # a short last batch fits a whole one's memory
+            memory = np.empty(size, np.uint8)
+        # Every view and Tensor of the batch keeps this array alive, because its own base is no array.
+        owner = np.frombuffer(memory.data, dtype, math.prod(shape))
+        weakref.finalize(owner, self._give_back, weakref.ref(self), memory).atexit = False
+        return owner.reshape(shape)
+
+    @staticmethod
+    def _give_back(pool: "weakref.ref[BufferPool]", memory: np.ndarray) -> None:
+        if alive := pool():
+            alive._idle.append(memory)
+
+
+class ThreadedBatches(Batches):
+    def __init__(self, supply: Supply, program: Program, collation: Collation) -> None:
+        super().__init__(supply, options := supply.options, collation.columns, collation.mixup)
+        self.supply, self.program, self.collation, source = supply, program, collation, supply.selection.source
+        self.buffers = {column: BufferPool() for column in program.columns}
+        self.array = source.array if options.in_memory is not False and program.all_ours else None
+        self.task_rows = min(_ROWS_A_TASK, -(-options.batch_size // options.workers))
+        if self.array is not None:
+            self.task_rows = max(1, _VALUES_A_TASK // program.most_pixels(self.array.shape[1:3]))  # type: ignore[arg-type]
+        # Each NumPy call hands the GIL over, which costs as much as a small batch's share of the work. So small batches
+        # are made together, unless their labels are wide or may be.
+        widths = [self.mixup.num_classes if self.mixup else 1, *(math.prod(column.shape) for column in source.schema)]
+        together = 1 if collation.label_ops else min(self.task_rows, _VALUES_A_TASK // max(widths))
+        self.assembly_rows = options.batch_size * max(1, together // options.batch_size)
+
+    def open(self, start: Bookmark) -> Pass:
+        work, options = _Work(self, Rows(self.supply, start)), self.options
+        ahead = _BATCHES_AHEAD * -(-options.batch_size // self.task_rows) + options.workers
+        done = ordered_map(work.fill, work.tasks(), options.workers, ahead, work.stop)
+        try:
+            step, steps = 0, self.supply.schedule.steps(start.offset)
+            for assembly in filter(None, done):
+                work.rows.report(assembly.failures)
+                for batch in assembly.batches:
+                    step += 1
+                    if batch is not None:
+                        yield batch, start.next_epoch() if step == steps else self.supply.advance(start, step)
+        finally:
+            done.close()
+            work.stop()
+
+
+class _Assembly:
+    """One batch while several threads fill it, or several small batches of an array that one thread fills."""
+
+    def __init__(self, first: int, keys: np.ndarray, valid: np.ndarray, targets: dict[str, np.ndarray]) -> None:
+        self.first, self.keys, self.valid, self.targets = first, keys, valid, targets
+        self.images: dict[str, np.ndarray] = {}  # each of parts x rows x an image's shape
+        self.failures: list[Failure] = []
+        self.batches: list[Batch | None] = []
+        self.lock = threading.Lock()
+        self.rows_left = len(keys)
+
+
+class _Work:
+    """One pass."""
+
+    def __init__(self, owner: ThreadedBatches, rows: Rows) -> None:
+        self._owner, self._program, self._source = owner, owner.program, owner.supply.selection.source
+        self.rows, self._targets, self._stopped = rows, self._source.schema[1:], False
+
+    def stop(self) -> None:
+        self._stopped = True
+        self.rows.close()
+
+    def tasks(self) -> Iterator[tuple[_Assembly, slice]]:
+        size, step = self._owner.assembly_rows, self._owner.task_rows
+        block = size * -(-_KEYS_AT_ONCE // size)
+        for first in range(0, len(self.rows), size):
+            if not first % block:
+                keys, valid = self.rows.keys(slice(first, first + block)), self.rows.valid(slice(first, first + block))
+            count, part = min(size, len(self.rows) - first), slice(first % block, first % block + size)
+            targets = {name: np.empty((count, *shape), dtype) for name, _, dtype, shape in self._targets}
+            if self._owner.options.with_index:
+                targets[INDEX] = self.rows.own[first : first + size].astype(np.int32)
+            assembly = _Assembly(first, keys[part], valid[part], targets)
+            for start in range(0, count, step):
+                yield assembly, slice(start, min(start + step, count))
+
+    def fill(self, task: tuple[_Assembly, slice]) -> _Assembly | None:
+        """Returns the assembly from its last task. Results are taken in order, so by then it is finished."""
+        assembly, part = task
+        indices = self.rows.indices[assembly.first + part.start : assembly.first + part.stop]
+        if self._owner.array is None:
+            self._fill_one_by_one(assembly, part, indices.tolist())
+        else:
+            self._fill_together(assembly, part, indices, self._owner.array)
+        with assembly.lock:
+            assembly.rows_left -= len(indices)
+            complete = not assembly.rows_left
+        if complete and not self._stopped:
+            self._collate(assembly)
+        return assembly if part.stop == len(assembly.keys) else None
+
+    def _collate(self, assembly: _Assembly) -> None:
+        size = self._owner.options.batch_size
+        for first in range(0, len(assembly.keys), size):
+            part = slice(first, first + size)
+            batch = {name: images[:, part].reshape(-1, *images.shape[2:]) for name, images in assembly.images.items()}
+            batch |= {name: values[part] for name, values in assembly.targets.items()}
+            key = assembly.keys[first]
+            assembly.batches.append(self._owner.collation(batch, assembly.valid[part], self.rows.epoch, key))
+
+    def _fill_together(self, assembly: _Assembly, part: slice, indices: np.ndarray, array: np.ndarray) -> None:
+        for column in self._targets:
+            assembly.targets[column.name][part] = self._source.column(column.name)[indices]
+        images = self._program.shared.run_batch(array.take(indices, 0), assembly.keys[part])
+        for view in self._program.views:
+            view.chain.write_batch(images, assembly.keys[part], functools.partial(self._claim, assembly, view, part))
+
+    def _fill_one_by_one(self, assembly: _Assembly, part: slice, indices: list[int]) -> None:
+        opened, image = -1, None
+        for at, (index, key) in enumerate(zip(indices, assembly.keys[part].tolist(), strict=True)):
+            if self._stopped:
+                return
+            try:
+                sample = self.rows.read(index)
+                if index != opened:
+                    image, opened = self._program.open(sample[IMAGE], index in indices[at + 1 : at + 2]), index
+                self._write(assembly, part.start + at, key, image, sample)
+            except UnreadableImageError as error:
+                self._write_substitute(assembly, part.start + at, key, error)
+
+    def _write_substitute(self, assembly: _Assembly, row: int, key: int, error: Exception) -> None:
+        def write(own: int, index: int) -> None:
+            sample = self._source.read(index)
+            self._write(assembly, row, key, self._program.open(sample[IMAGE]), sample)
+            if self._owner.options.with_index:
+                assembly.targets[INDEX][row] = own
+
+        assembly.failures.extend(self.rows.substitute(assembly.first + row, error, write)[1])
+        assembly.valid[row] = False
+
+    def _write(self, assembly: _Assembly, row: int, key: int, image: Any, sample: Sample) -> None:
+        image = self._program.shared.run(image, key)
+        for view in self._program.views:
+            view.chain.write(image, key, functools.partial(self._claim, assembly, view, slice(row, row + 1)))
+        for column in self._targets:
+            assembly.targets[column.name][row] = sample[column.name]
+
+    def _claim(
+        self, assembly: _Assembly, view: View, rows: slice, shape: tuple[int, ...], dtype: DTypeLike
+    ) -> np.ndarray:
+        if view.column not in assembly.images:
+            with assembly.lock:
+                if view.column not in assembly.images:
+                    whole = (self._program.parts, len(assembly.keys), *shape)
+                    assembly.images[view.column] = self._owner.buffers[view.column].take(whole, dtype)
+        images = assembly.images[view.column]
+        if images.shape[2:] != shape or images.dtype != dtype:
+            raise ConfigError(
+                f"{self._source.locate(int(self.rows.indices[assembly.first + rows.start]))} came out as "
+                f"{np.dtype(dtype)} of shape {shape}, and another image of its batch as {images.dtype} of shape "
+                f"{images.shape[2:]}. Give a transform that brings all images to one size."
+            )
+        return images[view.part, rows]

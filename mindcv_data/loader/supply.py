@@ -1,0 +1,136 @@
+"""The samples that this rank takes in an epoch, and what happens when one cannot be read."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from ..errors import CorruptDataError, DataWarning, UnreadableImageError, listing, printable, unreadable
+from ..sampling.draws import sample_keys
+from ..sampling.plan import as_array
+from ..sampling.schedule import Bookmark, Schedule
+from ..sampling.selection import Selection
+from ..sources.base import Reader
+from ..sources.memory import hold_in_memory
+from ..sources.schema import Sample
+from .options import LoaderOptions
+
+Result = TypeVar("Result")
+Failure = tuple[int, str]  # an index in the source, and why
+
+_ALWAYS_ALLOWED = 10
+_ALLOWED_SHARE = 0.01
+
+
+class Timeline(Protocol):
+    """How steps lead from one bookmark to the next."""
+
+    def steps(self) -> int:
+        """This rank's steps in a whole epoch."""
+
+    def advance(self, start: Bookmark, steps: int) -> Bookmark: ...
+
+    def identity(self) -> dict[str, Any]:
+        """All that the order depends on."""
+
+
+class Supply:
+    """The Timeline of one of our datasets, whose every position is known beforehand."""
+
+    def __init__(self, selection: Selection, options: LoaderOptions) -> None:
+        self.selection, self.options, plan = selection, options, selection.plan
+        if plan.repeats > 1 and not options.is_training:
+            warnings.warn("num_aug_repeats has no effect without is_training=True.", DataWarning, stacklevel=4)
+        self.plan = plan = plan if options.is_training else replace(plan, repeats=1)
+        self.schedule = Schedule(plan, options.batch_size, options.is_training, options.drop_remainder, options.padded)
+        self.warned: set[int] = set()
+        self.held: dict[int, Sample] | None = None
+        if options.in_memory and selection.source.array is None:
+            fixed = not plan.shuffle and plan.repeats == 1
+            needed = np.unique(selection.indices(self.schedule.samples(Bookmark()) if fixed else None))
+            self.held = hold_in_memory(selection.source, needed, options.workers, plan.world.size)
+
+    def steps(self) -> int:
+        return self.schedule.steps()
+
+    def advance(self, start: Bookmark, steps: int) -> Bookmark:
+        return self.schedule.advance(start, steps)
+
+    def identity(self) -> dict[str, Any]:
+        return {
+            "num_samples": self.plan.size,
+            "data_fingerprint": self.selection.fingerprint,
+            "seed": self.plan.seed,
+            "shuffle": self.plan.shuffle,
+            "num_aug_repeats": self.plan.repeats,
+        }
+
+
+class Rows:
+    """This rank's rows from a bookmark to the end of its epoch."""
+
+    def __init__(self, supply: Supply, start: Bookmark) -> None:
+        self._supply, self._plan, self.epoch = supply, supply.plan, start.epoch
+        self._source = source = supply.selection.source
+        self.positions = supply.schedule.positions(start.offset)
+        self.own = supply.schedule.samples(start)  # by the dataset's own index
+        self.indices = supply.selection.indices(self.own)  # by the source's
+        held = supply.held
+        self.read, self.close = (
+            self._source.reader(self.indices)
+            if held is None
+            else Reader(lambda index: held.get(index) or source.read(index))
+        )
+        share = int(_ALLOWED_SHARE * self._plan.size / self._plan.world.size)
+        self._most_failures = min(max(_ALWAYS_ALLOWED, share), self._plan.size // 2)
+        self._failed: set[int] = set()
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def keys(self, rows: slice) -> np.ndarray:
+        return sample_keys(self._plan.seed, self.epoch, as_array(self.positions[rows]))
+
+    def valid(self, rows: slice) -> np.ndarray:
+        """False for padding."""
+        return as_array(self.positions[rows]) < self._plan.size
+
+    def substitute(self, row: int, why: object, use: Callable[[int, int], Result]) -> tuple[Result, list[Failure]]:
+        """Call `use(own index, source's index)` on the samples that follow in the epoch's order, until one can be read.
+
+        So the choice depends on no rank or thread.
+        """
+        failures = [(int(self.indices[row]), str(why))]
+        if self._supply.options.on_error == "raise":
+            advice = "Mend or remove it, or pass on_error='replace'"
+            raise unreadable(self._source.locate(failures[0][0]), why, advice) from None
+        unrepeated = replace(self._plan, repeats=1)
+        stride = self._plan.lanes.count if self._plan.lanes else 1  # the same lane has its shards at hand
+        while len(failures) <= self._most_failures:
+            following = np.array([self.positions[row] // self._plan.repeats + len(failures) * stride])
+            own = unrepeated.samples(self.epoch, following)
+            index = int(self._supply.selection.indices(own)[0])
+            try:
+                return use(int(own[0]), index), failures
+            except UnreadableImageError as error:
+                failures.append((index, str(error)))
+        raise self._too_many([index for index, _ in failures]) from None
+
+    def report(self, failures: list[Failure]) -> None:
+        """Call this in batch order."""
+        for index, why in sorted(failures):
+            self._failed.add(index)
+            if len(self._failed) > self._most_failures:
+                raise self._too_many(sorted(self._failed))
+            if index not in self._supply.warned:
+                self._supply.warned.add(index)
+                message = f"cannot read {self._source.locate(index)}: {why}. It is passed over."
+                warnings.warn(printable(message), DataWarning, stacklevel=1)
+
+    def _too_many(self, indices: list[int]) -> CorruptDataError:
+        return CorruptDataError(
+            f"more than {self._most_failures:,} samples of this epoch cannot be read, the limit for on_error='replace' "
+            f"({listing(map(self._source.locate, indices), 3)}). `mindcv-data verify` lists them all."
+        )

@@ -1,0 +1,108 @@
+"""Passes that go through MindSpore's engine."""
+
+import collections
+import contextlib
+import functools
+import operator
+from abc import abstractmethod
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
+
+import mindspore.dataset as ds
+import numpy as np
+
+from ..loader.collation import Batch
+from ..loader.runner import Batches, Pass
+from ..sampling.schedule import Bookmark
+
+Row = dict[str, np.ndarray]
+
+
+class Feed:
+    """A source that the engine calls once an epoch. It keeps an error, which the engine would turn into text."""
+
+    def __init__(self, rows: Callable[[Bookmark], Iterator[Batch]], start: Bookmark) -> None:
+        self._rows, self._start = rows, start
+        self.error: Exception | None = None
+        self.bookmarks: collections.deque[Bookmark] = collections.deque()  # where its rows are whole batches
+
+    def __call__(self) -> Iterator[Batch]:
+        try:
+            yield from self._rows(self._start)
+        except Exception as error:
+            self.error = error
+            raise
+        self._start = self._start.next_epoch()
+
+    def dataset(self, columns: list[str]) -> ds.Dataset:
+        return ds.GeneratorDataset(self, columns, shuffle=False, python_multiprocessing=False)
+
+
+def plain_batches(
+    batches: Batches, start: Bookmark, note: Callable[[Bookmark], None] = lambda bookmark: None
+) -> Generator[Batch, None, None]:
+    with contextlib.closing(batches.open(start)) as stream:
+        for batch, bookmark in stream:
+            note(bookmark)
+            yield batch
+
+
+class EngineBatches(Batches):
+    """It keeps one iterator from pass to pass: a new one would replay a seeded engine's order and random numbers."""
+
+    _kept: tuple[Bookmark, Any, Feed | None] | None = None
+
+    @abstractmethod
+    def build(self, start: Bookmark) -> tuple[ds.Dataset, Feed | None]:
+        """The dataset must not refer to `self`: the engine's references are hidden from the garbage collector."""
+
+    @abstractmethod
+    def batch(self, row: Row, epoch: int) -> Batch | None: ...
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept": None}
+
+    def peek(self, start: Bookmark) -> Pass:
+        return self.open(start, keep=False)
+
+    def open(self, start: Bookmark, keep: bool = True) -> Pass:
+        kept = vars(self).pop("_kept", None) if keep else None
+        if kept and kept[0] == start:
+            _, iterator, feed = kept
+        else:
+            dataset, feed = self.build(start)
+            iterator = dataset.create_dict_iterator(num_epochs=-1, output_numpy=True)
+        del kept
+        try:
+            step, following = 0, next(iterator, None)
+            while (row := following) is not None:
+                step, following = step + 1, next(iterator, None)
+                after = feed.bookmarks.popleft() if feed and feed.bookmarks else self.timeline.advance(start, step)
+                if following is None and keep:
+                    self._kept = start.next_epoch(), iterator, feed
+                if (batch := self.batch(row, start.epoch)) is not None:
+                    yield batch, start.next_epoch() if following is None else after
+        except RuntimeError:
+            if feed and feed.error:
+                raise feed.error from None
+            raise
+        finally:
+            if not (self._kept and self._kept[1] is iterator):
+                iterator.stop()
+
+
+class DerivedBatches(EngineBatches):
+    """A loader's batches after an operation that keeps their number and order."""
+
+    def __init__(self, inner: Batches, operation: operator.methodcaller) -> None:
+        self._inner, self._operation = inner, operation
+        super().__init__(inner.timeline, inner.options, self.build(Bookmark())[0].get_col_names(), inner.mixup)
+
+    def build(self, start: Bookmark) -> tuple[ds.Dataset, Feed]:
+        bookmarks: collections.deque[Bookmark] = collections.deque()
+        feed = Feed(functools.partial(plain_batches, self._inner, note=bookmarks.append), start)
+        feed.bookmarks = bookmarks
+        return self._operation(feed.dataset(self._inner.columns)), feed
+
+    def batch(self, row: Row, epoch: int) -> Batch:
+        return tuple(row[name] for name in self.columns)

@@ -1,0 +1,60 @@
+"""The same recipe on MindSpore's C++ operations, where it has them.
+
+Decoding stays ours: the native one ignores EXIF, rejects WebP, and writes a file that fails to the working directory.
+"""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from mindspore.dataset import transforms, vision
+
+from ..transforms.colour import ColorJitter
+from ..transforms.decode import Decode
+from ..transforms.geometry import RandomHorizontalFlip, RandomResizedCrop, RandomVerticalFlip, ResizeCenterCrop
+from ..transforms.normalize import HWC2CHW, Normalize
+from ..transforms.operation import Operation
+from ..transforms.program import Op
+
+_MODES = {
+    "bilinear": vision.Inter.BILINEAR,
+    "bicubic": vision.Inter.BICUBIC,
+    "nearest": vision.Inter.NEAREST,
+    "area": vision.Inter.AREA,
+}
+
+
+def to_native(stages: list[list[Operation[Any]]]) -> list[list[Op]]:
+    decode, choices = stages[0][0], itertools.count(1)
+    assert isinstance(decode, Decode)
+    return [[new for op in ops for new in _convert(op, decode.channels, choices)] for ops in stages]
+
+
+def _independent(op: Op, choices: Iterator[int]) -> Op:
+    # All random operations of one `map` share a seed. A choice among equal copies, of a count that no other has, puts
+    # each on a stream of its own.
+    count = next(choices)
+    return op if count == 1 else transforms.RandomChoice([op] * count)
+
+
+def _convert(op: Operation[Any], channels: int, choices: Iterator[int]) -> list[Op]:
+    if isinstance(op, RandomResizedCrop | ResizeCenterCrop) and (op.antialias or op.interpolation not in _MODES):
+        return [op]
+    if isinstance(op, RandomResizedCrop):
+        return [_independent(vision.RandomResizedCrop(op.size, op.scale, op.ratio, _MODES[op.interpolation]), choices)]
+    if isinstance(op, ResizeCenterCrop):
+        scaled = op.scaled_size(1, 1)
+        keeps_aspect = not op.squash and op.size[0] == op.size[1]
+        return [
+            vision.Resize(scaled[0] if keeps_aspect else scaled, _MODES[op.interpolation]),
+            vision.CenterCrop(op.size),
+        ]
+    if isinstance(op, RandomHorizontalFlip):
+        return [_independent(vision.RandomHorizontalFlip(op.prob), choices)]
+    if isinstance(op, RandomVerticalFlip):
+        return [_independent(vision.RandomVerticalFlip(op.prob), choices)]
+    if isinstance(op, ColorJitter) and channels == 3:
+        return [_independent(vision.RandomColorAdjust(op.brightness, op.contrast, op.saturation, op.hue), choices)]
+    if isinstance(op, Normalize) and op.dtype == "float32":
+        return [vision.Normalize(op.mean, op.std)]
+    return [vision.HWC2CHW()] if isinstance(op, HWC2CHW) and channels == 3 else [op]

@@ -1,1 +1,0 @@
-"""Datasets and loaders as MindSpore sees them."""

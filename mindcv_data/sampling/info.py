@@ -1,0 +1,87 @@
+"""`dataset.info`."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .selection import Selection
+
+
+class Ids(Sequence[Any]):
+    """Each sample's id, looked up when it is asked for. An array, list or Tensor of indices gives a list."""
+
+    def __init__(self, selection: Selection) -> None:
+        self._selection = selection
+
+    def __len__(self) -> int:
+        return len(self._selection)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            index = np.arange(*index.indices(len(self)))
+        own = np.asarray(index.asnumpy() if hasattr(index, "asnumpy") else index)
+        if own.size and (own.dtype.kind not in "iu" or not -len(self) <= own.min() <= own.max() < len(self)):
+            raise IndexError(f"the dataset has {len(self):,} samples, and no index {index!r}")
+        found = self._selection.source.ids(self._selection.indices(own.ravel().astype(np.int64) % len(self)))
+        return found if own.ndim else found[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self[:])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self[:] == list(other)
+
+    def __repr__(self) -> str:
+        return f"Ids({len(self):,}, from {self[0]!r} to {self[-1]!r})"
+
+
+class DatasetInfo:
+    """What a dataset holds, over all ranks and by its own index, which is what `with_index` puts in a batch."""
+
+    def __init__(self, selection: Selection) -> None:
+        self._selection, self._source = selection, selection.source
+
+    @property
+    def num_samples(self) -> int:
+        return len(self._selection)
+
+    @property
+    def num_classes(self) -> int | None:
+        """None without classes, and for remote data that records none."""
+        return self._source.num_classes()
+
+    @property
+    def class_names(self) -> list[str] | None:
+        return None if self._source.class_names is None else list(self._source.class_names)
+
+    @property
+    def class_counts(self) -> list[int] | None:
+        counts = self._selection.class_counts()
+        return None if counts is None else counts.tolist()
+
+    @property
+    def ids(self) -> Ids:
+        """A file's path within its split, an id that was given, or else the sample's number in the whole data."""
+        return Ids(self._selection)
+
+    @functools.cached_property
+    def labels(self) -> np.ndarray | None:
+        if self._source.label is None:
+            return None
+        labels = self._selection.labels()
+        labels.flags.writeable = False
+        return labels
+
+    @property
+    def image_shape(self) -> tuple[int, ...] | None:
+        """Height, width and channels; None where sizes vary or are not known without decoding."""
+        return self._source.image_shape
+
+    def __deepcopy__(self, memo: object) -> "DatasetInfo":
+        return self
+
+    def __repr__(self) -> str:
+        classes = self._source.stated_classes()
+        return f"DatasetInfo(num_samples={self.num_samples}, num_classes={classes}, image_shape={self.image_shape})"

@@ -1,0 +1,28 @@
+"""From a name, a root and a split to a Source."""
+
+from collections.abc import Callable
+
+from .. import checks
+from ..names import is_url
+from .base import Source
+from .folder import open_folder
+from .known import open_known, resolve_root
+from .request import Request, SourceOptions
+from .shards.source import open_shards
+
+# Each opens the request if it recognises it, and else returns None. The first that does decides.
+FORMATS: list[Callable[[Request], Source | None]] = [
+    open_shards,
+    open_known,
+]
+
+
+def open_source(name: str, root: object, split: str, options: SourceOptions) -> Source:
+    """A root that no format recognises is read as class folders, whose errors say what is wrong with it."""
+    if not isinstance(split, str):
+        raise checks.refuse("split", split, "a split's name, or '' for the root itself")
+    request = Request(name, str(root) if is_url(root) else resolve_root(name, root), split, options)
+    for open_format in FORMATS:
+        if (source := open_format(request)) is not None:
+            return source
+    return open_folder(request)

@@ -1,0 +1,66 @@
+"""The image in a user's item, whichever form it has."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from .. import checks
+from ..errors import UnreadableImageError
+from ..images.modes import visible_pixels
+
+_FILE_FORMATS = ("JPEG", "MPO", "PNG", "WEBP", "BMP")
+
+
+def read_file(path: str) -> np.ndarray:
+    # `open().read()` makes twice the system calls, and each one hands the GIL over.
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            size = os.lseek(descriptor, 0, os.SEEK_END)
+            data = os.pread(descriptor, min(size, 2**30), 0)
+            while len(data) < size and (more := os.pread(descriptor, size - len(data), len(data))):
+                data += more
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise UnreadableImageError(str(error.strerror)) from None
+    return np.frombuffer(data, np.uint8)
+
+
+def take_image(image: Any) -> str | np.ndarray:
+    """A path, a file's bytes or pixels, sharing nothing with the item. A ValueError says what it should have been."""
+    if isinstance(image, Mapping) and image.keys() == {"bytes", "path"}:  # as Hugging Face stores one
+        image = image["bytes"] or image["path"]
+    if isinstance(image, str | os.PathLike):
+        return os.fsdecode(image)
+    if isinstance(image, bytes | bytearray | memoryview):
+        return np.frombuffer(bytes(image), np.uint8)
+    if isinstance(image, Image.Image):
+        return _from_pillow(image)
+    if image is None:
+        raise UnreadableImageError("its image is None")
+    array = np.array(image.asnumpy() if hasattr(image, "asnumpy") else np.asarray(image), order="C")
+    if array.dtype.kind == "S" and array.size == 1:
+        return np.frombuffer(array.tobytes(), np.uint8)
+    array = array[:, :, None] if array.ndim == 2 else array
+    if array.dtype != np.uint8 or not array.size or (array.ndim != 1 and array.shape[2:] not in ((1,), (3,), (4,))):
+        found = f"{array.dtype} of shape {array.shape}" if array.ndim else checks.brief(image)
+        raise ValueError(
+            f"its image is {found}. Give a path, a file's bytes, a Pillow image, or uint8 pixels with channels last, "
+            "and leave augmenting and normalising to create_transforms"
+        )
+    return array
+
+
+def _from_pillow(image: Any) -> np.ndarray:
+    untouched = getattr(image, "tile", None) and not image.decoderconfig and not image.tell()
+    if untouched and image.format in _FILE_FORMATS and image.fp:
+        image.fp.seek(0)  # only opened: we decode its bytes, in parallel and no further than the crop
+        return np.frombuffer(image.fp.read(), np.uint8)
+    try:
+        return visible_pixels(ImageOps.exif_transpose(image))
+    except (ValueError, SyntaxError) as error:
+        raise UnreadableImageError(str(error)) from None

@@ -1,0 +1,56 @@
+"""What a format is asked to open."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from .. import checks
+from ..download.catalogue import get_dataset_download_root
+from ..errors import ConfigError
+from ..names import local_path
+from ..options import Options, option
+from ..storage.blocks import Listing
+from ..storage.cache import Cache
+from ..storage.stores import RemoteStore
+from .classes import ClassMap
+
+ClassMapLike = Sequence[str] | Mapping[str, int] | str | os.PathLike[str] | ClassMap
+Mirrors = str | Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class SourceOptions(Options):
+    hints: ClassVar[Mapping[str, str]] = {"usage": " Use split."}
+
+    download: bool = option(False, checks.flag, key="dataset_download")
+    mirrors: Mirrors = option(form="texts")
+    cache_dir: str | os.PathLike[str] | None = option(form="path")
+    cache_limit: int | None = option(None, checks.byte_size)
+    storage_options: Mapping[str, Any] | None = option(form="mapping")
+    class_map: ClassMapLike | None = option(form="path or values")
+    class_indexing: ClassMapLike | None = option(form="path or values")
+    extensions: Sequence[str] | None = option(form="texts")
+    image_column: str | None = option(form="text")
+    label_column: str | None = option(form="text")
+
+    def allow_only(self, kind: str, *names: str) -> None:
+        """Refuse those that say how to read the data and that this kind of data has no use for."""
+        declared = list(self.declarations())
+        for name in declared[declared.index("class_map") :]:
+            if name not in names and getattr(self, name) is not None:
+                raise ConfigError(f"{name} does not apply to {kind}. Leave it out.")
+
+    @property
+    def cache_folder(self) -> str:
+        return get_dataset_download_root() if self.cache_dir is None else local_path("cache_dir", self.cache_dir)
+
+    def remote_store(self, listing: Listing) -> RemoteStore:
+        return RemoteStore(listing, Cache(self.cache_folder, self.cache_limit))
+
+
+class Request(NamedTuple):
+    name: str
+    root: str  # an absolute path or a URL
+    split: str
+    options: SourceOptions

@@ -1,0 +1,50 @@
+"""A sample is a dict of named columns. One is the image, and `label` is the target, if there is one."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+IMAGE, LABEL = "image", "label"
+LABEL_TYPES = ("class", "multilabel", "float")
+
+# The image is a file's bytes (one dimension), or read-only height x width x channels pixels.
+Sample = dict[str, Any]
+
+
+class Column(NamedTuple):
+    name: str
+    kind: Literal["image", "class", "multilabel", "float", "other"]
+    dtype: str
+    shape: tuple[int, ...] = ()
+
+
+IMAGE_COLUMN, CLASS_COLUMN = Column(IMAGE, "image", "uint8"), Column(LABEL, "class", "int32")
+
+
+class MultiHot:
+    """Rows of 0 and 1 that store only their classes. It is indexed like the float32 array that it stands for."""
+
+    def __init__(self, counts: np.ndarray, classes: np.ndarray, width: int) -> None:
+        self.starts = np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+        self.classes, self.shape = classes.astype(np.int32, copy=False), (len(counts), width)
+
+    @classmethod
+    def of_rows(cls, rows: np.ndarray) -> "MultiHot":
+        return cls(np.count_nonzero(rows, axis=1), np.nonzero(rows)[1], rows.shape[1])
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: int | np.ndarray) -> np.ndarray:
+        rows = np.zeros((np.size(index), self.shape[1]), np.float32)
+        for row, number in zip(rows, np.ravel(index).tolist(), strict=True):
+            row[self.classes[self.starts[number] : self.starts[number + 1]]] = 1
+        return rows if np.ndim(index) else rows[0]
+
+    def counts(self, indices: np.ndarray) -> np.ndarray:
+        """How many of these samples have each class."""
+        weights = np.repeat(np.bincount(indices, minlength=len(self)), np.diff(self.starts))
+        return np.bincount(self.classes, weights, self.shape[1]).astype(np.int64)
+
+
+Values = np.ndarray | MultiHot  # a whole column

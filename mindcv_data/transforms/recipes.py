@@ -1,0 +1,72 @@
+"""The list of operations for a dataset and its options."""
+
+from typing import Any
+
+from .. import names
+from .colour import ColorJitter
+from .decode import Decode
+from .erasing import RandomErasing
+from .geometry import PadCrop, RandomHorizontalFlip, RandomResizedCrop, RandomVerticalFlip, ResizeCenterCrop
+from .magnitudes import Canvas
+from .normalize import HWC2CHW, Normalize
+from .operation import Operation, Size
+from .options import TransformOptions
+from .policies import AutoAugment
+from .policy_strings import parse_policy
+
+Stage = list[Operation[Any]]
+
+_SMALL_SIDE = 32
+
+
+def build_stages(dataset: str, size: Size, training: bool, policy: str | None, given: TransformOptions) -> list[Stage]:
+    options = given.for_dataset(dataset)
+    decode, augmentation = Decode(options.in_channels, options.exif_transpose), _augmentation(policy, options)
+    if training:
+        geometry = _training_geometry(dataset, size, options, given.scale is not None or given.ratio is not None)
+        return [[decode, *geometry], augmentation, _finish(options) + _erasing(options)]
+    squash = options.crop_mode == "squash"
+    return [[decode, _resize(size, options, 1.0 if squash else options.crop_pct, squash)], _finish(options)]
+
+
+def resizes_crops(dataset: str, size: Size) -> bool:
+    """Whether training takes a random resized crop without being given `scale` or `ratio`."""
+    return dataset not in names.SMALL_SETS and max(size) > _SMALL_SIDE
+
+
+def _resize(size: Size, options: TransformOptions, crop_pct: float = 1.0, squash: bool = False) -> ResizeCenterCrop:
+    interpolation = "bilinear" if options.interpolation == "random" else options.interpolation
+    return ResizeCenterCrop(size, crop_pct, squash, interpolation, options.antialias)
+
+
+def _training_geometry(dataset: str, size: Size, options: TransformOptions, asked_for_crop: bool) -> Stage:
+    flips: Stage = [RandomHorizontalFlip(options.hflip)] if options.hflip else []
+    flips += [RandomVerticalFlip(options.vflip)] if options.vflip else []
+    if not asked_for_crop and not resizes_crops(dataset, size):
+        if dataset in names.MNIST_FAMILY:
+            return [_resize(size, options), *flips]
+        if dataset in names.CIFAR_FAMILY:
+            return [PadCrop(), *flips, _resize(size, options)]
+        return [_resize(size, options), PadCrop(), *flips]
+    crop = RandomResizedCrop(size, options.scale, options.ratio, options.interpolation, options.antialias)
+    return [crop, *flips]
+
+
+def _augmentation(auto_augment: str | None, options: TransformOptions) -> Stage:
+    jitter: Stage = [ColorJitter(*options.color_jitter)] if options.color_jitter else []
+    if auto_augment is None or auto_augment == "":
+        return jitter
+    policy = parse_policy(auto_augment, Canvas(options.interpolation, tuple(max(0, round(v)) for v in options.mean)))
+    return [policy, *jitter] if isinstance(policy, AutoAugment) and policy.policy == "3a" else [policy]
+
+
+def _finish(options: TransformOptions) -> Stage:
+    return [HWC2CHW()] if options.dtype == "uint8" else [Normalize(options.mean, options.std, options.dtype), HWC2CHW()]
+
+
+def _erasing(o: TransformOptions) -> Stage:
+    pending = (o.mean, o.std) if o.dtype == "uint8" else None
+    erasing = RandomErasing(
+        o.re_prob, o.re_scale, o.re_ratio, o.re_mode, o.re_value, o.re_count, o.re_max_attempts, pending
+    )
+    return [erasing] if o.re_prob else []

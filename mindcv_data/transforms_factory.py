@@ -1,0 +1,48 @@
+"""`create_transforms`."""
+
+from collections.abc import Sequence
+
+from . import checks, names
+from .options import refuse_unknown
+from .transforms.options import TransformOptions, read_size
+from .transforms.program import Op
+from .transforms.recipes import build_stages
+
+
+def create_transforms(
+    dataset_name: str = "",
+    image_resize: int | Sequence[int] = 224,
+    is_training: bool = False,
+    auto_augment: str | None = None,
+    separate: bool = False,
+    **options: object,
+) -> list[Op] | tuple[list[Op], ...]:
+    """The operations from an image file's bytes, or its pixels, to a normalised array with channels first.
+
+    Args:
+        dataset_name: Chooses the defaults. MNIST and CIFAR have their own, and all others ImageNet's.
+        image_resize: The output's side, or its height and width.
+        is_training: Random crops and augmentation, in place of a resize and a centre crop.
+        auto_augment: A policy such as `rand-m9-mstd0.5-inc1`, `autoaug`, `3a`, `augmix` or `trivialaugwide`.
+        separate: In training, gives three lists: the geometry, the augmentation and the finish.
+        **options: For training `scale`, `ratio`, `hflip`, `vflip`, `color_jitter` and erasing's `re_*`; for evaluation
+            `crop_pct` and `crop_mode`; for both `interpolation`, `antialias`, `mean`, `std`, `in_channels`,
+            `exif_transpose`, `dtype` and `backend`. One of the other mode is ignored, and an unknown one is an error.
+
+    Returns:
+        A list for `create_loader` or `dataset.map`. Its first element only decodes.
+
+    Example:
+        >>> transform = create_transforms("imagenet", 224, is_training=True, auto_augment="rand-m9", re_prob=0.25)
+    """
+    refuse_unknown("create_transforms", options, TransformOptions, noun="option")
+    given, training = TransformOptions.among(options), checks.flag("is_training", is_training)
+    stages = build_stages(names.dataset_name(dataset_name), read_size(image_resize), training, auto_augment, given)
+    for op in (op for stage in stages for op in stage):
+        op.set_apart()
+    lists: list[list[Op]] = [list(stage) for stage in stages]
+    if given.backend == "native":
+        from .ms.operations import to_native
+
+        lists = to_native(stages)
+    return tuple(lists) if checks.flag("separate", separate) and training else [op for ops in lists for op in ops]
