@@ -2,12 +2,14 @@
 
 import atexit
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable
 from typing import Any, Generic, TypeVar
 
 from . import checks
+from .errors import DataError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -16,6 +18,7 @@ _DEFAULT_WORKERS = 8
 # A worker finishes its current item first. One that is stuck in a read is left to die with the process.
 _JOIN_SECONDS = 2.0
 _running: set["_Pool[Any, Any]"] = set()
+os.register_at_fork(after_in_child=_running.clear)
 
 
 def worker_count(requested: int | None) -> int:
@@ -23,6 +26,28 @@ def worker_count(requested: int | None) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     wanted = _DEFAULT_WORKERS if requested is None else checks.whole("num_parallel_workers", requested)
     return max(1, min(wanted, cores))
+
+
+class Process:
+    """The process in which this was made, for an object that owns threads or locks."""
+
+    def __init__(self) -> None:
+        # Kept here because a generator may be closed at shutdown, after the modules have been emptied.
+        self._getpid, self._is_finalizing, self._id = os.getpid, sys.is_finalizing, os.getpid()
+
+    def has_forked(self) -> bool:
+        return self._getpid() != self._id
+
+    def has_lost_threads(self) -> bool:
+        """After a fork or at shutdown other threads are gone, and may have taken locks with them."""
+        return self.has_forked() or self._is_finalizing()
+
+    def refuse_child(self) -> None:
+        if self.has_forked():
+            raise DataError(
+                "this iterator was started before the process forked, and its threads stayed in the parent. Make a "
+                "new iterator in the child."
+            )
 
 
 def join_all(threads: Iterable[threading.Thread]) -> None:
@@ -40,6 +65,7 @@ class _Pool(Generic[Item, Result]):
         self._done: dict[int, tuple[Any, BaseException | None]] = {}
         self._started = self._taken = 0
         self._stopped = self._closed = False
+        self.process = Process()
         self.threads = [threading.Thread(target=self._run, name="mindcv_data", daemon=True) for _ in range(workers)]
 
     def _run(self) -> None:
@@ -75,6 +101,7 @@ class _Pool(Generic[Item, Result]):
         return self
 
     def __next__(self) -> Result:
+        self.process.refuse_child()
         with self._lock:
             self._ready.wait_for(lambda: self._closed or self._taken in self._done)
             if self._closed:  # at exit, with one of MindSpore's threads still asking
@@ -103,7 +130,8 @@ def ordered_map(
     """Yield `work(item)` in order, with at most `ahead` items started and not yet taken.
 
     An error is raised in its item's turn. Closing the generator calls `on_stop`, which should wake any worker that
-    waits, and then joins the threads. Unlike an executor's, they never hold up the interpreter's exit.
+    waits, and then joins the threads. Unlike an executor's, they never hold up the interpreter's exit. In a
+    forked child, an inherited generator raises, and closing it does nothing.
     """
     pool = _Pool(work, items, workers, ahead or 4 * workers)
     _running.add(pool)
@@ -112,11 +140,12 @@ def ordered_map(
             thread.start()
         yield from pool
     finally:
-        pool.stop()
-        on_stop()
-        if pool in _running:
-            _running.discard(pool)
-            join_all(thread for thread in pool.threads if thread.ident)
+        if not pool.process.has_lost_threads():
+            pool.stop()
+            on_stop()
+            if pool in _running:
+                _running.discard(pool)
+                join_all(thread for thread in pool.threads if thread.ident)
 
 
 @atexit.register

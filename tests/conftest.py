@@ -16,7 +16,7 @@ settings.load_profile("suite")
 def isolated(tmp_path, monkeypatch):
     """No test sees the real home, a launcher, or any address but loopback."""
     for name in list(os.environ):
-        if name.startswith(("AWS_", "OMPI_", "RANK_", "MS_ROLE", "MS_WORKER")):
+        if name.startswith(("AWS_", "FSSPEC_", "OMPI_", "RANK_", "MS_ROLE", "MS_WORKER")):
             monkeypatch.delenv(name)
     (tmp_path / "cwd").mkdir()
     monkeypatch.chdir(tmp_path / "cwd")
@@ -25,14 +25,17 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.setattr(http, "FIRST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(http, "WRONG_ADDRESS_SECONDS", 0.05)
+    monkeypatch.setattr(http, "OPENING_SECONDS", 1.0)
+    monkeypatch.setattr(http, "OUTAGE_SECONDS", 2.0)
 
 
 @pytest.fixture
 def serve():
     servers = []
 
-    def start(folder):
-        servers.append(FileServer(folder))
+    def start(folder, certificate=None):
+        servers.append(FileServer(folder, certificate))
         return servers[-1]
 
     yield start

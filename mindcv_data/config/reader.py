@@ -13,32 +13,87 @@ _MOST_BYTES = 2**20
 _MOST_VALUES = 200_000  # once aliases are expanded
 _DEEPEST = 32
 _TAG = "tag:yaml.org,2002:"
+# PyYAML's own parser words its errors better, but takes up to 20 s a megabyte. libyaml reads longer texts.
+_MOST_SLOW_BYTES = 2**14
 
-
-class _Loader(yaml.SafeLoader):
-    """YAML 1.1 reads `1e-1` and `None` as text, `010` as eight and `1:30` as ninety. This does none of that."""
-
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
-
-    def fetch_more_tokens(self) -> None:
-        if self.flow_level + len(self.indents) > _DEEPEST:
-            raise ConfigError(f"line {self.line + 1}: values are nested too deeply, over {_DEEPEST} levels. Use fewer.")
-        super().fetch_more_tokens()
-
-
-for _kind, _pattern in {
+# YAML 1.1 reads `1e-1` and `None` as text, `010` as eight and `1:30` as ninety. These do none of that.
+_KINDS = {
     "null": r"(?i:null|none|~|)",
     "bool": r"(?i:true|false|yes|no|on|off)",
     "int": r"[-+]?[0-9][0-9_]{0,30}",
-    "float": r"[-+]?([0-9][0-9_]*(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]?\.(?i:inf|nan)",
+    "float": r"[-+]?(?:[0-9][0-9_]*(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[-+]?\.(?i:inf|nan)",
     "merge": r"<<",
-    "tuple": r"\([^()]*,[^()]*\)",
-}.items():
-    _Loader.add_implicit_resolver(_TAG + _kind, re.compile(rf"(?:{_pattern})\Z"), None)
-_Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value.replace("_", "")))
-_Loader.add_constructor(_TAG + "tuple", lambda _, node: parse_value(f"[{node.value[1:-1]}]"))
-# `yaml.dump` writes a tuple with this tag.
-_Loader.add_constructor(_TAG + "python/tuple", yaml.SafeLoader.yaml_constructors[_TAG + "seq"])
+    "tuple": r"\([^(),]*,[^()]*\)",
+}
+_KIND = re.compile("|".join(rf"(?P<{kind}>(?:{pattern})\Z)" for kind, pattern in _KINDS.items()))
+_NUMBERS = re.compile(r" *-?[0-9]{1,30}(\.[0-9]*)? *")
+
+
+class _Values:
+    """What scalars mean, for either parser."""
+
+    _tuple_bytes = 0
+
+    def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
+        if kind is not yaml.ScalarNode:
+            return _TAG + ("seq" if kind is yaml.SequenceNode else "map")
+        match = _KIND.match(value) if implicit[0] else None
+        return _TAG + ((match and match.lastgroup) or "str")
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        if type(node) is yaml.ScalarNode:  # the bulk of a long file, so they skip PyYAML's bookkeeping
+            if node.tag == _TAG + "str":
+                return node.value
+            if node.tag == _TAG + "int":
+                return int(node.value.replace("_", ""))
+            if node.tag == _TAG + "float" and _NUMBERS.fullmatch(node.value):
+                return float(node.value)
+        return yaml.constructor.SafeConstructor.construct_object(self, node, deep)  # type: ignore[arg-type]
+
+    def construct_tuple(self, node: yaml.Node) -> Any:
+        items = node.value[1:-1].split(",")
+        if all(map(_NUMBERS.fullmatch, items)):
+            return [float(item) if "." in item else int(item) for item in items]
+        self._tuple_bytes += len(node.value)
+        if self._tuple_bytes > _MOST_SLOW_BYTES:
+            raise ConfigError(f"line {node.start_mark.line + 1}: over 16 KiB of lists are in ( ). Write them in [ ].")
+        return parse_value(f"[{node.value[1:-1]}]")
+
+
+class _ShortLoader(_Values, yaml.SafeLoader):
+    def fetch_more_tokens(self) -> None:
+        if self.flow_level + len(self.indents) > _DEEPEST:
+            raise _too_deep(self.line)
+        super().fetch_more_tokens()
+
+
+class _LongLoader(_Values, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """The composer calls these two around every node, so a limit stops it before it overflows its stack."""
+
+    def __init__(self, content: str | bytes) -> None:
+        super().__init__(content)
+        self._depth = self._nodes = 0
+
+    def descend_resolver(self, parent: yaml.Node, _index: object) -> None:
+        self._depth += 1
+        self._nodes += 1
+        if self._depth > 2 * _DEEPEST + 2:  # one indent can hold both a mapping and a list
+            raise _too_deep(parent.start_mark.line)
+        if self._nodes > _MOST_VALUES:
+            raise ConfigError(f"the file has over {_MOST_VALUES:,} values. Move long lists to files of their own.")
+
+    def ascend_resolver(self) -> None:
+        self._depth -= 1
+
+
+for _loader in (_ShortLoader, _LongLoader):
+    _loader.add_constructor(_TAG + "tuple", _Values.construct_tuple)  # type: ignore[type-var]
+    # `yaml.dump` writes a tuple with this tag.
+    _loader.add_constructor(_TAG + "python/tuple", yaml.SafeLoader.yaml_constructors[_TAG + "seq"])
+
+
+def _too_deep(line: int) -> ConfigError:
+    return ConfigError(f"line {line + 1}: values are nested too deeply, over {_DEEPEST} levels. Use fewer.")
 
 
 def read_yaml(path: str, text_keys: Collection[str]) -> dict[str, Any]:
@@ -69,7 +124,7 @@ def parse_value(text: str) -> Any:
 
 def _load(content: str | bytes, text_keys: Collection[str]) -> Any:
     try:
-        loader = _Loader(content)
+        loader = _ShortLoader(content) if len(content) <= _MOST_SLOW_BYTES else _LongLoader(content)
         root = loader.get_single_node()
         if root is None:
             return None
@@ -90,7 +145,7 @@ def _load(content: str | bytes, text_keys: Collection[str]) -> Any:
         raise ConfigError(f"at position {error.position}: {error.reason}. Save the file as plain UTF-8 text.") from None
     except ConfigError:
         raise
-    except (ValueError, LookupError, AttributeError, TypeError) as error:  # a value that does not fit its `!!tag`
+    except (ValueError, LookupError, OverflowError, AttributeError, TypeError) as error:  # it does not fit its `!!tag`
         raise ConfigError(f"a tagged value cannot be read ({type(error).__name__}). Remove the tag.") from None
 
 
@@ -119,7 +174,9 @@ def _count(node: yaml.Node, counted: dict[int, int]) -> int:
                     raise ConfigError(f"the key {key.value!r} comes twice, on {where}. Keep one.")
                 lines[key.value] = key.start_mark.line + 1
             children = [part for pair in node.value for part in pair]
-        counted[id(node)] = 1 + sum(_count(child, counted) for child in children)
+        counted[id(node)] = 1 + sum(
+            1 if type(child) is yaml.ScalarNode else _count(child, counted) for child in children
+        )
         if counted[id(node)] > _MOST_VALUES:
             raise ConfigError(f"with its aliases expanded the file has over {_MOST_VALUES:,} values. Use fewer.")
     return counted[id(node)]

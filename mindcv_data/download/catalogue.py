@@ -23,6 +23,11 @@ def _idx_files(*sums: str) -> dict[str, str]:
     return dict(zip(names, sums, strict=True))
 
 
+_CIFAR_MIRRORS = (
+    "https://www.cs.toronto.edu/~kriz/",
+    "https://mindspore-website.obs.cn-north-4.myhuaweicloud.com/notebook/datasets/",  # within mainland China
+)
+
 CATALOGUE = {
     "mnist": Entry(
         "mnist",
@@ -52,13 +57,13 @@ CATALOGUE = {
     ),
     "cifar10": Entry(
         "cifar-10-batches-bin",
-        ("https://www.cs.toronto.edu/~kriz/",),
+        _CIFAR_MIRRORS,
         {"cifar-10-binary.tar.gz": "c32a1d4ab5d03f1284b67883e8d87530"},
         2**29,
     ),
     "cifar100": Entry(
         "cifar-100-binary",
-        ("https://www.cs.toronto.edu/~kriz/",),
+        _CIFAR_MIRRORS,
         {"cifar-100-binary.tar.gz": "03b5dce01913d631647c71ecec9e9cb8"},
         2**29,
     ),

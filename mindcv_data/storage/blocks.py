@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .locations import Location
+if TYPE_CHECKING:
+    from .locations import Location
 
 ReadAt = Callable[[int, int], bytes]  # (offset, size)
 
@@ -32,7 +33,7 @@ class Block(ABC):
 class Listing:
     """The blocks at a location, and the index file that lists them."""
 
-    location: Location
+    location: "Location"
     index_name: str
     index_sha256: str
     blocks: Sequence[Block]  # none is empty

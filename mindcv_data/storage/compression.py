@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import io
+import itertools
 import zlib
 from collections.abc import Iterator
 from types import ModuleType
@@ -70,3 +71,21 @@ def inflate(chunks: Iterator[bytes], family: str) -> Iterator[bytes]:
             yield block
     except faults as error:
         raise FormatError(f"it is not valid {family} data ({error})") from None
+
+
+def undo_content_encoding(chunks: Iterator[bytes], encoding: str, name: str) -> Iterator[bytes]:
+    """A file's own bytes, from a reply with this Content-Encoding."""
+    if "gzip" not in encoding.lower():
+        return chunks
+    if not name.endswith((".gz", ".tgz")):
+        return inflate(chunks, "gz")
+    # Some servers give a gzip file this label as it is, and others compress it a second time.
+    start = b""
+    while len(start) < 2**12 and (chunk := next(chunks, b"")):
+        start += chunk
+    chunks = itertools.chain([start], chunks)
+    try:
+        twice = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(start, 3) == b"\x1f\x8b\x08"
+    except zlib.error:
+        twice = False
+    return inflate(chunks, "gz") if twice else chunks

@@ -4,6 +4,7 @@ import concurrent.futures
 import os
 import re
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any, TypeVar
@@ -13,11 +14,12 @@ from ..download import http
 from ..download.http import FetchError
 from ..errors import ConfigError
 from ..names import redact
+from . import s3
+from .compression import undo_content_encoding
 
 Result = TypeVar("Result")
 
-_BLOCK = 2**23
-_TIMEOUTS_PER_CALL = 10  # fsspec's back ends retry by themselves within one call
+_SMALLEST_READ, _LARGEST_READ = 2**16, 2**23
 
 
 class Location(ABC):
@@ -49,7 +51,8 @@ class LocalLocation(Location):
                     yield chunk
         except OSError as error:
             absent = isinstance(error, FileNotFoundError | NotADirectoryError)
-            raise FetchError(str(error.strerror), again=False, absent=absent) from None
+            forbidden = isinstance(error, PermissionError)
+            raise FetchError(str(error.strerror), again=False, absent=absent, forbidden=forbidden) from None
 
     def stamp(self, name: str) -> str:
         return ""  # nothing local is cached
@@ -67,7 +70,7 @@ class HttpLocation(Location):
 
     def chunks(self, name: str) -> Generator[bytes, None, None]:
         with http.request(http.join_url(self._url, name)) as reply:
-            yield from reply.chunks
+            yield from undo_content_encoding(reply.chunks, reply.headers.get("Content-Encoding", ""), name)
 
     def stamp(self, name: str) -> str:
         with http.request(http.join_url(self._url, name), method="HEAD") as reply:
@@ -83,35 +86,65 @@ class HttpLocation(Location):
 class FsspecLocation(Location):
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         self._url, self._options = url.rstrip("/"), options
-        try:
-            import fsspec
+        self._systems: dict[int, tuple[Any, str]] = {}  # by process: a forked child must neither use nor close these
+        self._system()
 
-            self._system, self._path = fsspec.core.url_to_fs(self._url, **{"skip_instance_cache": True, **options})
-        except Exception as error:
-            raise ConfigError(
-                f"cannot open {self.show()} ({self._describe(error)}). Check the address and storage_options; "
-                "s3:// needs mindcv_data's 's3' extra."
-            ) from None
+    def __reduce__(self) -> tuple[type, tuple[str, Mapping[str, Any]]]:
+        return type(self), (self._url, self._options)
+
+    def _system(self) -> tuple[Any, str]:
+        """The file system, and this folder's path in it."""
+        if os.getpid() not in self._systems:
+            try:
+                self._systems[os.getpid()] = self._connect()
+            except ConfigError:
+                raise
+            except Exception as error:
+                raise ConfigError(
+                    f"cannot open {self.show()} ({self._describe(error)}). Check the address and storage_options; "
+                    "s3:// and obs:// need mindcv_data's 's3' extra."
+                ) from None
+        return self._systems[os.getpid()]
+
+    def _connect(self) -> tuple[Any, str]:
+        import fsspec
+
+        return fsspec.core.url_to_fs(self._url, **{"skip_instance_cache": True, **self._options})
 
     def chunks(self, name: str) -> Generator[bytes, None, None]:
-        self._system.invalidate_cache()
-        with self._call(lambda: self._system.open(f"{self._path}/{name}", "rb", cache_type="none")) as file:
-            while chunk := self._call(lambda: file.read(_BLOCK)):
-                yield chunk
+        system, path = self._system()
+        system.invalidate_cache()
+        with self._call(lambda: system.open(f"{path}/{name}", "rb", cache_type="none"), first=True) as file:
+            size = _SMALLEST_READ
+
+            def read() -> bytes:
+                """Only a whole read can be timed, so its size follows the line's speed."""
+                nonlocal size
+                started = time.monotonic()
+                chunk = self._call(lambda: file.read(size))
+                quick = time.monotonic() - started < http.TIMEOUT_SECONDS / 16
+                size = min(4 * size, _LARGEST_READ) if quick else max(size // 2, _SMALLEST_READ)
+                return chunk
+
+            yield from http.paced(read)
 
     def stamp(self, name: str) -> str:
-        self._system.invalidate_cache()
-        info = self._call(lambda: self._system.info(f"{self._path}/{name}"))
+        info = self._info(name)
         keys = ("etag", "lastmodified", "last_modified", "mtime", "updated", "created", "size")
         return " ".join(str(value) for key, value in sorted(info.items()) if key.lower() in keys)
+
+    def _info(self, name: str) -> Mapping[str, object]:
+        system, path = self._system()
+        system.invalidate_cache()
+        return self._call(lambda: system.info(f"{path}/{name}"), first=True)
 
     def show(self, name: str = "") -> str:
         return f"{redact(self._url)}/{name}".rstrip("/")
 
     def child(self, name: str) -> Location:
-        return FsspecLocation(f"{self._url}/{name}", self._options) if name else self
+        return type(self)(f"{self._url}/{name}", self._options) if name else self
 
-    def _call(self, action: Callable[[], Result]) -> Result:
+    def _call(self, action: Callable[[], Result], first: bool = False) -> Result:
         """Run one call on a thread of its own, since not every back end has timeouts."""
         future: concurrent.futures.Future[Result] = concurrent.futures.Future()
 
@@ -122,14 +155,17 @@ class FsspecLocation(Location):
                 future.set_exception(error)
 
         threading.Thread(target=run, name="mindcv_data", daemon=True).start()
-        seconds = _TIMEOUTS_PER_CALL * http.TIMEOUT_SECONDS
-        if not concurrent.futures.wait([future], seconds).done:
-            raise FetchError(f"no answer for {seconds:g} s")
+        if not concurrent.futures.wait([future], http.TIMEOUT_SECONDS).done:
+            raise http.silence(unanswered=first)
         error = future.exception()
         if error is None:
             return future.result()
-        lasting = isinstance(error, FileNotFoundError | PermissionError | TypeError | ValueError)
-        raise FetchError(self._describe(error), again=not lasting, absent=isinstance(error, FileNotFoundError))
+        if known := s3.status_error(error) or http.tls_error(error):
+            raise known
+        forbidden = isinstance(error, PermissionError)
+        absent = forbidden or isinstance(error, FileNotFoundError)
+        again = not absent and not isinstance(error, TypeError | ValueError)
+        raise FetchError(self._describe(error), again=again, absent=absent, forbidden=forbidden, unanswered=first)
 
     def _describe(self, error: BaseException) -> str:
         user, _, _ = self._url.partition("://")[2].rpartition("@")
@@ -138,6 +174,42 @@ class FsspecLocation(Location):
         for secret in sorted(filter(None, secrets), key=len, reverse=True):
             text = text.replace(secret, "***")
         return f"{type(error).__name__}: {text}"
+
+
+class S3Location(FsspecLocation):
+    """One streamed GET a file, as over HTTP. It needs no right to list, and an error says what was refused."""
+
+    def _connect(self) -> tuple[Any, str]:
+        import s3fs  # type: ignore[import-untyped]
+
+        scheme, _, path = self._url.partition("://")
+        options = s3.s3fs_options(scheme.lower(), path.partition("/")[0], self._options)
+        system = s3fs.S3FileSystem(**{**options, "skip_instance_cache": True})
+        system.retries = 1  # that is, one try
+        return system, path
+
+    def _ask(self, method: str, name: str) -> dict[str, Any]:
+        system, path = self._system()
+        bucket, _, key = f"{path}/{name}".partition("/")
+        return self._call(lambda: system.call_s3(method, Bucket=bucket, Key=key, **system.req_kw), first=True)
+
+    def chunks(self, name: str) -> Generator[bytes, None, None]:
+        from fsspec.asyn import sync
+
+        loop, reply = self._system()[0].loop, self._ask("get_object", name)
+        try:
+            chunks = http.paced(lambda: self._call(lambda: sync(loop, reply["Body"].read, _LARGEST_READ)))
+            yield from undo_content_encoding(chunks, reply.get("ContentEncoding", ""), name)
+        finally:
+            loop.call_soon_threadsafe(reply["Body"].close)
+
+    def _info(self, name: str) -> Mapping[str, object]:
+        reply = self._ask("head_object", name)
+        return {
+            "ETag": reply.get("ETag", ""),
+            "LastModified": reply.get("LastModified", ""),
+            "size": reply["ContentLength"],
+        }
 
 
 def _texts(options: Mapping[str, Any]) -> Iterator[str]:
@@ -152,7 +224,8 @@ def remote_location(url: str, storage_options: Mapping[str, Any] | None) -> Loca
     if storage_options is not None and not isinstance(storage_options, Mapping):
         raise ConfigError("storage_options is not a mapping: give fsspec's options, such as {'endpoint_url': ...}.")
     if not url.lower().startswith(("http://", "https://")):
-        return FsspecLocation(url, storage_options or {})
+        kind = S3Location if url.partition("://")[0].lower() in s3.SCHEMES else FsspecLocation
+        return kind(url, storage_options or {})
     if storage_options:
         raise ConfigError(f"storage_options has no effect on {redact(url)}. Leave it out, or give an s3:// root.")
     return HttpLocation(url)

@@ -3,13 +3,15 @@
 import collections
 import contextlib
 import threading
+import time
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
-from ..errors import CorruptDataError
-from ..threads import join_all
+from ..download.waits import waiting_for
+from ..errors import CorruptDataError, DownloadError
+from ..threads import Process, join_all
 from . import cache
 from .stores import OpenBlock, Store, Truncated
 
@@ -26,6 +28,11 @@ class BlockReader(ABC):
         self._opening: dict[int, threading.Lock] = collections.defaultdict(threading.Lock)
         self._changed = threading.Condition()
         self._cancel = threading.Event()
+        self._failures: dict[int, tuple[float, str]] = {}  # when a block's download last gave up, and why
+        self._process = Process()
+
+    @abstractmethod
+    def _after_fork(self) -> None: ...
 
     @abstractmethod
     def _used(self, number: int, block: OpenBlock) -> None: ...
@@ -34,8 +41,13 @@ class BlockReader(ABC):
         return True
 
     def read(self, number: int, row: int) -> Any:
+        if self._process.has_forked():
+            self._after_fork()
         for _ in range(_REOPENINGS):
-            block = self._open.get(number) or self._get(number, ahead=False)
+            block = self._open.get(number)
+            if block is None:
+                with waiting_for(self._show(number)):
+                    block = self._get(number, ahead=False)
             if block is None:
                 continue
             try:
@@ -48,16 +60,28 @@ class BlockReader(ABC):
             with self._changed:
                 self._used(number, block)
             return sample
-        where = self._store.listing.location.show(self._store.listing.blocks[number].name)
-        raise CorruptDataError(f"{where} keeps vanishing while it is read. If it is cached, raise cache_limit.")
+        raise CorruptDataError(
+            f"{self._show(number)} keeps vanishing while it is read. If it is cached, raise cache_limit."
+        )
+
+    def _show(self, number: int) -> str:
+        return self._store.listing.location.show(self._store.listing.blocks[number].stored_name)
 
     def _get(self, number: int, ahead: bool) -> OpenBlock | None:
+        asked = time.monotonic()
         with self._changed:
             opening = self._opening[number]
         with opening:  # its holder has deadlines of its own
             block = self._open.get(number)
             if block is None and self._is_wanted(number):
-                block = self._store.open(number, self._cancel, ahead)
+                failed, why = self._failures.get(number, (asked, ""))
+                if failed > asked:  # or each waiting thread would sit out the outage again
+                    raise DownloadError(why)
+                try:
+                    block = self._store.open(number, self._cancel, ahead)
+                except DownloadError as error:
+                    self._failures[number] = time.monotonic(), str(error)
+                    raise
                 with self._changed:
                     if block and not self._cancel.is_set():
                         self._open[number] = block
@@ -66,6 +90,12 @@ class BlockReader(ABC):
 
 class RandomReader(BlockReader):
     """Serves any order. It holds nothing against eviction, as it never learns when its user is done."""
+
+    def __reduce__(self) -> tuple[type, tuple[Store]]:
+        return RandomReader, (self._store,)
+
+    def _after_fork(self) -> None:
+        BlockReader.__init__(self, self._store)  # the parent's threads may hold the locks, and its files stay with it
 
     def _used(self, number: int, block: OpenBlock) -> None:
         if self._cached and not isinstance(block.content, bytes):
@@ -93,7 +123,12 @@ class PassReader(BlockReader):
         for thread in self._threads:
             thread.start()
 
+    def _after_fork(self) -> None:
+        self._process.refuse_child()
+
     def close(self) -> None:
+        if self._process.has_lost_threads():
+            return
         with self._changed:
             self._cancel.set()
             self._open.clear()

@@ -11,8 +11,11 @@ from typing import Any, BinaryIO
 
 import xxhash
 
+from .. import checks
 from ..checks import show_bytes
+from ..download import http
 from ..download.http import Cancelled, FetchError, retrying
+from ..download.waits import waiting_for
 from ..errors import ConfigError, CorruptDataError, DownloadError
 from .blocks import Block, FormatError, Listing
 from .cache import CHECKSUM_BYTES, Cache
@@ -25,28 +28,29 @@ _HASHES = (  # the first of these that a block has is checked
 
 
 class Truncated(FormatError):
-    """The file has shrunk since it was opened, as a cached one does when it is evicted."""
+    """The file has changed since it was opened, as a cached one does when it is evicted."""
 
 
 class OpenBlock:
     """A block's samples. The file closes with the last reference, so no thread reads from a closed one."""
 
-    def __init__(self, block: Block, content: BinaryIO | bytes) -> None:
+    def __init__(self, block: Block, content: BinaryIO | bytes, written: int | None = None) -> None:
+        """With `written`, a read fails unless the file still has that modification time."""
         self.content = content
         # Not a bound method: a cycle would keep the file open, and so held, until the next collection.
-        self.record = block.unpack(functools.partial(_read_at, content))
+        self.record = block.unpack(functools.partial(_read_at, content, written))
 
     def __del__(self) -> None:
         if not isinstance(self.content, bytes):
             self.content.close()
 
 
-def _read_at(content: BinaryIO | bytes, offset: int, size: int) -> bytes:
+def _read_at(content: BinaryIO | bytes, written: int | None, offset: int, size: int) -> bytes:
     if isinstance(content, bytes):
         return content[offset : offset + size]
     data = os.pread(content.fileno(), size, offset)
-    if len(data) != size:
-        raise Truncated("it has shrunk since it was opened")
+    if len(data) != size or (written is not None and os.fstat(content.fileno()).st_mtime_ns != written):
+        raise Truncated("it has changed since it was opened")
     return data
 
 
@@ -57,7 +61,7 @@ class Store(ABC):
         self.listing = listing
 
     @abstractmethod
-    def _content(self, block: Block, cancel: threading.Event, ahead: bool) -> BinaryIO | bytes | None: ...
+    def _open(self, block: Block, cancel: threading.Event, ahead: bool) -> OpenBlock | None: ...
 
     def require_room(self, blocks_at_once: int) -> None:  # noqa: B027
         """Refuse an order that keeps more blocks in use than can be held."""
@@ -67,14 +71,19 @@ class Store(ABC):
         block = self.listing.blocks[number]
         where = self.listing.location.show(block.stored_name)
         try:
-            content = self._content(block, cancel, ahead)
-            return None if content is None else OpenBlock(block, content)
+            return self._open(block, cancel, ahead)
         except Truncated:
             return None
         except FormatError as error:
             raise CorruptDataError(f"{where} is damaged: {error}. Copy or pack it again.") from None
         except FetchError as error:
-            raise DownloadError(f"cannot read {where}: {error}. Check that it is there and can be reached.") from None
+            advice = (
+                "Check the server, or raise outage_seconds" if error.again else "Check that it is there and can be read"
+            )
+            raise DownloadError(f"cannot read {where}: {error}. {advice}.") from None
+
+    def _changed(self, name: str = "") -> CorruptDataError:
+        return CorruptDataError(f"{self.listing.location.show(name)} changed while it was being read. Start again.")
 
     def _checked(self, block: Block, compressed: bool, cancel: threading.Event) -> Iterator[bytes]:
         """The plain bytes, never more than the index states. An error follows the last if they are not right."""
@@ -103,24 +112,52 @@ def _algorithm(block: Block) -> str | None:
     return next((name for name in _HASHES if name in block.hashes), None)
 
 
+def _is_same_file(one: os.stat_result, other: os.stat_result) -> bool:
+    # Some mounts renumber their inodes, and chmod changes the ctime; only a new file does both.
+    replaced = one.st_ino != other.st_ino and one.st_ctime_ns != other.st_ctime_ns
+    return not replaced and (one.st_size, one.st_mtime_ns) == (other.st_size, other.st_mtime_ns)
+
+
 class LocalStore(Store):
-    """Writes nothing. A plain block is checked once; a compressed one is inflated into memory while it is in use."""
+    """Writes nothing. A plain block is checked once; a compressed one is inflated into memory while it is in use.
+
+    A block without a hash must stay the file that it was when the store was made.
+    """
 
     def __init__(self, listing: Listing) -> None:
         super().__init__(listing)
-        self._checked_as: dict[str, tuple[int, int, int]] = {}
+        self._trusted: dict[str, os.stat_result] = {}  # by the block's name
+        for block in listing.blocks:
+            if not _algorithm(block):
+                with contextlib.suppress(OSError):  # reported when it is read
+                    self._trusted[block.name] = os.stat(self._path(block)[0])
 
-    def _content(self, block: Block, cancel: threading.Event, ahead: bool) -> BinaryIO | bytes:
-        path = self.listing.location.show(block.name)
-        if not os.path.isfile(path):
-            return b"".join(self._checked(block, True, cancel))
-        status = os.stat(path)
-        version = status.st_ino, status.st_size, status.st_mtime_ns
-        if self._checked_as.get(path) != version and (_algorithm(block) or status.st_size != block.size):
-            for _ in self._checked(block, False, cancel):
-                pass
-            self._checked_as[path] = version
-        return open(path, "rb", buffering=0)
+    def _path(self, block: Block) -> tuple[str, bool]:
+        """The block's file, and whether it is the plain one."""
+        plain = self.listing.location.show(block.name)
+        return (plain, True) if os.path.isfile(plain) else (self.listing.location.show(block.stored_name), False)
+
+    def _open(self, block: Block, cancel: threading.Event, ahead: bool) -> OpenBlock:
+        path, plain = self._path(block)
+        with contextlib.ExitStack() as closing:
+            try:
+                file = closing.enter_context(open(path, "rb", buffering=0))
+            except OSError as error:
+                raise FetchError(str(error.strerror), again=False) from None
+            status, trusted = os.fstat(file.fileno()), self._trusted.get(block.name)
+            known = trusted is not None and _is_same_file(trusted, status)
+            if trusted and not known and not _algorithm(block):
+                raise self._changed(os.path.basename(path))
+            parts = []
+            if not plain or status.st_size != block.size or (_algorithm(block) and not known):
+                parts = [chunk for chunk in self._checked(block, not plain, cancel) if not plain]
+                if not _is_same_file(status, os.stat(path)):
+                    raise Truncated("it has changed since it was opened")
+            self._trusted[block.name] = status
+            if not plain:
+                return OpenBlock(block, b"".join(parts))
+            closing.pop_all()
+            return OpenBlock(block, file, status.st_mtime_ns)
 
 
 class RemoteStore(Store):
@@ -128,15 +165,20 @@ class RemoteStore(Store):
 
     cached = True
 
-    def __init__(self, listing: Listing, cache: Cache) -> None:
+    def __init__(self, listing: Listing, cache: Cache, outage_seconds: float | None = None) -> None:
+        """`outage_seconds` is how long a block's download is tried again after a passing fault; None is 10 minutes."""
         super().__init__(listing)
+        self.outage_seconds = (
+            http.OUTAGE_SECONDS if outage_seconds is None else checks.number("outage_seconds", outage_seconds)
+        )
         self.cache = cache
         self._stamps: dict[str, str] = {}
         if not all(map(_algorithm, listing.blocks)):
+            where = listing.location.show(listing.index_name)
             try:
-                retrying(lambda: self._stamp(listing.index_name))
+                with waiting_for(where) as wait:
+                    retrying(lambda: self._stamp(listing.index_name), wait=wait)
             except FetchError as error:
-                where = listing.location.show(listing.index_name)
                 raise DownloadError(f"cannot ask {where} for its date: {error}. Check the server.") from None
 
     def require_room(self, blocks_at_once: int) -> None:
@@ -153,20 +195,22 @@ class RemoteStore(Store):
             self._stamps[name] = self.listing.location.stamp(name)
         return self._stamps[name]
 
-    def _content(self, block: Block, cancel: threading.Event, ahead: bool) -> BinaryIO | None:
+    def _open(self, block: Block, cancel: threading.Event, ahead: bool) -> OpenBlock | None:
         stamped = [] if _algorithm(block) else [self.listing.index_name, block.stored_name]
 
         def download() -> Iterator[bytes]:
             yield from self._checked(block, True, cancel)
             if any(self.listing.location.stamp(name) != self._stamp(name) for name in stamped):
-                raise CorruptDataError(f"{self.listing.location.show()} changed while it was being read. Start again.")
+                raise self._changed()
 
         def attempt() -> BinaryIO | None:
             parts = [self.listing.location.show(block.name), self.listing.index_sha256, *map(self._stamp, stamped)]
             key = hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
             return self.cache.open(key, block.size, download, cancel, ahead)
 
-        try:
-            return retrying(attempt, cancel)
-        except FormatError:  # it may have been damaged on the way
-            return retrying(attempt, cancel)
+        with waiting_for(self.listing.location.show(block.stored_name), background=True) as wait:
+            try:
+                file = retrying(attempt, cancel, wait, self.outage_seconds)
+            except FormatError:  # it may have been damaged on the way
+                file = retrying(attempt, cancel, wait, self.outage_seconds)
+        return None if file is None else OpenBlock(block, file)

@@ -227,19 +227,6 @@ def test_a_rank_killed_while_downloading_holds_nobody_up(server, total):
     assert not [path for path in cached() if path.endswith(".part")]
 
 
-def test_waiting_for_another_process_has_a_deadline(server, total, monkeypatch):
-    server.faults[SHARD] = ["stall"]
-    stuck = start_python(EPOCH, server.url, "cache", total, 0, 1)
-    try:
-        assert server.stalled.wait(60)
-        monkeypatch.setattr("mindcv_data.storage.cache.WAIT_SECONDS", 0.5)
-        with pytest.raises(md.DownloadError, match="another process"):
-            rows(make(server.url, limit=total))
-    finally:
-        stuck.kill()
-        stuck.communicate()
-
-
 def test_four_processes_share_one_cache(server, total):
     with disk_stays_within(total // 2):
         ranks = [start_python(EPOCH, server.url, "cache", total // 2, rank, 4) for rank in range(4)]

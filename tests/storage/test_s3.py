@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -7,7 +8,7 @@ import pytest
 import requests
 
 import mindcv_data as md
-from support.data import PROJECT, assert_same, rows, write_cifar
+from support.data import PROJECT, assert_same, column, numbered, rows, write_cifar
 from support.servers import free_port
 
 USER, PASSWORD = "testuser", "testpassword"
@@ -69,3 +70,17 @@ def test_wrong_keys_are_not_shown(endpoint):
     with pytest.raises(md.DownloadError, match=r"s3://sets/cifar10/train/index\.json") as caught:
         md.create_dataset("", "s3://sets/cifar10", storage_options=options)
     assert not any(secret in str(caught.getrepr(style="no", chain=True)) for secret in ("hunter2", "someone"))
+
+
+def test_a_reader_who_may_get_but_not_list(endpoint, tmp_path):
+    import s3fs
+
+    md.pack_dataset(numbered(30), tmp_path / "validation", shard_size=2600)
+    (tmp_path / "validation/mindcv_data.json").unlink()
+    store = s3fs.S3FileSystem(endpoint_url=endpoint, key=USER, secret=PASSWORD, skip_instance_cache=True)
+    store.mkdir("open")
+    store.put(str(tmp_path / "validation"), "open/validation", recursive=True)
+    rule = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::open/*"}
+    store.call_s3("put_bucket_policy", Bucket="open", Policy=json.dumps({"Version": "2012-10-17", "Statement": [rule]}))
+    dataset = md.create_dataset("", "s3://open", "val", storage_options={"endpoint_url": endpoint, "anon": True})
+    assert sorted(column(md.create_loader(dataset, 5, transform=[]))) == list(range(30))

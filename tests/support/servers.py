@@ -1,8 +1,11 @@
 """A loopback file server that misbehaves on request."""
 
 import collections
+import gzip
 import http.server
 import socket
+import ssl
+import subprocess
 import threading
 import time
 from pathlib import Path
@@ -15,20 +18,40 @@ def free_port():
         return probe.getsockname()[1]
 
 
-class FileServer:
-    """`faults[name]` lists what the next requests for a file meet; `always` applies to all the others."""
+def make_certificate(folder, *names):
+    """A self-signed certificate for 127.0.0.1 and these names. The file also holds its key."""
+    path, names = Path(folder) / "certificate.pem", ",".join(["IP:127.0.0.1", *(f"DNS:{name}" for name in names)])
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test -keyout -"
+    made = subprocess.run([*command.split(), "-addext", f"subjectAltName={names}"], capture_output=True, check=True)
+    path.write_bytes(made.stdout)
+    return path
 
-    def __init__(self, folder):
+
+class FileServer:
+    """`faults[name]` lists what the next requests for a file meet; `always` applies to all the others.
+
+    It also passes for an S3 server whose buckets are the folder's subfolders.
+    """
+
+    def __init__(self, folder, certificate=None):
+        self.tls, self.dropped_handshakes = None, 0  # how many of the next ones are dropped
+        if certificate:
+            self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            self.tls.load_cert_chain(certificate)
+        self.missing = 404  # the status for a file that is not there
+        self.virtual_hosted = False  # whether the bucket must be in the host name, as on OBS
+        self.requests = []  # the file name of each GET
         self.folder = Path(folder)
         self.faults = collections.defaultdict(list)
         self.always = None
         self.ranges = True
         self.log = []  # (file name, offset, bytes) of each GET that was given a body
         self.stalled, self.release = threading.Event(), threading.Event()
-        self._server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.owner = self
         self._server.handle_error = lambda *_: None  # clients hang up on purpose
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.port = self._server.server_port
+        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.port}"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def fetched(self, part=""):
@@ -43,6 +66,20 @@ class FileServer:
         self._server.server_close()
 
 
+class _Server(http.server.ThreadingHTTPServer):
+    request_queue_size = 64
+
+    def finish_request(self, request, address):
+        if self.owner.dropped_handshakes > 0:
+            self.owner.dropped_handshakes -= 1
+            request.recv(2**16)
+        elif self.owner.tls:
+            with self.owner.tls.wrap_socket(request, server_side=True) as secure:
+                super().finish_request(secure, address)
+        else:
+            super().finish_request(request, address)
+
+
 class _Handler(http.server.BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
@@ -53,21 +90,38 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             self.send_header(key.replace("_", "-"), str(value))
         self.end_headers()
 
+    def _path(self):
+        """None for a request in the wrong style."""
+        owner, name = self.server.owner, unquote(self.path.partition("?")[0]).lstrip("/")
+        bucket = owner.folder / self.headers["Host"].partition(".")[0]
+        if owner.virtual_hosted:
+            return bucket / name if bucket.is_dir() else None
+        return owner.folder / name
+
     def do_HEAD(self):
-        path = self.server.owner.folder / unquote(self.path.partition("?")[0]).lstrip("/")
-        if not path.is_file():
-            return self._reply(404)
+        path = self._path()
+        if not (path and path.is_file()):
+            return self._reply(self.server.owner.missing if path else 403)
         self._reply(200, path.stat().st_size, ETag=path.stat().st_mtime_ns)
 
     def do_GET(self):
         owner = self.server.owner
-        path = owner.folder / unquote(self.path.partition("?")[0]).lstrip("/")
+        path = self._path()
+        if path is None:
+            body = b"<Error><Code>VirtualHostDomainRequired</Code><Message>No path style.</Message></Error>"
+            self._reply(403, len(body))
+            return self.wfile.write(body)
+        owner.requests.append(path.name)
         fault = owner.faults[path.name].pop(0) if owner.faults[path.name] else owner.always
         if isinstance(fault, int):
             return self._reply(fault, Retry_After=0)
+        if fault == "silent":
+            return owner.release.wait(60)
         if not path.is_file():
-            return self._reply(404)
+            return self._reply(owner.missing)
         body = b"<html>Sign in</html>" if fault == "html" else path.read_bytes()
+        if fault == "gzip":
+            body = gzip.compress(body)
         if fault == "flip":
             body = body[:-20] + bytes([body[-20] ^ 1]) + body[-19:]
         offset = int(self.headers.get("Range", "bytes=0-")[6:-1]) if owner.ranges and fault != "html" else 0
@@ -75,11 +129,15 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             return self._reply(416)
         body = body[offset:]
         owner.log.append((path.name, offset, len(body)))
-        self._reply(206 if offset else 200, len(body), Content_Type="text/html" if fault == "html" else "binary")
+        encoded = fault == "gzip" or (fault == "gzip-label" and path.suffix == ".gz")
+        headers = {"Content_Type": "text/html" if fault == "html" else "binary"}
+        self._reply(206 if offset else 200, len(body), **headers, **({"Content_Encoding": "gzip"} if encoded else {}))
         self.wfile.write(body[: len(body) // 2])
         if fault == "stall":
             owner.stalled.set()
             owner.release.wait(60)
+        if callable(fault):  # something to do in mid-download
+            fault()
         while fault == "trickle" and not owner.release.wait(0.05):
             self.wfile.write(b"x")
         if fault == "slow":

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ...download.http import FetchError, retrying
+from ...download.waits import waiting_for
 from ...errors import CorruptDataError, DownloadError
 from ...storage.blocks import FormatError, Listing
 from ...storage.compression import inflate
@@ -23,6 +24,7 @@ _MOST_INDEX_BYTES = 2**28
 class Manifest(Listing):
     blocks: Sequence[Shard]
     sidecar: Sidecar | None
+    sidecar_absence: str | None = None  # why there is none: "HTTP 404", "HTTP 403", "No such file or directory"
 
 
 def holds_shards(folder: str) -> bool:
@@ -55,19 +57,20 @@ def read_manifest(location: Location, absences: list[str] | None = None) -> Mani
             shards = [shard for shard in shards if shard.samples]
             if not shards:
                 raise FormatError("it lists no samples")
-        return Manifest(location, name, hashlib.sha256(data).hexdigest(), shards, _read_sidecar(location, shards))
+        return Manifest(location, name, hashlib.sha256(data).hexdigest(), shards, *_read_sidecar(location, shards))
     return None
 
 
-def _read_sidecar(location: Location, shards: Sequence[Shard]) -> Sidecar | None:
+def _read_sidecar(location: Location, shards: Sequence[Shard]) -> tuple[Sidecar | None, str | None]:
+    absences: list[str] = []
     with _naming(location, SIDECAR_NAME):
-        data = _read_if_present(location, SIDECAR_NAME)
+        data = _read_if_present(location, SIDECAR_NAME, absences)
         if data is None:
-            return None
+            return None, absences[0]
         sidecar = parse_sidecar(data)
         if sidecar.shards_sha256 != shards_digest(shard.hashes.get("sha256", "") for shard in shards):
             raise FormatError("it describes other shards than the index does")
-        return sidecar
+        return sidecar, None
 
 
 @contextlib.contextmanager
@@ -84,7 +87,8 @@ def _naming(location: Location, name: str) -> Iterator[None]:
 
 def _read_if_present(location: Location, name: str, absences: list[str] | None = None) -> bytes | None:
     try:
-        return retrying(lambda: _join(location.chunks(name)))
+        with waiting_for(location.show(name)) as wait:
+            return retrying(lambda: _join(location.chunks(name)), wait=wait)
     except FetchError as error:
         if not error.absent:
             raise
