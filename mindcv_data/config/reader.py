@@ -25,6 +25,8 @@ _KINDS = {
     "merge": r"<<",
     "tuple": r"\([^(),]*,[^()]*\)",
 }
+_STR, _INT, _FLOAT, _SEQ, _MAP = (_TAG + kind for kind in ("str", "int", "float", "seq", "map"))
+_TAGS: dict[str | None, str] = {kind: _TAG + kind for kind in _KINDS}
 _KIND = re.compile("|".join(rf"(?P<{kind}>(?:{pattern})\Z)" for kind, pattern in _KINDS.items()))
 _NUMBERS = re.compile(r" *-?[0-9]{1,30}(\.[0-9]*)? *")
 
@@ -36,18 +38,25 @@ class _Values:
 
     def resolve(self, kind: type[yaml.Node], value: str, implicit: tuple[bool, bool]) -> str:
         if kind is not yaml.ScalarNode:
-            return _TAG + ("seq" if kind is yaml.SequenceNode else "map")
+            return _SEQ if kind is yaml.SequenceNode else _MAP
         match = _KIND.match(value) if implicit[0] else None
-        return _TAG + ((match and match.lastgroup) or "str")
+        return _TAGS[match.lastgroup] if match else _STR
 
     def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
-        if type(node) is yaml.ScalarNode:  # the bulk of a long file, so they skip PyYAML's bookkeeping
-            if node.tag == _TAG + "str":
-                return node.value
-            if node.tag == _TAG + "int":
-                return int(node.value.replace("_", ""))
-            if node.tag == _TAG + "float" and _NUMBERS.fullmatch(node.value):
-                return float(node.value)
+        """Scalars and flat collections are the bulk of a long file, so they skip PyYAML's bookkeeping."""
+        kind, tag, value = type(node), node.tag, node.value
+        if kind is yaml.ScalarNode:
+            if tag == _STR:
+                return value
+            if tag == _INT:
+                return int(value.replace("_", ""))
+            if tag == _FLOAT and _NUMBERS.fullmatch(value):
+                return float(value)
+        elif kind is yaml.SequenceNode:
+            if tag == _SEQ and all(type(item) is yaml.ScalarNode for item in value):
+                return list(map(self.construct_object, value))
+        elif tag == _MAP and all(key.tag == _STR and type(key) is type(item) is yaml.ScalarNode for key, item in value):
+            return {key.value: self.construct_object(item) for key, item in value}
         return yaml.constructor.SafeConstructor.construct_object(self, node, deep)  # type: ignore[arg-type]
 
     def construct_tuple(self, node: yaml.Node) -> Any:
@@ -175,7 +184,7 @@ def _count(node: yaml.Node, counted: dict[int, int]) -> int:
                 lines[key.value] = key.start_mark.line + 1
             children = [part for pair in node.value for part in pair]
         counted[id(node)] = 1 + sum(
-            1 if type(child) is yaml.ScalarNode else _count(child, counted) for child in children
+            _count(child, counted) if child.value and type(child) is not yaml.ScalarNode else 1 for child in children
         )
         if counted[id(node)] > _MOST_VALUES:
             raise ConfigError(f"with its aliases expanded the file has over {_MOST_VALUES:,} values. Use fewer.")

@@ -10,10 +10,10 @@ from support.data import output_of, start_python
 PADDING = "\n# " + "x" * 20_000  # makes a file long
 LARGE = {  # the text, and the length of what it holds or the refusal
     "names": ("a:\n" + "".join(f"- n{n:07}\n" for n in range(95_000)), "95000"),
-    "numbers": ("a: [" + "1234," * 199_000 + "]", "199000"),
-    "fractions": ("a: [" + "0.25," * 199_000 + "]", "199000"),
+    "numbers": ("a: [" + "1234567," * 130_000 + "]", "130000"),
+    "fractions": ("a: [" + "0.12345," * 130_000 + "]", "130000"),
     "keys": ("a:\n" + "".join(f"  key{n}: {n}\n" for n in range(20_000)), "20000"),
-    "pairs": ("a:\n" + "- (1, 2.5)\n" * 95_000, "95000"),
+    "pairs": ("a:\n" + "- (100, 2.25)\n" * 74_000, "74000"),
     "commas": ("a: (" + "," * 1_000_000, "1000001"),
     "digits": ("a: [" + "1," * 500_000 + "]", "over 200,000 values"),
     "tuples": ("a:\n" + "- (b, c)\n" * 100_000, "Write them in [ ]"),
