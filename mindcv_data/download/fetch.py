@@ -1,5 +1,6 @@
 """Fetch one file of known checksum from the first mirror that has it."""
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -28,8 +29,9 @@ def file_md5(path: str) -> str:
 def fetch(path: str, md5: str, mirrors: Sequence[str], most_bytes: int, advice: str, wait: Wait) -> None:
     """Leave the right bytes at `path`. What an earlier attempt left there is continued."""
     name = os.path.basename(path)
-    if is_held(path):
-        os.remove(path)  # a stopped process may yet wake and write to it
+    with contextlib.suppress(OSError):  # a file system without flock
+        if is_held(path):
+            os.remove(path)  # a stopped process may yet wake and write to it
     if os.path.exists(path) and file_md5(path) == md5:
         return
     failures = []
@@ -59,7 +61,8 @@ def _attempt(url: str, path: str, md5: str, most_bytes: int, wait: Wait) -> None
         length = reply.headers.get("Content-Length", "")
         total = held + int(length) if length.isdecimal() else None
         with open_lockable(path, os.O_CREAT) as file, progress_bar(os.path.basename(path), total, "B") as bar:
-            try_lock(file)
+            with contextlib.suppress(OSError):
+                try_lock(file)
             file.truncate(file.seek(held))
             bar.update(held)
             for chunk in reply.chunks:

@@ -1,6 +1,7 @@
 """File locks that die with their process, stay behind at a fork, and are taken from a process that has stopped."""
 
 import contextlib
+import errno
 import fcntl
 import io
 import os
@@ -78,13 +79,33 @@ def heartbeat(file: io.FileIO) -> contextlib.AbstractContextManager[None]:
 
 
 @contextlib.contextmanager
+def _taking(file: io.FileIO, is_new: bool) -> Iterator[bool]:
+    """Where there is no flock, as on some Lustre mounts, the lock belongs to whoever made the file."""
+    try:
+        taken, must_remove = try_lock(file), False
+    except OSError as error:
+        if error.errno != errno.ENOSYS:
+            raise
+        taken = must_remove = is_new
+    try:
+        yield taken
+    finally:
+        if must_remove and has_its_name(file):
+            os.remove(file.name)
+
+
+@contextlib.contextmanager
 def locked(path: str, wait: Wait, cancel: threading.Event | None = None) -> Iterator[io.FileIO]:
     """Hold the lock file. A holder that stalls loses it and may wake later, so `has_its_name` must guard a commit."""
     cause, started, seen, seen_at = wait.cause, time.monotonic(), None, 0.0
     while True:
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        with open_lockable(path, os.O_CREAT) as file:
-            if try_lock(file) and has_its_name(file):
+        try:
+            file, is_new = open_lockable(path, os.O_CREAT | os.O_EXCL), True
+        except FileExistsError:
+            file, is_new = open_lockable(path, os.O_CREAT), False
+        with file, _taking(file, is_new) as taken:
+            if taken and has_its_name(file):
                 wait.cause = cause
                 yield file
                 return

@@ -1,4 +1,6 @@
 import dataclasses
+import errno
+import fcntl
 import gzip
 import hashlib
 import itertools
@@ -91,6 +93,39 @@ def test_a_job_that_is_paused_anywhere_is_taken_over_and_does_no_harm_when_it_wa
         assert download.is_whole()
         assert not download.leftovers()
     assert number > 15
+
+
+def test_a_job_that_wakes_after_its_files_were_taken_publishes_no_part_of_them(download, monkeypatch):
+    monkeypatch.setattr(locks, "STALL_SECONDS", 0.1)
+    operations = file_operations(download.run)
+    download.reset()
+    between_files = next(
+        at for at, (kind, path, *_) in enumerate(operations) if kind == "write" and path.endswith(".bin")
+    )
+    paused = start_and_stop_at(between_files, "pause", download.run)
+    try:
+        assert paused.stops_itself()
+        download.mirror.always = 404
+        for archive in download.root.glob(".*/*.tar.gz"):
+            archive.unlink()
+        with pytest.raises(md.DownloadError, match="404"):  # the job that takes over gets no further
+            download.run()
+        download.mirror.always = None
+    finally:
+        paused.result()
+    assert download.is_whole()
+
+
+def test_a_file_system_without_flock_downloads_once(download, monkeypatch):
+    def flock(*_):
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    download.mirror.always = "slow"
+    for child in [Child(download.run) for _ in range(3)]:
+        child.result(15)
+    assert download.is_whole()
+    assert len(download.mirror.log) == 1
 
 
 def test_a_slow_download_is_waited_for_aloud_and_not_taken_over(download, monkeypatch, caplog):
