@@ -1,0 +1,288 @@
+"""All pixels there: it loads. Pixels missing: it is refused. Not sure: there is a doubt."""
+
+import contextlib
+import re
+import struct
+import zlib
+
+import cv2
+import imagecodecs
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image, features
+
+from mindcv_data.errors import UnreadableImageError
+from mindcv_data.images.avif import can_read_avif
+from mindcv_data.images.picture import Picture
+from support.data import encode, picture, shared
+from support.images import assert_shows, chunk, load, png_start, tiff
+
+PHOTO = picture(0, 64, 64)
+END = b"\xff\xd9"
+ROWS = b"".join(b"\0" + row.tobytes() for row in PHOTO)
+needs_avif = pytest.mark.skipif(not can_read_avif(), reason="this Pillow has no AVIF")
+
+
+def saved(kind="JPEG", mode="RGB", **options):
+    return encode(Image.fromarray(PHOTO).convert(mode), kind, **options).tobytes()
+
+
+JPEGS = {
+    "plain": saved(),
+    "grey": saved(mode="L"),
+    "progressive": saved(progressive=True),
+    "restarts": saved(restart_marker_rows=1),
+    "progressive restarts": saved(progressive=True, restart_marker_rows=1),
+    "cmyk": saved(mode="CMYK"),
+    "progressive cmyk": saved(mode="CMYK", progressive=True),
+    "lossless": bytes(imagecodecs.jpeg8_encode(PHOTO[:, :, 0].copy(), lossless=True)),
+}
+FILES = JPEGS | {
+    "png": saved("PNG"),
+    "palette png": saved("PNG", "P", transparency=3),
+    "deep png": cv2.imencode(".png", PHOTO * np.uint16(257))[1].tobytes(),
+    "gif": saved("GIF"),
+    "webp": saved("WEBP"),
+    "webp with exif": saved("WEBP", lossless=True, exif=b"Exif\0\0II*\0\xff\xff\xff\x7f"),
+    "bmp": saved("BMP"),
+    "palette bmp": saved("BMP", "P"),
+    "ppm": saved("PPM"),
+    "plain pgm": b"P2 64 64 255\n" + " ".join(map(str, PHOTO[:, :, 0].ravel())).encode() + b"\n",
+    "deep ppm": b"P6 64 64 1020\n" + (PHOTO * np.uint16(4)).astype(">u2").tobytes(),
+    "tiff": tiff(PHOTO, rowsperstrip=16),
+    "lzw tiff": tiff(PHOTO, compression="lzw", tile=(32, 32)),
+    "jpeg tiff": tiff(PHOTO, compression="jpeg", rowsperstrip=32),
+    **({"avif": saved("AVIF")} if can_read_avif() else {}),
+}
+
+
+def before_scan(data, extra):
+    return data.replace(b"\xff\xda", extra + b"\xff\xda", 1)
+
+
+ODDITIES = {
+    "no end marker": lambda data: data[:-2],
+    "half an end marker": lambda data: data[:-1],
+    "zeros for an end marker": lambda data: data[:-2] + bytes(500),
+    "text for an end marker": lambda data: data[:-2] + b"a trailer" * 50,
+    "zeros before the end marker": lambda data: data[:-2] + bytes(500) + END,
+    "a second image for an end marker": lambda data: data[:-2] + saved(quality=10),
+    "stray bytes": lambda data: before_scan(data, b"\1\xff\x12\3"),
+    "fill bytes": lambda data: before_scan(data, b"\xff\xff"),
+    "an empty comment": lambda data: before_scan(data, b"\xff\xfe\0\0"),
+    "huge comments": lambda data: before_scan(data, (b"\xff\xfe\xff\xff" + END * 32766 + b"!") * 20),
+    "a broken profile": lambda data: before_scan(data, b"\xff\xe2\0\x0eICC_PROFILE\0"),
+    "broken exif": lambda data: before_scan(data, b"\xff\xe1\0\x0cExif\0\0MM\0*"),
+    "an unknown JFIF version": lambda data: data.replace(b"JFIF\0\1", b"JFIF\0\7"),
+    "a cut comment after the pixels": lambda data: data[:-2] + b"\xff\xfe\x10\0cut",
+}
+
+
+@pytest.mark.parametrize("oddity", ODDITIES)
+@pytest.mark.parametrize("name", JPEGS)
+def test_a_whole_jpeg_loads(name, oddity):
+    assert_shows(ODDITIES[oddity](JPEGS[name]), load(JPEGS[name])[0])
+
+
+@pytest.mark.parametrize("shrink", [2, 8])
+@pytest.mark.parametrize("name", ["plain", "grey", "progressive"])
+def test_an_odd_jpeg_shrinks_as_a_clean_one(name, shrink):
+    assert_shows(JPEGS[name][:-2], load(JPEGS[name], shrink)[0], shrink=shrink)
+
+
+@pytest.mark.parametrize("name", JPEGS)
+def test_a_jpeg_cut_anywhere_is_refused_behind_any_complaint(name):
+    data = JPEGS[name]
+    first = data.index(b"\xff\xda")
+    marks = [mark.start() for mark in re.finditer(rb"\xff[\xc4\xd0-\xd7\xda]", data) if mark.start() > first]
+    # Bytes left over before a marker are a complaint that tidying the header does not remove.
+    masked = data[: marks[0]] + b"\1" * 20 + data[marks[0] :] if marks else data
+    for cut in [*marks[1:], *range(len(data) // 2, len(data) - 12, 199)]:
+        for start in (data[:cut], before_scan(data[:cut], b"\0\0"), masked[: cut + len(masked) - len(data)]):
+            for end in (b"", END, bytes(9000), b"a trailer" * 900):
+                with pytest.raises(UnreadableImageError):
+                    load(start + end)
+            if name != "lossless":  # its decoder does not tell of bytes left over
+                with contextlib.suppress(UnreadableImageError):
+                    assert load(start + bytes(9000) + END)[1]
+
+
+def test_a_lost_restart_interval_is_refused_behind_a_complaint():
+    data = JPEGS["restarts"].replace(b"\xff\xd0", b"\1" * 20 + b"\xff\xd0")
+    assert_shows(data, load(JPEGS["restarts"])[0], doubt="may be damaged")
+    with pytest.raises(UnreadableImageError, match="missing"):
+        load(data[: data.index(b"\xff\xd1")] + data[data.index(b"\xff\xd2") :])
+
+
+def png(*chunks):
+    return png_start(64, 64) + b"".join(chunks)
+
+
+PIXELS, IEND = chunk(b"IDAT", zlib.compress(ROWS)), chunk(b"IEND", b"")
+ODD_CHUNKS = {
+    "huge text": chunk(b"zTXt", b"Comment\0\0" + zlib.compress(bytes(2**23))),
+    "huge profile": chunk(b"iCCP", b"p\0\0" + zlib.compress(bytes(2**23))),
+    "bad checksum": chunk(b"tEXt", b"a\0b", b"oops"),
+    "short chunks": chunk(b"pHYs", b"") + chunk(b"gAMA", b"1") + chunk(b"tRNS", b"\0") + chunk(b"acTL", b""),
+    "broken exif": chunk(b"eXIf", b"MM\0*\xff") + chunk(b"iTXt", b"XML:com.adobe.xmp\0\1"),
+    "length too long": b"\x7f\0\0\0tEXta\0bcrc!",
+    "length a little long": b"\0\0\0\x09tEXta\0bcrc!",
+    "length too short": b"\0\0\0\1tEXta\0bcrc!",
+    "unknown name": chunk(b"\1\2\3\4", b"abc"),
+}
+
+
+@pytest.mark.parametrize("name", ODD_CHUNKS)
+def test_a_png_with_odd_chunks_loads(name):
+    odd, stream = ODD_CHUNKS[name], zlib.compress(ROWS)
+    assert_shows(png(odd, PIXELS, IEND), PHOTO)
+    assert_shows(png(PIXELS, odd, IEND), PHOTO)
+    assert_shows(png(chunk(b"IDAT", stream[:99]), odd, chunk(b"IDAT", stream[99:]), IEND), PHOTO)
+
+
+def test_either_png_checksum_vouches_for_the_pixels():
+    stored = zlib.compress(ROWS, 0)
+    for pixels in (PIXELS[:-8], PIXELS[:-4] + b"oops", chunk(b"IDAT", stored[:-4] + b"oops")):
+        assert_shows(png(pixels), PHOTO)
+    damaged = bytearray(png(chunk(b"IDAT", stored), IEND))
+    damaged[500] ^= 1
+    with pytest.raises(UnreadableImageError, match="both their checksums"):
+        load(damaged)
+    assert_shows(png_start(64, 64)[:-4] + b"oops" + PIXELS, PHOTO, doubt="checksum")
+
+
+@pytest.mark.parametrize("interlaced", [0, 1])
+def test_a_tidy_png_with_too_few_rows_is_refused(interlaced):
+    whole = 64 * 64 * 3 + (120 if interlaced else 64)
+    start = png_start(64, 64, interlaced=interlaced)
+    assert_shows(start + chunk(b"IDAT", zlib.compress(bytes(whole))) + IEND, 0 * PHOTO)
+    with pytest.raises(UnreadableImageError, match="missing"):
+        load(start + chunk(b"IDAT", zlib.compress(b"\1" * (whole - 193))) + IEND)
+
+
+def test_colours_beyond_the_palette_are_a_doubt():
+    data = png_start(2, 1, colour=3) + chunk(b"PLTE", b"abc") + chunk(b"IDAT", zlib.compress(b"\0\0\5"))
+    assert "palette" in load(data)[1]
+
+
+@pytest.mark.parametrize("kind", [b"iTXt", b"zTXt"])
+def test_png_orientation_in_text(kind):
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    texts = {
+        b"iTXt": b'XML:com.adobe.xmp\0\0\0\0\0<a tiff:Orientation="3"/>',
+        b"zTXt": b"Raw profile type exif\0\0" + zlib.compress(b"\nexif\n 32\n" + exif.tobytes().hex("\n", 9).encode()),
+    }
+    assert_shows(png(chunk(kind, texts[kind]), PIXELS), PHOTO[::-1, ::-1])
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_trailing_junk_loads_and_a_cut_is_refused(name):
+    data = FILES[name]
+    assert_shows(data + b"\x89 junk \xff\xd8\xff\xda" * 50, load(data)[0])
+    for share in (0.3, 0.6, 0.95):
+        with pytest.raises(UnreadableImageError):
+            load(data[: int(share * len(data))])
+
+
+def test_odd_gif_and_webp_containers_load():
+    gif, webp = FILES["gif"], FILES["webp with exif"]
+    frame = 13 + (6 << (gif[10] & 7))
+    for extra in (b"!\xf9\1\0\0", b"!\1\0", b"!\xfe" + (b"\xff" + b"," * 255) * 9000 + b"\0", b"\0\0"):
+        assert_shows(gif[:frame] + extra + gif[frame:-2], load(gif)[0])
+    for odd in (webp[:-3], webp[:4] + bytes(4) + webp[8:], webp[:4] + b"\xff" * 4 + webp[8:]):
+        assert_shows(odd, PHOTO)
+
+
+@pytest.mark.parametrize("kind", ["GIF", "WEBP", "PNG"])
+def test_an_animation_needs_only_its_first_frame(kind):
+    data = saved(kind, save_all=True, append_images=[Image.fromarray(picture(1, 64, 64))])
+    assert_shows(data[:-200], load(saved(kind))[0], within=0 if kind != "WEBP" else 30)
+
+
+def test_a_gif_whose_frame_is_short_of_its_size():
+    gif = FILES["gif"]
+    assert "fills only 64 x 64" in load(gif[:6] + struct.pack("<HH", 80, 80) + gif[10:])[1]
+    with pytest.raises(UnreadableImageError):
+        load(gif.replace(b",\0\0\0\0@\0@\0", b",\0\0\0\0@\0P\0"))
+
+
+def dib(width, height, bits, compression, palette, pixels):
+    return struct.pack("<IiiHHIIiiII", 40, width, height, 1, bits, compression, 0, 0, 0, len(palette) // 4, 0) + (
+        palette + pixels
+    )
+
+
+def test_bmp_palettes_and_runs():
+    black_and_white = bytes(4) + b"\xff\xff\xff\0"
+    assert_shows(dib(4, 1, 8, 0, black_and_white, b"\0\1\1\0"), np.array([[0, 255, 255, 0]]))
+    assert_shows(dib(2, 2, 8, 1, black_and_white, b"\2\1\0\0\1\0\1\1"), np.array([[0, 255], [255, 255]]))
+    assert_shows(dib(2, 2, 8, 1, black_and_white, b"\1\1\0\2\0\1\1\1"), np.array([[0, 255], [255, 0]]), doubt="skips")
+    with pytest.raises(UnreadableImageError, match="missing"):
+        load(dib(2, 3, 4, 2, black_and_white, b"\2\x11\0\0\0\1"))
+
+
+@needs_avif
+def test_avif_is_turned_and_survives_broken_exif():
+    exif = Image.Exif()
+    exif[0x0112], exif[0x010F] = 6, "a camera"
+    data, expected = saved("AVIF", exif=exif), np.rot90(load(FILES["avif"])[0], -1)
+    assert np.abs(expected - np.rot90(PHOTO, -1).astype(int)).mean() < 6
+    assert_shows(data, expected)
+    broken = re.sub(rb"MM\0\*|II\*\0", b"oops", data)
+    assert broken != data
+    assert_shows(broken, expected)
+
+
+def test_avif_without_its_decoder_names_the_way_out(monkeypatch):
+    monkeypatch.setattr(features, "check_module", lambda name: False)
+    with pytest.raises(UnreadableImageError, match=r"AVIF.*pip install"):
+        load(b"\0\0\0\x14ftypmif1\0\0\0\0avif")
+
+
+def test_the_tricky_files():
+    files = {path.name: path.read_bytes() for path in shared("tricky_images").iterdir()}
+    expected = np.asarray(Image.open(shared("tricky_images") / "expected.png"))
+    assert_shows(files["big_comment.png"], expected)
+    assert_shows(files["planar_16bit.tif"], expected)
+    assert_shows(files["fourth_band.tif"], expected, doubt="bands")
+    for name in ["no_end_marker.jpg", *["avif_named.jpg"] * can_read_avif()]:
+        assert np.abs(load(files[name])[0] - expected.astype(int)).mean() < 3
+        assert load(files[name])[1] is None
+    with pytest.raises(UnreadableImageError, match="missing"):
+        load(files["half_missing.jpg"])
+    assert "nearly black" in load(files["12_bits_in_16.png"])[1]
+    assert load(files["12_bits_in_16.png"], value_range=(0, 4095))[0].max() > 250
+    over, doubt = load(files["float_to_1.01.tif"])
+    assert (over != load(files["float_to_1.tif"])[0]).any(axis=2).sum() == 1  # the one value above 1
+    assert "clipped" in doubt
+
+
+def damaged(data, edits):
+    data = bytearray(data)
+    for share, in_header, removed, added in edits:
+        at = int(share * (min(250, len(data)) if in_header else len(data)))
+        data[at : at + removed] = added
+    return bytes(data)
+
+
+EDIT = st.tuples(st.floats(0, 1), st.booleans(), st.sampled_from([0, 1, 2, 4, 300]), st.binary(max_size=4))
+
+
+@pytest.mark.filterwarnings("ignore")
+@settings(max_examples=600)
+@given(
+    st.sampled_from(list(FILES)), st.lists(EDIT, min_size=1, max_size=3), st.sampled_from([1, 2, 8]), st.integers(1, 64)
+)
+def test_a_whole_decode_meets_every_fault_that_a_partial_one_does(name, edits, most, rows):
+    data = damaged(FILES[name], edits)
+    try:
+        pixels, doubt = load(data)
+    except UnreadableImageError:
+        return
+    assert pixels.dtype == np.uint8 and pixels.size
+    partial = Picture(np.frombuffer(data, np.uint8))
+    partial.pixels(rows, partial.best_shrink(most))
+    assert partial.doubt in (None, doubt)
