@@ -7,7 +7,7 @@ import numpy as np
 import simplejpeg
 
 from ..errors import UnreadableImageError
-from .jpeg_layout import read_layout
+from .jpeg_layout import has_all_scans, read_layout
 from .limits import is_out_of_memory
 from .orientation import exif_orientation
 
@@ -24,6 +24,7 @@ class JpegHeader(NamedTuple):
     orientation: int
     height_at: int  # where the file states its height; 0 if it cannot be cut short
     several_scans: bool = False
+    scans_in_doubt: bool = False
 
 
 def read_header(data: memoryview) -> JpegHeader | None:
@@ -51,7 +52,9 @@ def read_header(data: memoryview) -> JpegHeader | None:
         return None
     if not frame or bits != 8 or components not in (1, 3) or not height * width:
         return None
-    return JpegHeader(height, width, orientation or 1, frame + 1 if can_cut and not several_scans else 0, several_scans)
+    if several_scans:
+        return JpegHeader(height, width, orientation or 1, 0, True, not has_all_scans(data[at:], components))
+    return JpegHeader(height, width, orientation or 1, frame + 1 if can_cut else 0)
 
 
 def decode(data: np.ndarray, header: JpegHeader, rows: int, shrink: int) -> np.ndarray | None:
@@ -61,7 +64,7 @@ def decode(data: np.ndarray, header: JpegHeader, rows: int, shrink: int) -> np.n
     """
     height, width = -(-header.height // shrink), -(-header.width // shrink)
     pixels = np.empty((height, width, 3), np.uint8)
-    if header.several_scans:  # the decoder does not notice when whole scans are missing
+    if header.scans_in_doubt:  # the decoder does not notice when whole scans are missing
         data = np.frombuffer(read_layout(data.tobytes()).tidy(), np.uint8)
     kept = rows + _SMOOTHED_ROWS
     if header.height_at and kept + 8 < height:

@@ -1,17 +1,17 @@
 """The parts of a JPEG file that make its pixels, and whether all its scans are there."""
 
+import functools
 import re
 import string
 import struct
 from dataclasses import dataclass, field
-
-import numpy as np
 
 from ..errors import UnreadableImageError
 from .limits import check_claim, check_memory
 from .orientation import EXIF_START
 
 MOST_SCANS = 256  # each is a pass over the whole image; encoders write about ten
+_USUAL_SCANS = 32
 _MOST_PIXELS_PER_BYTE = 1024  # with Huffman codes, a block takes at least a bit
 
 _START, _END, _SCAN, _INTERVAL, _JFIF, _EXIF, _ADOBE = 0xD8, 0xD9, 0xDA, 0xDD, 0xE0, 0xE1, 0xEE
@@ -20,7 +20,8 @@ _SEQUENTIAL, _PROGRESSIVE, _LOSSLESS = (0xC0, 0xC1, 0xC9), (0xC2, 0xCA), (0xC3, 
 _PLAIN_JFIF = b"\xff\xe0\0\x10JFIF\0\1\1\0\0\1\0\1\0\0"
 _ALL_COEFFICIENTS = 2**64 - 1
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd8-\xef\xfe]")
-_ENDS_SCAN = ~np.isin(np.arange(256), [0, *range(0xD0, 0xD8), 0xFF])  # of the byte after 0xFF
+_END_OF_SCAN = re.compile(rb"\xff[^\0\xd0-\xd7\xff]")
+_SCAN_HEADER = re.compile(rb"\xff\xda\0(?:\x08\x01..|\x0a\x02....|\x0c\x03......)...", re.DOTALL)
 _RESTART = re.compile(rb"\xff([\xd0-\xd7])")
 _TEXT = string.printable.encode()
 _FILLER = bytes.fromhex("a55a c936 9c63 b24d")
@@ -59,6 +60,24 @@ class JpegLayout:
         self.scans[-1] = head, data[: min(len(data.rstrip(b"\0")) + 4, len(data.rstrip(_TEXT)) + 8)]
 
 
+def has_all_scans(data: memoryview, components: int) -> bool:
+    """A quick yes for a tidy file, from its first scan on. After a no, `read_layout` decides."""
+    headers = _SCAN_HEADER.findall(data)
+    return len(headers) <= _USUAL_SCANS and _finish_all_once(tuple(headers), components)
+
+
+@functools.lru_cache(256)  # encoders have few plans
+def _finish_all_once(headers: tuple[bytes, ...], components: int) -> bool:
+    finished = [
+        (name, coefficient)
+        for header in headers
+        if not header[-1] & 15
+        for name in header[5:-3:2]
+        for coefficient in range(header[-3], header[-2] + 1)
+    ]
+    return len(finished) == len(set(finished)) == 64 * components
+
+
 def read_layout(data: bytes) -> JpegLayout:
     try:
         return _read_layout(data)
@@ -68,9 +87,6 @@ def read_layout(data: bytes) -> JpegLayout:
 
 def _read_layout(data: bytes) -> JpegLayout:
     layout, at, interval = JpegLayout(), 2, 0
-    values = np.frombuffer(data, np.uint8)
-    marks = np.flatnonzero(values[:-1] == 0xFF)  # several times quicker than a regular expression
-    scan_ends = np.append(marks[_ENDS_SCAN[values[marks + 1]]], len(data))
     head: list[bytes] = []
     finished: dict[int, int] = {}  # by component, a bit for each coefficient that has its full precision
     while (found := _MARKER.search(data, at)) and (kind := found[0][1]) != _END:
@@ -86,8 +102,8 @@ def _read_layout(data: bytes) -> JpegLayout:
             if layout.kind in _SEQUENTIAL:
                 segment = segment[:-3] + b"\0\x3f\0"  # unused here, and some cameras write zeros
             first, last, precision = segment[-3:] if layout.kind in _PROGRESSIVE else (0, 63, 0)
-            end = int(scan_ends[scan_ends.searchsorted(min(at, len(data)))])
-            coded = data[at:end]
+            end = _END_OF_SCAN.search(data, at)
+            coded = data[at : end.start() if end else None]
             at += len(coded)
             layout.scans.append((b"".join([*head, segment]), coded.rstrip(b"\xff")))
             head.clear()
@@ -97,7 +113,7 @@ def _read_layout(data: bytes) -> JpegLayout:
                 for place in _places(layout, components):
                     finished[place] = finished.get(place, 0) | (2 << last) - (1 << first)
             if list(finished.values()) == [_ALL_COEFFICIENTS] * len(layout.sampling):
-                layout.ends_in_marker = end < len(data)
+                layout.ends_in_marker = bool(end)
                 if layout.arithmetic and not layout.ends_in_marker:  # only the marker tells where such data ends
                     break
                 return layout

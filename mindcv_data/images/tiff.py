@@ -72,6 +72,8 @@ def _check_layout(page: TiffPage, stored: int) -> None:
         raise _unsupported(f"colours of kind {getattr(page.photometric, 'name', page.photometric)}")
     if page.dtype is None or page.dtype.kind not in "buif" or not isinstance(page.bitspersample, int):
         raise _unsupported(f"{page.bitspersample}-bit samples of format {int(page.sampleformat)}")
+    if page.planarconfig not in (1, 2) and page.samplesperpixel > 1:
+        raise _unsupported(f"planar configuration {page.planarconfig}")
     if page.imagedepth != 1:
         raise _unsupported("a volume")
     if page.predictor != 1 and page.compression in (COMPRESSION.NONE, COMPRESSION.PACKBITS):
@@ -132,24 +134,20 @@ def _samples(page: TiffPage, segments: list[memoryview]) -> tuple[np.ndarray, st
 
 
 def _inflate(page: TiffPage, segment: bytes, index: int) -> bytes:
-    """By libtiff, as a file of one row. The LZW decoder that tifffile would use can crash on damaged data."""
     if page.fillorder == 2:
         segment = segment.translate(_BITS_REVERSED)
-    if page.compression == COMPRESSION.NONE:
-        return segment
-    tags = {
-        256: _inflated_size(page, index),
-        257: 1,
-        258: 8,
-        259: page.compression,
-        262: 1,
-        273: 128,
-        279: len(segment),
-    }
-    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
-    return imagecodecs.tiff_decode(
-        (struct.pack("<4sIH", b"II*", 8, len(tags)) + entries).ljust(128, b"\0") + segment
-    ).tobytes()
+    size = _inflated_size(page, index)
+    if page.compression in (COMPRESSION.LZW, COMPRESSION.PACKBITS):
+        # By libtiff, as a file of one row: the LZW decoder that tifffile would use can crash on damaged data.
+        tags = {256: size, 257: 1, 258: 8, 259: page.compression, 262: 1, 273: 128, 279: len(segment)}
+        entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+        header = struct.pack("<4sIH", b"II*", 8, len(tags)) + entries
+        return imagecodecs.tiff_decode(header.ljust(128, b"\0") + segment).tobytes()
+    if page.compression != COMPRESSION.NONE:  # with room for a last strip that is padded to the size of the first
+        segment = bytes(tifffile.TIFF.DECOMPRESSORS[page.compression](segment, out=_inflated_size(page, 0)))
+    if len(segment) < size:
+        raise ValueError("a strip or tile is too small")
+    return segment[:size]
 
 
 def _inflated_size(page: TiffPage, index: int) -> int:

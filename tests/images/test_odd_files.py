@@ -9,6 +9,7 @@ import cv2
 import imagecodecs
 import numpy as np
 import pytest
+import simplejpeg
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, features
@@ -114,6 +115,11 @@ def test_a_lost_restart_interval_is_refused_behind_a_complaint():
     assert_shows(data, load(JPEGS["restarts"])[0], doubt="may be damaged")
     with pytest.raises(UnreadableImageError, match="missing"):
         load(data[: data.index(b"\xff\xd1")] + data[data.index(b"\xff\xd2") :])
+
+
+def test_a_lossless_jpeg_never_meets_the_decoder_that_would_overrun(monkeypatch):
+    monkeypatch.delattr(simplejpeg, "decode_jpeg")
+    assert_shows(JPEGS["lossless"], PHOTO[:, :, 0])
 
 
 def png(*chunks):

@@ -167,6 +167,7 @@ def test_what_is_not_sure_is_a_doubt_or_refused():
         tiff(GREY[:, :, 0].view(np.int8)),
         retagged(tiff(GREY[:, :, 0]), PhotometricInterpretation=32803),
         retagged(tiff(GREY[:, :, 0]), PhotometricInterpretation=2),
+        retagged(tiff(PHOTO), PlanarConfiguration=7),
         retagged(tiff(PHOTO), Compression=34712),
     ):
         with pytest.raises(UnreadableImageError, match="Save it as"):
