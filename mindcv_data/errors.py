@@ -50,7 +50,8 @@ class UnreadableImageError(CorruptDataError):
 
 
 def unreadable(name: str, why: object, advice: str = "Mend or remove it") -> UnreadableImageError:
-    return UnreadableImageError(f"cannot read {name}: {why}. {advice}; `mindcv-data verify` lists all such files.")
+    advice = "" if ". " in str(why) else f" {advice}."  # a reason of two sentences has its own way out
+    return UnreadableImageError(f"cannot read {name}: {why}.{advice} `mindcv-data verify` lists all such files.")
 
 
 class DownloadError(DataError, OSError):

@@ -27,7 +27,8 @@ def create_transforms(
         separate: In training, gives three lists: the geometry, the augmentation and the finish.
         **options: For training `scale`, `ratio`, `hflip`, `vflip`, `color_jitter` and erasing's `re_*`; for evaluation
             `crop_pct` and `crop_mode`; for both `interpolation`, `antialias`, `mean`, `std`, `in_channels`,
-            `exif_transpose`, `dtype` and `backend`. One of the other mode is ignored, and an unknown one is an error.
+            `exif_transpose`, `value_range`, `dtype` and `backend`. One of the other mode is ignored, and an unknown one
+            is an error.
 
     Returns:
         A list for `create_loader` or `dataset.map`. Its first element only decodes.

@@ -111,9 +111,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning  # type: ignore[assignment]
-            from . import commands  # after parsing, so that --help is instant
+            from . import commands, walking  # after parsing, so that --help is instant
 
-            report, lines = getattr(commands, args.command)(_config(args), args)
+            command = getattr(walking, args.command, None) or getattr(commands, args.command)
+            report, lines = command(_config(args), args)
         print(json.dumps(report, indent=2) if args.json else "\n".join(map(printable, lines)), flush=True)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again

@@ -1,7 +1,6 @@
 """What each command of the command line does. Each returns its report, and the lines that say it in words."""
 
 import contextlib
-import os
 from argparse import Namespace
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from .. import checks
 from ..config.loaders import loader_options
 from ..config.recipe import Config
-from ..config.splits import distinct, open_splits
+from ..config.splits import open_splits
 from ..errors import ConfigError, listing
 from ..launcher import World
 from ..loader.collation import Collation
@@ -21,12 +20,8 @@ from ..sampling.selection import Selection
 from ..sources.known import DOWNLOADABLE, obtain
 from ..sources.schema import IMAGE, LABEL
 from ..tools import bench as bench_tool
-from ..tools import pack as pack_tool
-from ..tools import verify as verify_tool
-from ..tools.destination import check_destination
 from ..tools.info import balance_line, describe_split
 from ..tools.preview import draw_grid
-from ..tools.stats import measure
 from ..transforms.options import TransformOptions
 from ..transforms.program import compile_program
 
@@ -74,7 +69,7 @@ def _describe_op(op: Any) -> str:
     return f"mindspore {type(op).__name__}" if type(op).__repr__ is object.__repr__ else repr(op)
 
 
-def _chosen_split(config: Config, args: Namespace) -> tuple[str, Selection]:
+def chosen_split(config: Config, args: Namespace) -> tuple[str, Selection]:
     splits = open_splits(config)
     name = next(iter(splits)) if args.split is None else checks.choice("--split", args.split, splits)
     return name, splits[name]
@@ -84,7 +79,7 @@ def preview(config: Config, args: Namespace) -> Outcome:
     count = checks.whole("--count", args.count, 1, 1024)
     if not args.out.lower().endswith(".png"):
         raise checks.refuse("--out", args.out, "a file name that ends in .png")
-    name, selection = _chosen_split(config, args)
+    name, selection = chosen_split(config, args)
     changes = {"batch_size": count, "drop_remainder": False, "pad_eval": False, "in_memory": None}
     selection = selection.replanned(world=World(), shuffle=True)
     if args.same is not None:
@@ -102,7 +97,7 @@ def preview(config: Config, args: Namespace) -> Outcome:
 
 def bench(config: Config, args: Namespace) -> Outcome:
     seconds = checks.number("--seconds", args.seconds, 0.1, 86_400)
-    name, selection = _chosen_split(config, args)
+    name, selection = chosen_split(config, args)
     report = bench_tool.bench(batches_of(selection, loader_options(config, name == "train")), selection, seconds)
     stages = report["stage_ms_per_image"]
     return report, [
@@ -112,28 +107,3 @@ def bench(config: Config, args: Namespace) -> Outcome:
         "each stage alone, one image at a time:",
         *(f"  {spent:8.3f} ms {spent / sum(stages.values()):4.0%}  {stage}" for stage, spent in stages.items()),
     ]
-
-
-def stats(config: Config, args: Namespace) -> Outcome:
-    selection = _chosen_split(config, args)[1]
-    mean, std = measure(selection, args.samples, None, config.seed, config.num_parallel_workers)
-    report = {"mean": mean, "std": std}
-    # A config would take the figures of very dark or flat images for ones on the 0-1 scale.
-    scale = 255 if min(max(mean), max(std)) < 1 else 1
-    return report, [f"{key}: [{', '.join(f'{v / scale:.5g}' for v in values)}]" for key, values in report.items()]
-
-
-def verify(config: Config, args: Namespace) -> Outcome:
-    unopened: dict[str, str] = {}
-    splits = open_splits(config, lambda name, error: unopened.update({name: str(error)}))
-    report = verify_tool.verify(distinct(splits), unopened, config.num_parallel_workers)
-    return report, verify_tool.report_lines(report)
-
-
-def pack(config: Config, args: Namespace) -> Outcome:
-    splits = distinct(open_splits(config))
-    folders = {name: check_destination(os.path.join(args.out, name), args.overwrite) for name in splits}
-    for name, selection in splits.items():
-        options = args.short_side, args.quality, args.shard_size, args.compression, args.overwrite
-        pack_tool.pack(selection, folders[name], *options, config.num_parallel_workers)
-    return {"paths": folders}, [f"{folders[name]}: {len(splits[name]):,} samples" for name in splits]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..errors import ConfigError, UnreadableImageError
+from ..errors import ConfigError
 from ..sampling.schedule import Bookmark
 from ..sources.schema import IMAGE, Sample
 from ..threads import ordered_map
@@ -20,7 +20,7 @@ from ..transforms.mixing import Mixup
 from ..transforms.program import Program, View
 from .collation import INDEX, Batch, Collation
 from .options import LoaderOptions
-from .supply import Failure, Rows, Supply, Timeline
+from .supply import READ_FAULTS, Failure, Rows, Supply, Timeline
 
 Pass = Generator[tuple[Batch, Bookmark], None, None]  # each batch with the bookmark after it
 
@@ -186,7 +186,8 @@ class _Work:
                 if index != opened:
                     image, opened = self._program.open(sample[IMAGE], index in indices[at + 1 : at + 2]), index
                 self._write(assembly, part.start + at, key, image, sample)
-            except UnreadableImageError as error:
+                self.rows.check_doubt(index, image)
+            except READ_FAULTS as error:
                 self._write_substitute(assembly, part.start + at, key, error)
 
     def _write_substitute(self, assembly: _Assembly, row: int, key: int, error: Exception) -> None:

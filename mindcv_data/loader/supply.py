@@ -8,6 +8,8 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from ..errors import CorruptDataError, DataWarning, UnreadableImageError, listing, printable, unreadable
+from ..images.limits import ImageMemoryError
+from ..images.picture import Picture
 from ..sampling.draws import sample_keys
 from ..sampling.plan import as_array
 from ..sampling.schedule import Bookmark, Schedule
@@ -20,6 +22,7 @@ from .options import LoaderOptions
 Result = TypeVar("Result")
 Failure = tuple[int, str]  # an index in the source, and why
 
+READ_FAULTS = (UnreadableImageError, ImageMemoryError)  # what `Rows.substitute` takes
 _ALWAYS_ALLOWED = 10
 _ALLOWED_SHARE = 0.01
 
@@ -46,6 +49,7 @@ class Supply:
         self.plan = plan = plan if options.is_training else replace(plan, repeats=1)
         self.schedule = Schedule(plan, options.batch_size, options.is_training, options.drop_remainder, options.padded)
         self.warned: set[int] = set()
+        self.has_doubted = False
         self.held: dict[int, Sample] | None = None
         if options.in_memory and selection.source.array is None:
             fixed = not plan.shuffle and plan.repeats == 1
@@ -103,6 +107,8 @@ class Rows:
         So the choice depends on no rank or thread.
         """
         failures = [(int(self.indices[row]), str(why))]
+        if isinstance(why, ImageMemoryError):
+            raise ImageMemoryError(f"cannot read {self._source.locate(failures[0][0])}: {why}.") from None
         if self._supply.options.on_error == "raise":
             advice = "Mend or remove it, or pass on_error='replace'"
             raise unreadable(self._source.locate(failures[0][0]), why, advice) from None
@@ -128,6 +134,15 @@ class Rows:
                 self._supply.warned.add(index)
                 message = f"cannot read {self._source.locate(index)}: {why}. It is passed over."
                 warnings.warn(printable(message), DataWarning, stacklevel=1)
+
+    def check_doubt(self, index: int, image: object) -> None:
+        """Warn of the first image that decoded, but perhaps not as it was meant."""
+        if isinstance(image, Picture) and image.doubt and not self._supply.has_doubted:
+            self._supply.has_doubted = True
+            message = (
+                f"{self._source.locate(index)} may be misread: {image.doubt}. `mindcv-data verify` lists all such."
+            )
+            warnings.warn(printable(message), DataWarning, stacklevel=1)
 
     def _too_many(self, indices: list[int]) -> CorruptDataError:
         return CorruptDataError(

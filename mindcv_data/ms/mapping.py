@@ -8,13 +8,14 @@ from collections.abc import Iterator
 import mindspore.dataset as ds
 import numpy as np
 
-from ..errors import ConfigError, UnreadableImageError
+from ..errors import ConfigError
 from ..loader.collation import INDEX, Batch, Collation
 from ..loader.options import LoaderOptions
-from ..loader.supply import Failure, Rows, Supply
+from ..loader.supply import READ_FAULTS, Failure, Rows, Supply
 from ..sampling.schedule import Bookmark
 from ..sources.schema import IMAGE, Sample
 from ..threads import ordered_map
+from ..transforms.decode import Decode
 from ..transforms.program import Chain, Op, Program, batch_dtype, is_mindspore_op
 from .engine import EngineBatches, Feed, Row
 
@@ -89,17 +90,20 @@ class MappedBatches(EngineBatches):
 def _samples(supply: Supply, leading: Chain, start: Bookmark) -> Iterator[Batch]:
     rows, source, options = Rows(supply, start), supply.selection.source, supply.options
     keys, valid = rows.keys(slice(None)), rows.valid(slice(None))
+    decodes = any(isinstance(op, Decode) for op in leading.ops[:1])
 
     def prepare(row: int) -> tuple[Batch, list[Failure]]:
         def run(own: int, sample: Sample) -> Batch:
-            image = np.array(leading.run(sample[IMAGE], int(keys[row])))
+            opened = leading.ops[0].picture(sample[IMAGE]) if decodes else sample[IMAGE]
+            image = np.array(leading.run(opened, int(keys[row])))
+            rows.check_doubt(int(rows.indices[row]), opened)
             targets = (np.array(sample[column.name], column.dtype) for column in source.schema[1:])
             return image, *targets, *[np.array(own, np.int32)] * options.with_index
 
         failed: list[Failure] = []
         try:
             columns = run(rows.own[row], rows.read(int(rows.indices[row])))
-        except UnreadableImageError as error:
+        except READ_FAULTS as error:
             columns, failed = rows.substitute(row, error, lambda own, index: run(own, source.read(index)))
         return (*columns, np.array(valid[row] and not failed), np.array(keys[row])), failed
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from .. import checks
 from ..download.catalogue import get_dataset_download_root
@@ -14,6 +14,7 @@ from ..storage.blocks import Listing
 from ..storage.cache import Cache
 from ..storage.stores import RemoteStore
 from .classes import ClassMap
+from .schema import LABEL_TYPES
 
 ClassMapLike = Sequence[str] | Mapping[str, int] | str | os.PathLike[str] | ClassMap
 Mirrors = str | Sequence[str] | None
@@ -27,12 +28,15 @@ class SourceOptions(Options):
     mirrors: Mirrors = option(form="texts")
     cache_dir: str | os.PathLike[str] | None = option(form="path")
     cache_limit: int | None = option(None, checks.byte_size)
+    outage_seconds: float | None = option(None, checks.number)
     storage_options: Mapping[str, Any] | None = option(form="mapping")
     class_map: ClassMapLike | None = option(form="path or values")
     class_indexing: ClassMapLike | None = option(form="path or values")
     extensions: Sequence[str] | None = option(form="texts")
     image_column: str | None = option(form="text")
     label_column: str | None = option(form="text")
+    labels: str | os.PathLike[str] | Literal[False] | None = option(key=None)
+    label_type: str | None = option(None, checks.choice, LABEL_TYPES)
 
     def allow_only(self, kind: str, *names: str) -> None:
         """Refuse those that say how to read the data and that this kind of data has no use for."""
@@ -46,7 +50,7 @@ class SourceOptions(Options):
         return get_dataset_download_root() if self.cache_dir is None else local_path("cache_dir", self.cache_dir)
 
     def remote_store(self, listing: Listing) -> RemoteStore:
-        return RemoteStore(listing, Cache(self.cache_folder, self.cache_limit))
+        return RemoteStore(listing, Cache(self.cache_folder, self.cache_limit), self.outage_seconds)
 
 
 class Request(NamedTuple):

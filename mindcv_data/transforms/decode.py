@@ -1,11 +1,14 @@
 """The operation that decodes."""
 
+import warnings
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from ..errors import DataWarning, printable
+from ..images.depth import ValueRange
 from ..images.modes import to_channels, visible_pixels
 from ..images.picture import Picture
 from ..sampling.draws import Draws
@@ -29,18 +32,25 @@ class Decode(Operation[None]):
 
     channels: int = 3
     exif_transpose: bool = True
+    value_range: ValueRange | None = None
 
     def picture(self, image: np.ndarray | Picture, reused: bool = False) -> Picture:
         if isinstance(image, Picture):
             return image
+        if image.dtype.kind == "S" and image.size == 1:  # as MindDataset gives a file's bytes
+            image = np.frombuffer(image.tobytes(), np.uint8)
         if image.ndim == 1 and image.dtype == np.uint8:
-            return Picture(np.ascontiguousarray(image), self.exif_transpose, reused)
+            return Picture(np.ascontiguousarray(image), self.exif_transpose, reused, value_range=self.value_range)
         if image.ndim == 3 and image.shape[2] == 4 and image.dtype == np.uint8:
             image = visible_pixels(Image.fromarray(image))
         return Picture(super().accept(image))
 
     def accept(self, image: np.ndarray | Picture) -> Undecoded:
-        return Undecoded(self.picture(image), self.channels)
+        picture = self.picture(image)
+        # Whoever opened the picture knows the file's name, and says it.
+        if picture is not image and picture.doubt and vars(self).setdefault("_doubted", picture.doubt) is picture.doubt:
+            warnings.warn(printable(f"an image may be misread: {picture.doubt}."), DataWarning, stacklevel=1)
+        return Undecoded(picture, self.channels)
 
     def apply(self, image: Undecoded, params: None) -> np.ndarray:
         return to_channels(image.picture.pixels(image.picture.height), self.channels)

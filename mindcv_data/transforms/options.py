@@ -12,6 +12,7 @@ import numpy as np
 from .. import checks
 from ..constants import DEFAULT_CROP_PCT, IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from ..errors import ConfigError
+from ..images.depth import check_value_range
 from ..names import CIFAR_FAMILY, MNIST_FAMILY, SMALL_SETS
 from ..options import Options, option
 from .resample import OPENCV_MODES
@@ -58,6 +59,12 @@ def _read_channels(name: str, value: object) -> int:
     return checks.whole(name, value)
 
 
+def _read_value_range(name: str, value: object) -> Span:
+    span = checks.interval(name, value, -1e300)
+    check_value_range(span)
+    return span
+
+
 def _read_interpolation(name: str, value: object) -> str:
     word = str(getattr(value, "name", value)).lower()
     return word if word == "pilcubic" else checks.choice(name, _SYNONYMS.get(word, word), [*OPENCV_MODES, "random"])
@@ -87,6 +94,7 @@ class TransformOptions(Options):
     std: tuple[float, ...] = option()
     in_channels: int = option(None, _read_channels)
     exif_transpose: bool = option(True, checks.flag)
+    value_range: Span | None = option(None, _read_value_range)
     backend: str = option("fused", checks.choice, ("fused", "native"))
     dtype: str = option("float32", checks.choice, ("float32", "float16", "uint8"))
 

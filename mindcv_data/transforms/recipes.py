@@ -21,7 +21,10 @@ _SMALL_SIDE = 32
 
 def build_stages(dataset: str, size: Size, training: bool, policy: str | None, given: TransformOptions) -> list[Stage]:
     options = given.for_dataset(dataset)
-    decode, augmentation = Decode(options.in_channels, options.exif_transpose), _augmentation(policy, options)
+    decode, augmentation = (
+        Decode(options.in_channels, options.exif_transpose, options.value_range),
+        _augmentation(policy, options),
+    )
     if training:
         geometry = _training_geometry(dataset, size, options, given.scale is not None or given.ratio is not None)
         return [[decode, *geometry], augmentation, _finish(options) + _erasing(options)]

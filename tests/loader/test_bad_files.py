@@ -3,6 +3,7 @@ import warnings
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import mindcv_data as md
 from support.data import assert_same, column, rows, write_folder
@@ -66,3 +67,20 @@ def test_too_many_bad_files_stop_the_run(root):
     with warnings.catch_warnings(), pytest.raises(md.CorruptDataError, match="more than 10 samples"):
         warnings.simplefilter("ignore")
         rows(make(root, 4, training=True))
+
+
+@both_backends
+def test_a_doubtful_image_warns_once_until_its_range_is_stated(tmp_path, backend):
+    (tmp_path / "train/a").mkdir(parents=True)
+    for name in ("1.png", "2.png"):
+        Image.fromarray(np.arange(0, 4096, 16, np.uint16).reshape(16, 16)).save(tmp_path / "train/a" / name)
+    with pytest.warns(md.DataWarning, match=r"a/\d\.png may be misread.*value_range") as caught:
+        rows(make(tmp_path, 1, backend))
+    assert len(caught) == 1
+    ops = md.create_transforms(value_range=(0, 4080), backend=backend)[:1]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        images = rows(md.create_loader(md.create_dataset(root=tmp_path), 1, transform=ops))[0][0]
+    assert images[0, :, :, 0].ravel().tolist() == list(range(256))
+    with pytest.warns(md.DataWarning, match="an image may be misread"):
+        md.create_transforms()[0]((tmp_path / "train/a/1.png").read_bytes())
