@@ -6,7 +6,7 @@ import os
 import mindspore as ms
 import numpy as np
 import yaml
-from mindspore import communication, nn, ops
+from mindspore import communication, nn
 from tqdm import tqdm
 
 import mindcv_data
@@ -38,24 +38,11 @@ class ConvNet(nn.Cell):
 
 class ProgressBar(ms.train.Callback):
     def __init__(self, bar: tqdm) -> None:
-        self.bar = bar
+        self.bar, self.first = bar, bar.n
 
     def on_train_step_end(self, run_context: ms.train.RunContext) -> None:
         self.bar.set_postfix(loss=f"{float(run_context.original_args().net_outputs):.3f}", refresh=False)
-        self.bar.update()
-
-
-def evaluate(network: nn.Cell, loader: ms.dataset.Dataset, ranks: int) -> tuple[int, int]:
-    """The right answers and the samples, summed over ranks. Each sample is on exactly one rank."""
-    network.set_train(False)
-    counts = np.zeros(2, np.float32)  # the CPU cannot reduce integers
-    for images, labels, *padding in loader:
-        right = network(images).asnumpy().argmax(1) == labels.asnumpy()
-        right = right[padding[0].asnumpy()] if padding else right
-        counts += right.sum(), len(right)
-    if ranks > 1:
-        counts = ops.AllReduce()(ms.Tensor(counts)).asnumpy()
-    return int(counts[0]), int(counts[1])
+        self.bar.update(self.first + run_context.original_args().cur_step_num - self.bar.n)
 
 
 def main() -> None:
@@ -68,7 +55,7 @@ def main() -> None:
     parser.add_argument("overrides", nargs="*", metavar="key=value")
     args = parser.parse_intermixed_args()
     overrides = {key: yaml.safe_load(value) for key, _, value in (word.partition("=") for word in args.overrides)}
-    config = mindcv_data.load_config(args.config, **overrides)
+    config = mindcv_data.load_config(args.config, **{"pad_eval": True} | overrides)
 
     ms.set_context(mode=ms.GRAPH_MODE)
     ms.set_seed(config.seed)  # the same first weights on every rank
@@ -85,7 +72,9 @@ def main() -> None:
     rates = float(config.get("lr", 1e-3)) * np.linspace(1, 0, epochs * steps, endpoint=False)
     optimizer = nn.Adam(network.trainable_params(), rates.tolist())
     mixing = len(loaders.train.output_shapes()[1]) == 2
-    model = ms.train.Model(network, nn.SoftmaxCrossEntropyWithLogits(sparse=not mixing, reduction="mean"), optimizer)
+    loss = nn.SoftmaxCrossEntropyWithLogits(sparse=not mixing, reduction="mean")
+    model = ms.train.Model(network, loss, optimizer, **mindcv_data.exact_metrics(network))
+    sink = config.get("dataset_sink_mode", False)
 
     path = os.path.join(config.get("ckpt_save_dir", "ckpt"), f"{config.dataset or 'model'}.ckpt")
     checkpoint = mindcv_data.LoaderCheckpoint(loaders.train, path, every_steps=config.get("ckpt_save_steps"))
@@ -94,11 +83,12 @@ def main() -> None:
         done = int(optimizer.global_step.asnumpy()[0])
         with tqdm(total=epochs * steps, initial=done, unit="step", disable=True if rank else None) as bar:
             callbacks = [checkpoint, ProgressBar(bar)]
-            model.train(epochs, loaders.train, callbacks, dataset_sink_mode=False, initial_epoch=first_epoch)
+            model.train(epochs, loaders.train, callbacks, dataset_sink_mode=sink, initial_epoch=first_epoch)
     if loaders.val is not None:
-        right, total = evaluate(network, loaders.val, ranks)
+        scores = model.eval(loaders.val, dataset_sink_mode=sink)
         if rank == 0:
-            print(f"accuracy: {right / total:.4f} ({right} of {total})")
+            top1, top5, mean_loss, total = scores.values()
+            print(f"accuracy: {top1:.4f} ({round(top1 * total)} of {total}), top-5: {top5:.4f}, loss: {mean_loss:.6f}")
 
 
 if __name__ == "__main__":

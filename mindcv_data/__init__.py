@@ -3,10 +3,11 @@
 Names are imported when first used, so that this import does not load MindSpore.
 """
 
-import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .auto_augment import *  # noqa: F403
     from .config.loaders import create_loaders as create_loaders
     from .config.recipe import load_config as load_config
     from .constants import *  # noqa: F403
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from .loader_factory import create_loader as create_loader
     from .ms.checkpoint import LoaderCheckpoint as LoaderCheckpoint
     from .ms.device import DeviceNormalize as DeviceNormalize
+    from .ms.metrics import exact_metrics as exact_metrics
     from .ms.samplers import *  # noqa: F403
     from .sources.known import *  # noqa: F403
     from .tools.pack import pack_dataset as pack_dataset
@@ -26,6 +28,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _MODULES = {
+    "auto_augment": [
+        *("augment_and_mix_transform", "auto_augment_transform"),
+        *("rand_augment_transform", "trivial_augment_wide_transform"),
+    ],
     "config.loaders": ["create_loaders"],
     "config.recipe": ["load_config"],
     "constants": ["DEFAULT_CROP_PCT", "IMAGENET_DEFAULT_MEAN", "IMAGENET_DEFAULT_STD"],
@@ -34,6 +40,7 @@ _MODULES = {
     "ms.checkpoint": ["LoaderCheckpoint"],
     "dataset_factory": ["create_dataset", "from_arrays", "from_samples", "split_dataset"],
     "loader_factory": ["create_loader"],
+    "ms.metrics": ["exact_metrics"],
     "ms.samplers": ["DistributedSampler", "RepeatAugSampler"],
     "sources.known": ["Cifar10Download", "Cifar100Download", "FashionMnistDownload", "MnistDownload"],
     "tools.pack": ["pack_dataset"],
@@ -49,6 +56,10 @@ def __getattr__(name: str) -> Any:
     for module, names in _MODULES.items():
         if name in names:
             return getattr(importlib.import_module(f".{module}", __name__), name)
+    if (
+        name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f".{name}", __name__)
+    ):  # `mindcv.data` imports its submodules
+        return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Iterable
 from typing import Any, Generic, TypeVar
 
 from .errors import DataError
+from .host import enter_data_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -60,6 +61,7 @@ class _Pool(Generic[Item, Result]):
         self.threads = [threading.Thread(target=self._run, name="mindcv_data", daemon=True) for _ in range(workers)]
 
     def _run(self) -> None:
+        enter_data_cores()
         while True:
             with self._lock:
                 self._room.wait_for(lambda: self._stopped or self._started - self._taken < self._ahead)

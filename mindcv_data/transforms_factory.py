@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from . import checks, names
+from .mindcv_quirks import with_pillow_habit, without_script_defaults
 from .options import refuse_unknown
 from .transforms.options import TransformOptions, read_size
 from .transforms.program import Op
@@ -37,8 +38,16 @@ def create_transforms(
         >>> transform = create_transforms("imagenet", 224, is_training=True, auto_augment="rand-m9", re_prob=0.25)
     """
     refuse_unknown("create_transforms", options, TransformOptions, noun="option")
-    given, training = TransformOptions.among(options), checks.flag("is_training", is_training)
-    stages = build_stages(names.dataset_name(dataset_name), read_size(image_resize), training, auto_augment, given)
+    dataset, training = names.dataset_name(dataset_name), checks.flag("is_training", is_training)
+    given = TransformOptions.among(without_script_defaults(dataset, training, options))
+    return transforms_for(dataset, image_resize, training, auto_augment, checks.flag("separate", separate), given)
+
+
+def transforms_for(
+    dataset: str, image_resize: object, training: bool, policy: str | None, separate: bool, given: TransformOptions
+) -> list[Op] | tuple[list[Op], ...]:
+    stages = build_stages(dataset, read_size(image_resize), training, policy, given)
+    stages[0] = list(map(with_pillow_habit, stages[0]))
     for op in (op for stage in stages for op in stage):
         op.set_apart()
     lists: list[list[Op]] = [list(stage) for stage in stages]
@@ -46,4 +55,4 @@ def create_transforms(
         from .ms.operations import to_native
 
         lists = to_native(stages)
-    return tuple(lists) if checks.flag("separate", separate) and training else [op for ops in lists for op in ops]
+    return tuple(lists) if separate and training else [op for ops in lists for op in ops]

@@ -16,7 +16,9 @@ settings.load_profile("suite")
 def isolated(tmp_path, monkeypatch):
     """No test sees the real home, a launcher, or any address but loopback."""
     for name in list(os.environ):
-        if name.startswith(("AWS_", "FSSPEC_", "OMPI_", "RANK_", "MS_ROLE", "MS_WORKER")):
+        if name.startswith(
+            ("AWS_", "FSSPEC_", "OMPI_", "RANK_", "MS_ROLE", "MS_WORKER", "SLURM_", "WORLD_SIZE", "PMI_")
+        ):
             monkeypatch.delenv(name)
     (tmp_path / "cwd").mkdir()
     monkeypatch.chdir(tmp_path / "cwd")

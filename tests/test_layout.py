@@ -8,7 +8,18 @@ from mindcv_data.loader.options import LoaderOptions
 from support.data import PROJECT, output_of, start_python
 
 LAYERS = [
-    *("__main__", "cli", "config", "tools", "loader_factory", "dataset_factory", "transforms_factory", "ms", "loader"),
+    *(
+        "__main__",
+        "cli",
+        "config",
+        "tools",
+        "loader_factory",
+        "dataset_factory",
+        "transforms_factory",
+        *("auto_augment", "dataset_download", "distributed_sampler", "mixup", "mindcv_quirks"),
+        "ms",
+        "loader",
+    ),
     *("transforms", "sampling", "sources", "storage", "images", "download"),
 ]
 MODULES = {

@@ -27,7 +27,8 @@ def start(config, *words, launcher=(sys.executable,)):
 
 
 def score(output):
-    return tuple(map(int, re.search(r"accuracy: \S+ \((\d+) of (\d+)\)", output).groups()))
+    found = re.search(r"accuracy: \S+ \((\d+) of (\d+)\), top-5: (\S+), loss: (\S+)", output)
+    return tuple(map(float, found.groups()))
 
 
 def weights(path):
@@ -37,7 +38,7 @@ def weights(path):
 
 
 def test_lenet_reaches_98_percent_on_mnist(serve):
-    right, total = score(output_of(start("mnist.yaml", f"mirrors={serve(shared('mnist')).url}"), 400))
+    right, total, *_ = score(output_of(start("mnist.yaml", f"mirrors={serve(shared('mnist')).url}"), 400))
     assert total == 10_000
     assert right >= 9800
 
@@ -74,7 +75,7 @@ def test_two_ranks_under_msrun_then_one(serve):
         on_two = score(log.read())
     assert len(mirror.log) == 4
     alone = [*words, "num_samples=1280", "batch_size=64", "--resume"]
-    assert score(output_of(start("mnist.yaml", *alone, "epoch_size=1"))) == on_two
+    assert score(output_of(start("mnist.yaml", *alone, "epoch_size=1"))) == pytest.approx(on_two, abs=2e-6)
     assert on_two[1] == 10_000
     assert score(output_of(start("mnist.yaml", *alone, "epoch_size=4")))[0] > on_two[0]
     assert weights("ckpt/mnist.ckpt")["global_step"] == 80

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .. import checks
 from ..loader.options import LoaderOptions
 from ..sampling.info import DatasetInfo
-from ..transforms_factory import create_transforms
-from .keys import TRANSFORM_KEYS
+from ..transforms.options import TransformOptions
+from ..transforms_factory import transforms_for
 from .recipe import Config, load_config
 from .splits import open_splits
 
@@ -25,10 +25,8 @@ class Loaders(NamedTuple):
 
 def loader_options(config: Config, training: bool, **changes: object) -> LoaderOptions:
     """Evaluation never drops a sample."""
-    separate, options = training and config.aug_splits == 3, {name: config[name] for name in TRANSFORM_KEYS}
-    transform = create_transforms(
-        config.dataset, config.image_resize, training, config.auto_augment, separate, **options
-    )
+    separate, options = training and config.aug_splits == 3, TransformOptions.from_keys(config)
+    transform = transforms_for(config.dataset, config.image_resize, training, config.auto_augment, separate, options)
     own = {"is_training": training, "transform": transform, "separate": separate}
     return LoaderOptions.from_keys(config, **own | {"drop_remainder": training and config.drop_remainder} | changes)
 

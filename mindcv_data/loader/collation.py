@@ -34,11 +34,12 @@ class Collation:
         if LABEL not in stored and (self.label_ops or options.mixes):
             raise ConfigError(f"target_transform and mixing need labels, and the data has only {listing(stored)}.")
         self.mixup = _mixup(options, classes) if options.mixes else None
-        self._values_as_rows = False
+        self._values_as_rows = self._told_of_masks = False
 
     def __call__(self, batch: dict[str, np.ndarray], valid: np.ndarray, epoch: int, key: int) -> Batch | None:
         """An image column holds its parts one after another, and may be changed. None if no sample is left."""
         options, images, parts = self._options, self._program.columns, self._program.parts
+        self._check_for_masks(batch)
         if LABEL in batch:
             batch[LABEL] = self._transformed(batch[LABEL])
         if self.mixup:
@@ -55,6 +56,18 @@ class Collation:
             batch[name] if parts == 1 or name in images else np.concatenate([batch[name]] * parts)
             for name in self.columns
         )
+
+    def _check_for_masks(self, batch: dict[str, np.ndarray]) -> None:
+        for name, values in batch.items():
+            is_picture = values.ndim > 2 and name not in self._program.columns and sorted(values.shape[1:])[-2] > 2
+            if is_picture and not self._told_of_masks and any(chain.steps for chain in self._program.chains):
+                self._told_of_masks = True
+                warnings.warn(
+                    f"the column {name!r} has the shape {values.shape[1:]}. Masks and boxes are not supported: only "
+                    "the image is cropped and flipped. Transform both in your own dataset, and pass transform=[].",
+                    DataWarning,
+                    stacklevel=1,
+                )
 
     def _transformed(self, labels: np.ndarray) -> np.ndarray:
         if self.label_ops:

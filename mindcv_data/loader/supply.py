@@ -7,9 +7,10 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from ..errors import CorruptDataError, DataWarning, UnreadableImageError, listing, printable, unreadable
+from ..errors import ConfigError, CorruptDataError, DataWarning, UnreadableImageError, listing, printable, unreadable
 from ..images.limits import ImageMemoryError
 from ..images.picture import Picture
+from ..launcher import parallel_layout
 from ..sampling.draws import sample_keys
 from ..sampling.plan import as_array
 from ..sampling.schedule import Bookmark, Schedule
@@ -34,6 +35,11 @@ class Timeline(Protocol):
         """This rank's steps in a whole epoch."""
 
     def advance(self, start: Bookmark, steps: int) -> Bookmark: ...
+
+    def steps_left(self, start: Bookmark) -> int: ...
+
+    def ends_short(self) -> bool:
+        """Whether an epoch's last batch is smaller than the others."""
 
     def identity(self) -> dict[str, Any]:
         """All that the order depends on."""
@@ -62,6 +68,12 @@ class Supply:
     def advance(self, start: Bookmark, steps: int) -> Bookmark:
         return self.schedule.advance(start, steps)
 
+    def steps_left(self, start: Bookmark) -> int:
+        return self.schedule.steps(start.offset)
+
+    def ends_short(self) -> bool:
+        return self.steps() > 1 and len(self.schedule.positions()) % self.options.batch_size > 0
+
     def identity(self) -> dict[str, Any]:
         return {
             "num_samples": self.plan.size,
@@ -76,6 +88,11 @@ class Rows:
     """This rank's rows from a bookmark to the end of its epoch."""
 
     def __init__(self, supply: Supply, start: Bookmark) -> None:
+        if supply.selection.layout and supply.selection.layout != parallel_layout():
+            raise ConfigError(
+                "MindSpore's parallel mode has changed since num_shards='auto' was worked out, so ranks would get the "
+                "wrong samples. Set the mode before making the dataset, or give num_shards and shard_id."
+            )
         self._supply, self._plan, self.epoch = supply, supply.plan, start.epoch
         self._source = source = supply.selection.source
         self.positions = supply.schedule.positions(start.offset)

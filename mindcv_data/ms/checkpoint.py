@@ -5,11 +5,12 @@ import os
 
 import mindspore as ms
 
-from .. import checks
+from .. import checks, durable
 from ..errors import ConfigError, DatasetNotFoundError, listing
-from ..launcher import is_first_rank
+from ..launcher import current_world, is_first_rank
 from ..names import local_path
 from ..sampling.state import dump_state
+from . import private
 from .loader import Loader
 
 _STATE_KEY = "mindcv_data_state"
@@ -19,8 +20,7 @@ class LoaderCheckpoint(ms.train.Callback):
     """Saves `path` after each epoch and every `every_steps` steps, from rank 0.
 
     It is an ordinary MindSpore checkpoint of the network and the optimiser, with the loader's state inside, and it is
-    replaced in one rename, so the two cannot disagree. The place comes from the trainer's step count, not from the
-    loader, which in sink mode runs ahead.
+    replaced in one rename, so the two cannot disagree.
 
     Example:
         >>> checkpoint = LoaderCheckpoint(loader, "ckpt/run.ckpt", every_steps=500)
@@ -38,11 +38,13 @@ class LoaderCheckpoint(ms.train.Callback):
         self._every = None if every_steps is None else checks.whole("every_steps", every_steps, 1)
         self._identity = loader._batches.timeline.identity()
         self._start, self._first_step, self._saved_steps = loader._cursor.start, 0, 0
+        self._sink_size, self._restored_for = -1, (-1, -1)  # the latter: a sink size, and the cursor's moves then
 
-    def restore(self, *cells: ms.nn.Cell) -> int:
+    def restore(self, *cells: ms.nn.Cell, sink_size: int | None = None) -> int:
         """Load the file into the loader and into these cells, usually the network and the optimiser.
 
-        Returns the epoch to pass to `Model.train` as `initial_epoch`.
+        Returns what to pass to `Model.train` as `initial_epoch`. That counts sinks, so give `sink_size` if it is not
+        that of the saved run; -1 stands for whole epochs, with or without sink mode.
         """
         if not os.path.isfile(self.path):
             raise DatasetNotFoundError(f"there is no checkpoint at {self.path}. Check the path, or start afresh.")
@@ -61,11 +63,28 @@ class LoaderCheckpoint(ms.train.Callback):
         self._loader.load_state_dict(state)
         for parameter in wanted:
             parameter.set_data(saved[parameter.name])
-        return int(state["epoch"])
+        size = state.get("sink_size", -1) if sink_size is None else checks.whole("sink_size", sink_size, -1) or -1
+        timeline, cursor = self._loader._batches.timeline, self._loader._cursor
+        self._restored_for = (size, cursor.moves)
+        if size in (-1, timeline.steps()):
+            return cursor.start.epoch
+        sinks, cursor.inside_sink = divmod(
+            (cursor.start.epoch + 1) * timeline.steps() - timeline.steps_left(cursor.start), size
+        )
+        return sinks
 
     def on_train_begin(self, run_context: ms.train.RunContext) -> None:
-        self._start, self._saved_steps = self._loader._cursor.start, 0
-        self._first_step = run_context.original_args().cur_step_num or 0
+        trainer, steps = run_context.original_args(), len(self._loader)
+        self._start, self._saved_steps, self._first_step = self._loader._cursor.start, 0, trainer.cur_step_num or 0
+        size = trainer.sink_size if getattr(trainer, "dataset_sink_mode", False) else -1
+        self._sink_size = -1 if size == steps else size
+        restored, moves = self._restored_for
+        if moves == self._loader._cursor.moves and restored not in (self._sink_size, size if size > 0 else steps):
+            raise ConfigError(
+                f"restore counted the steps done in sinks of {restored}, and this run has sink_size={self._sink_size} "
+                f"(-1 is whole epochs). Call restore(..., sink_size={self._sink_size})."
+            )
+        self._restored_for = (-1, -1)
 
     def on_train_step_end(self, run_context: ms.train.RunContext) -> None:
         if self._every and self._steps(run_context) // self._every > self._saved_steps // self._every:
@@ -80,14 +99,19 @@ class LoaderCheckpoint(ms.train.Callback):
 
     def _save(self, run_context: ms.train.RunContext) -> None:
         self._saved_steps = self._steps(run_context)
+        trainer, cursor = run_context.original_args(), self._loader._cursor
+        if current_world().size > 1 and private.has_split_parameters(trainer.train_network):
+            raise ConfigError(
+                "LoaderCheckpoint saves from rank 0, and here the ranks hold different parameters. Save those with "
+                "MindSpore's ModelCheckpoint, and loader.state_dict() beside them."
+            )
         if not is_first_rank():
             return
-        state = dump_state(self._loader._batches.timeline.advance(self._start, self._saved_steps), self._identity)
+        followed = getattr(getattr(trainer, "train_dataset", None), "_cursor", None) is cursor
+        place = cursor.reached if followed else self._loader._batches.timeline.advance(self._start, self._saved_steps)
+        state = dump_state(place, self._identity) | ({"sink_size": self._sink_size} if self._sink_size > 0 else {})
         partial = f"{self.path.removesuffix('.ckpt')}.partial.ckpt"
         os.makedirs(os.path.dirname(self.path), exist_ok=True)
-        ms.save_checkpoint(
-            run_context.original_args().train_network, partial, append_dict={_STATE_KEY: json.dumps(state)}
-        )
-        with open(partial, "rb") as file:
-            os.fsync(file.fileno())
-        os.replace(partial, self.path)
+        ms.save_checkpoint(trainer.train_network, partial, append_dict={_STATE_KEY: json.dumps(state)})
+        durable.sync(partial)
+        durable.rename(partial, self.path)

@@ -1,6 +1,8 @@
 """A Selection as a MindSpore dataset: its own reader where that gives the right rows, else a GeneratorDataset."""
 
-from collections.abc import Callable, Mapping
+import functools
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,20 +10,23 @@ import mindspore.dataset as ds
 import numpy as np
 
 from .. import checks
-from ..errors import ConfigError, UnreadableImageError, unreadable
+from ..errors import ConfigError, DataWarning, UnreadableImageError, unreadable
 from ..host import worker_count
 from ..launcher import is_scheduler
 from ..names import CLASS_COUNTS, CLASS_NAMES
 from ..options import Options, option
 from ..sampling.info import DatasetInfo
+from ..sampling.plan import Plan
 from ..sampling.selection import Selection
+from ..sampling.splitting import cut_selection
 from ..sources.arrays import ArraySource
 from ..sources.base import Source
 from ..sources.formats import open_source
 from ..sources.request import SourceOptions
 from ..sources.schema import CLASS_COLUMN, IMAGE, LABEL
 from ..transforms.decode import Decode
-from .attachment import ATTRIBUTE, Attachment
+from .attachment import ATTRIBUTE, Attachment, attachment_of
+from .habits import Lookout
 from .samplers import PlanSampler, padded_length
 
 if TYPE_CHECKING:
@@ -67,13 +72,42 @@ def wrap(selection: Selection, options: ReaderOptions, pad: bool) -> Dataset:
     else:
         dataset = _generator_dataset(_Rows(source, decode), arguments)
     dataset.info, dataset.num_classes = DatasetInfo(selection), source.num_classes
+    dataset._lookout = Lookout()
     if source.class_map:
         dataset.get_class_indexing = dict(source.class_map.labels).copy
     if not given.keys() & {"sampler", "decrypt"}:  # with either, only the engine can read it
         attachment = Attachment(selection, sampler, decode)
         setattr(dataset, ATTRIBUTE, attachment)
         dataset.set_epoch, dataset.dataset_size = attachment.set_epoch, len(sampler)
+        # On the instance, so that it stays one of MindSpore's own classes.
+        dataset.split = functools.partial(_split, dataset, options, pad)
+        dataset.use_sampler = functools.partial(_use_sampler, dataset)
     return dataset
+
+
+def _split(
+    dataset: Dataset, options: ReaderOptions, pad: bool, sizes: Sequence[float], randomize: bool = True
+) -> tuple[Dataset, ...]:
+    """MindSpore's own would cut each epoch's order anew, so that every part came to see every sample."""
+    attachment = attachment_of(dataset)
+    if attachment is None:
+        return type(dataset).split(dataset, sizes, randomize)
+    parts = cut_selection(attachment.selection, sizes, checks.flag("randomize", randomize))
+    return tuple(wrap(part, options, pad) for part in parts)
+
+
+def _use_sampler(dataset: Dataset, sampler: Any) -> None:
+    """MindSpore's own would forget which samples belong to a subset or a split's part."""
+    attachment = getattr(dataset, ATTRIBUTE)
+    plan, members = attachment.selection.plan, attachment.selection.members
+    if plan.world.size > 1 and not sampler.is_sharded():
+        message = (
+            "use_sampler replaces the dataset's sharding, so every rank reads the same samples. Shard the sampler."
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
+    type(dataset).use_sampler(dataset, sampler)
+    if members is not None:
+        sampler.add_child(PlanSampler(Plan(len(members), shuffle=False), len(members), members))
 
 
 def _generator_dataset(rows: "_Rows", arguments: Mapping[str, Any]) -> ds.Dataset:

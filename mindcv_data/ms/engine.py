@@ -59,6 +59,9 @@ class EngineBatches(Batches):
     @abstractmethod
     def batch(self, row: Row, epoch: int) -> Batch | None: ...
 
+    def after(self, start: Bookmark, steps: int) -> Bookmark:
+        return self.timeline.advance(start, steps)
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_kept": None}
 
@@ -77,7 +80,7 @@ class EngineBatches(Batches):
             step, following = 0, next(iterator, None)
             while (row := following) is not None:
                 step, following = step + 1, next(iterator, None)
-                after = feed.bookmarks.popleft() if feed and feed.bookmarks else self.timeline.advance(start, step)
+                after = feed.bookmarks.popleft() if feed and feed.bookmarks else self.after(start, step)
                 if following is None and keep:
                     self._kept = start.next_epoch(), iterator, feed
                 if (batch := self.batch(row, start.epoch)) is not None:

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import itertools
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import methodcaller
 from typing import Any
@@ -13,23 +14,26 @@ import mindspore.dataset as ds
 import numpy as np
 
 from .. import checks
-from ..errors import ConfigError
+from ..errors import ConfigError, DataWarning
 from ..loader.collation import Batch
-from ..loader.cursor import Cursor, LoaderIterator, Row, one_pass
+from ..loader.cursor import Cursor, LoaderIterator, Row
 from ..loader.options import LoaderOptions
 from ..loader.runner import Batches
 from ..sampling.info import DatasetInfo
 from ..sampling.schedule import Bookmark
 from ..sampling.state import dump_state, parse_state
-from . import batches_of
+from . import batches_of, private
 from .attachment import attachment_of
 from .engine import DerivedBatches, Feed, plain_batches
 from .foreign import ForeignBatches
+from .habits import Lookout
+from .sink import SinkFollower
 
 
 def make_loader(dataset: ds.Dataset, options: LoaderOptions) -> "Loader":
     if not isinstance(dataset, ds.Dataset):
         raise checks.refuse("dataset", dataset, "a MindSpore dataset, such as create_dataset or from_samples returns")
+    private.follow_core_binding()
     attachment = attachment_of(dataset)
     if attachment is None or callable(options.batch_size):
         foreign = ForeignBatches(dataset, options)
@@ -46,7 +50,9 @@ class Loader(ds.GeneratorDataset):
     def __init__(self, batches: Batches, cursor: Cursor, info: DatasetInfo | None) -> None:
         super().__init__(_unparsed, batches.columns, shuffle=False, python_multiprocessing=False)
         self._batches, self._cursor, self.info = batches, cursor, info
-        self._col_names = list(batches.columns)
+        self._col_names, self._lookout = list(batches.columns), Lookout()
+        self._follower: SinkFollower | None = None
+        self._init_step = 0
 
     def __copy__(self) -> "Loader":
         """It starts where this one is, and goes its own way."""
@@ -63,8 +69,8 @@ class Loader(ds.GeneratorDataset):
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch handed to the caller, as plain JSON. It is the same on all ranks."""
-        if self._cursor.sunk:
-            raise ConfigError("in sink mode the loader cannot see which batches were used. Save with LoaderCheckpoint.")
+        if self._cursor.blind:
+            raise ConfigError("under data_sink the loader cannot count steps. Keep the count, and use set_init_step.")
         return dump_state(self._cursor.reached, self._batches.timeline.identity())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -74,12 +80,42 @@ class Loader(ds.GeneratorDataset):
     def set_init_step(self, init_step: int) -> None:
         """Go on after this many steps, counted from the start of epoch 0."""
         self._batches.timeline.identity()  # refuses a dataset whose order we do not know
-        self._cursor.move_to(self._batches.timeline.advance(Bookmark(), checks.whole("init_step", init_step)))
+        self._init_step = checks.whole("init_step", init_step)
+        self._cursor.move_to(self._batches.timeline.advance(Bookmark(), self._init_step))
+
+    def get_init_step(self) -> int:
+        # The loader has skipped these itself, so the engine must not.
+        return (
+            0
+            if private.locals_of("iterators.__init__", "datasets.send", "dataset_helper.__init__")
+            else self._init_step
+        )
+
+    def _order_setting(self) -> tuple[object, ...]:
+        return self._batches.options.is_training, self._cursor.start, self._cursor.settings
+
+    def _before_pass(self) -> None:
+        private.follow_core_binding()
+        trainer = private.locals_of("model._train")
+        if (
+            trainer
+            and trainer["initial_epoch"]
+            and trainer["train_dataset"] is self
+            and not self._cursor.settings
+            and self._cursor.start == Bookmark()
+        ):
+            warnings.warn(
+                f"initial_epoch={trainer['initial_epoch']} does not move the data, so epoch 0 is replayed. Call "
+                "loader.set_epoch(initial_epoch) first.",
+                DataWarning,
+                stacklevel=1,
+            )
 
     # Iterators
 
     def __iter__(self) -> Iterator[Any]:
-        return map(_as_tensors, one_pass(self._batches, self._cursor))
+        self._before_pass()
+        return map(_as_tensors, self._cursor.one_pass(self._batches))
 
     def create_tuple_iterator(
         self,
@@ -102,6 +138,7 @@ class Loader(ds.GeneratorDataset):
 
     def _iterator(self, epochs: int | None, convert: Callable[[Batch], Row]) -> LoaderIterator[Row]:
         epochs = -1 if epochs in (None, -1) else checks.whole("num_epochs", epochs, 1)
+        self._before_pass()
         return LoaderIterator(self._batches, self._cursor, epochs, convert)
 
     # Questions, none of which moves the loader
@@ -120,6 +157,9 @@ class Loader(ds.GeneratorDataset):
     def num_classes(self) -> int | None:
         mixup = self._batches.mixup
         return mixup.num_classes if mixup else self.info.num_classes if self.info else None
+
+    def get_class_indexing(self) -> dict[str, int]:
+        return self.info.class_indexing if self.info else {}
 
     def output_shapes(self, estimate: bool = False) -> list[list[int]]:
         return [list(shape) for shape, _ in self._first_batch]
@@ -149,13 +189,25 @@ class Loader(ds.GeneratorDataset):
     def _derived(self, operation: methodcaller) -> "Loader":
         return Loader(DerivedBatches(self._batches, operation), self._cursor, self.info)
 
+    def use_sampler(self, new_sampler: object) -> None:
+        raise ConfigError("a loader's order is its dataset's. Give the sampler to the dataset, before create_loader.")
+
+    add_sampler = use_sampler
+
+    # The engine: sink mode, and operations such as `repeat`
+
     def device_que(self, *args: Any, **kwargs: Any) -> Any:
-        self._cursor.sunk = True
+        self._before_pass()
         return super().device_que(*args, **kwargs)
 
+    def _follow_sink(self, consumer: private.Consumer) -> None:
+        if not (self._follower and self._follower.refilling):
+            self._follower = SinkFollower(self._batches, self._cursor, consumer)
+
     def parse(self, children: Any = None) -> Any:
-        # The engine calls this on its own copy, for sink mode and for operations such as `repeat`.
+        # The engine calls this on its own copy.
         place, options = self._cursor.start, self._batches.options
+        place = place._replace(epoch=place.epoch + self._lookout.epochs_passed)
         if place.offset:
             self.source: Callable[[], Iterator[Batch]] = _WholeEpochs(self._batches, place)
         else:

@@ -1,6 +1,7 @@
 """MindSpore samplers, each a view of a Plan."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import mindspore.dataset as ds
 import numpy as np
@@ -9,19 +10,33 @@ from .. import checks
 from ..errors import ConfigError
 from ..launcher import resolve_world
 from ..sampling.plan import Plan, as_array, resolve_seed
+from . import private
+from .habits import Lookout
 
 
 class PlanSampler(ds.Sampler):
-    """This rank's share of the first `length` positions. Each pass moves to the next epoch.
-
-    MindSpore copies a sampler into each iterator, so call `set_epoch` before making one.
-    """
+    """This rank's share of the first `length` positions. Each pass moves to the next epoch."""
 
     def __init__(self, plan: Plan, length: int, members: np.ndarray | None = None) -> None:
         self.plan, self.epoch = plan, 0
-        self._positions = plan.positions(0, length)
-        self._members = members
+        self._positions, self._members = plan.positions(0, length), members
+        self._lookout, self._settings = Lookout(), 0
         super().__init__()
+
+    def each_once(self) -> bool:
+        """Drop the padding and the repeats, for evaluation. Returns whether there were any."""
+        had = self._positions.stop > self.plan.size or self.plan.repeats > 1
+        if had:
+            self.plan = replace(self.plan, repeats=1)
+            self._positions = self.plan.positions(0, self.plan.size)
+            self.num_samples = len(self)
+        return had
+
+    def _order_setting(self) -> tuple[object, ...]:
+        return self.plan.shuffle, self._settings
+
+    def __bool__(self) -> bool:
+        return True
 
     def __len__(self) -> int:
         return len(self._positions)
@@ -30,10 +45,12 @@ class PlanSampler(ds.Sampler):
         return iter(self._next_epoch().tolist())
 
     def set_epoch(self, epoch: int) -> None:
+        """For the iterators that are made from now on."""
         self.epoch = checks.whole("epoch", epoch)
+        self._settings += 1
 
     def _next_epoch(self) -> np.ndarray:
-        samples = self.plan.samples(self.epoch, as_array(self._positions))
+        samples = self.plan.samples(self.epoch + self._lookout.epochs_passed, as_array(self._positions))
         self.epoch += 1
         return samples if self._members is None else self._members[samples]
 
@@ -47,6 +64,13 @@ class PlanSampler(ds.Sampler):
             )
         self.batch_sizes.append([0] * len(indices))  # the engine reads these next; 0 means a single index
         return indices
+
+    def get_num_samples(self) -> int | None:
+        if not private.locals_of("datasets.use_sampler"):
+            return len(self)
+        if self.is_sharded():
+            raise ConfigError("use_sampler would shard joined datasets that are sharded already. Use concat_datasets.")
+        return None  # a concatenation takes any number for a limit that it cannot keep
 
     def is_shuffled(self) -> bool:
         return self.plan.shuffle

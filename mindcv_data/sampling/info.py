@@ -57,6 +57,14 @@ class DatasetInfo:
         return None if self._source.class_names is None else list(self._source.class_names)
 
     @property
+    def class_indexing(self) -> dict[str, int]:
+        """From each name to its label."""
+        class_map = self._source.class_map
+        return (
+            dict(class_map.labels) if class_map else {name: label for label, name in enumerate(self.class_names or ())}
+        )
+
+    @property
     def class_counts(self) -> list[int] | None:
         counts = self._selection.class_counts()
         return None if counts is None else counts.tolist()

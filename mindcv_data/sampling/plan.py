@@ -24,11 +24,13 @@ def resolve_seed(seed: Any, sharded: bool = False) -> int:
     """A given seed; else MindSpore's, unless sharded, where `set_seed(seed + rank)` would make shards overlap."""
     if seed is not None:
         return checks.whole("seed", seed)
+    return 0 if sharded else mindspore_seed() or 0
+
+
+def mindspore_seed() -> int | None:
     dataset = sys.modules.get("mindspore.dataset")
-    if sharded or dataset is None:
-        return 0
-    current = int(dataset.config.get_seed())
-    return 0 if current == _MINDSPORE_UNSEEDED else current
+    current = _MINDSPORE_UNSEEDED if dataset is None else int(dataset.config.get_seed())
+    return None if current == _MINDSPORE_UNSEEDED else current
 
 
 @dataclass(frozen=True)

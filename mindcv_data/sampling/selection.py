@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import checks
-from ..launcher import resolve_world
+from ..launcher import current_world, parallel_layout, resolve_world
 from ..options import Options, option
 from ..sources.base import Source, digest
 from ..sources.schema import LABEL
@@ -38,6 +38,7 @@ class Selection:
     source: Source
     plan: Plan
     members: np.ndarray | None = None  # sorted indices into the source; None for all of it
+    layout: tuple[int, int | None] | None = None  # the parallel layout that num_shards="auto" followed
 
     def __len__(self) -> int:
         return self.plan.size
@@ -84,5 +85,6 @@ def select(source: Source, options: SamplingOptions) -> Selection:
     seed = resolve_seed(options.seed, options.num_shards is not None)
     world = resolve_world(options.num_shards, options.shard_id)
     selection = Selection(source, Plan(len(source), seed, options.shuffle, options.num_aug_repeats or 1, world))
-    selection = selection.replanned()
+    followed = parallel_layout() if options.num_shards == "auto" and current_world().size > 1 else None
+    selection = replace(selection, layout=followed).replanned()
     return selection.subset(options.num_samples * world.size, seed) if options.num_samples else selection

@@ -10,6 +10,7 @@ from ..errors import ConfigError
 from ..names import split_kind
 from ..sources.schema import CLASS_COLUMN
 from .draws import derive_key, keys_at
+from .permutation import shuffled_range
 from .selection import Selection
 
 
@@ -40,6 +41,21 @@ def split_selection(selection: Selection, fractions: object, seed: int, stratify
         name: selection.narrowed(order[parts == names.index(name)], **({} if is_training_part(name) else plain))
         for name in fractions
     }
+
+
+def cut_selection(selection: Selection, sizes: object, randomize: bool) -> list[Selection]:
+    """Parts of these counts or shares, as MindSpore's `split` takes them. Each keeps the whole's order and sharding."""
+    given, total = np.array(sizes if isinstance(sizes, list | tuple) else []), len(selection)
+    counts = given
+    if given.dtype.kind == "f" and math.isclose(given.sum(), 1, abs_tol=1e-5):
+        counts = np.rint(given * total).astype(int)
+        counts[np.argmax(counts + total - counts.sum() > 0)] += total - counts.sum()
+    if counts.dtype.kind != "i" or counts.sum() != total or counts.min() < 1:
+        raise checks.refuse(
+            "sizes", sizes, f"a list of counts that add up to {total:,}, or of shares; none may be empty"
+        )
+    order = shuffled_range(total, derive_key("cut", selection.plan.seed)) if randomize else np.arange(total)
+    return [selection.narrowed(part) for part in np.split(order, np.cumsum(counts)[:-1])]
 
 
 def _apportion(class_sizes: np.ndarray, shares: np.ndarray) -> np.ndarray:

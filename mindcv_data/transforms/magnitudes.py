@@ -65,8 +65,10 @@ EDITS: dict[str, DrawEdit] = {
     "SolarizeIncreasing": _scaled(filters.solarize, lambda t: 256 - int(256 * t)),
     "SolarizeAdd": _scaled(filters.solarize_add, lambda t: min(128, int(110 * t))),
     "Desaturate": _scaled(filters.color, lambda t: max(0.0, 0.5 - 0.5 * t)),
-    "GaussianBlur": _scaled(filters.gaussian_blur, lambda t: 0.1 + 1.9 * t),
-    "GaussianBlurRand": lambda size, t, draws, canvas: Edit(filters.gaussian_blur, (draws.uniform(0.1, 2 * t),)),
+    "GaussianBlur": _scaled(filters.gaussian_blur, lambda t: 0.1 + 1.9 * min(t, 1)),
+    "GaussianBlurRand": lambda size, t, draws, canvas: Edit(
+        filters.gaussian_blur, (draws.uniform(0.1, 2 * min(t, 1)),)
+    ),
     **{name: _scaled(edit, lambda t: 0.1 + 1.8 * t) for name, edit in _ENHANCERS.items()},
     **{f"{name}Increasing": _signed(edit, lambda t: max(0.1, 1 + 0.9 * t)) for name, edit in _ENHANCERS.items()},
 }

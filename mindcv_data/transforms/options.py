@@ -106,7 +106,7 @@ class TransformOptions(Options):
             "ratio": (0.75, 1.333),
             "hflip": 0.0 if digits else 0.5,
             "re_mode": "pixel" if noise else "const",
-            "crop_pct": 1.0 if dataset in SMALL_SETS else DEFAULT_CROP_PCT,
+            "crop_pct": 1.0 if dataset in SMALL_SETS or self.crop_mode == "squash" else DEFAULT_CROP_PCT,
             "antialias": self.interpolation == "pilcubic",
         }
         channels = self.in_channels or (1 if digits else 3)

@@ -1,7 +1,8 @@
 """RandAugment, AutoAugment, TrivialAugment and AugMix: which operations an image gets, and how strongly."""
 
 import json
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from importlib import resources
 
 import cv2
@@ -107,6 +108,7 @@ class AugMix(Operation[list[tuple[float, list[Edit]]]]):
     depth: int  # 0 for 1 to 3 at random
     alpha: float
     canvas: Canvas
+    magnitude_std: float = field(default=math.inf, repr=False)
 
     def choose(self, draws: Draws) -> list[tuple[float, list[Choice]]]:
         """Each chain with its weight in the result; the first is the untouched image."""
@@ -116,7 +118,8 @@ class AugMix(Operation[list[tuple[float, list[Edit]]]]):
         for weight in draws.dirichlet(self.alpha, self.width):
             depth = self.depth or 1 + draws.below(3)
             steps = [
-                (names[draws.below(len(names))], min(1, draws.uniform(0, self.magnitude) / 10)) for _ in range(depth)
+                (names[draws.below(len(names))], _strength(self.magnitude, self.magnitude_std, 10, draws))
+                for _ in range(depth)
             ]
             chains.append((mixed * weight, steps))
         return chains

@@ -25,12 +25,19 @@ _OPTIONS: dict[str, dict[str, tuple[float, float, float]]] = {
         "inc": (0, 0, 1),
     },
     **{name: {"mstd": _SPREAD} for name in TABLES["policies"]},
-    "augmix": {"m": (3.0, 0, 100), "w": (3, 1, 100), "d": (0, 0, 100), "a": (1.0, 0.001, 1000)},
+    "augmix": {
+        "m": (3.0, 0, 100),
+        "w": (3, 1, 100),
+        "d": (0, 0, 100),
+        "a": (1.0, 0.001, 1000),
+        "mstd": (float("inf"), 0, float("inf")),
+        "b": (0, 0, 1),  # timm's other way to work out the same sum
+    },
     "trivialaugwide": {"m": (31, 1, 31)},
 }
 
 
-def parse_policy(text: str, canvas: Canvas) -> Operation[Any]:
+def parse_policy(text: str, canvas: Canvas, defaults: Mapping[str, float] | None = None) -> Operation[Any]:
     if not isinstance(text, str):
         raise checks.refuse("auto_augment", text, "a string such as 'randaug-m9-mstd0.5'")
     name, *words = (word.strip() for word in text.lower().split("-"))
@@ -42,23 +49,26 @@ def parse_policy(text: str, canvas: Canvas) -> Operation[Any]:
     tables = [_OPERATION_WORDS[word] for word in words if word in _OPERATION_WORDS] if name == "rand" else []
     if len(tables) > 1:
         raise checks.refuse("auto_augment", text, f"at most one of {', '.join(_OPERATION_WORDS)}")
-    value = _read_options(text, [word for word in words if not tables or word not in _OPERATION_WORDS], _OPTIONS[name])
+    options = {
+        key: (type(usual)((defaults or {}).get(key, usual)), *span) for key, (usual, *span) in _OPTIONS[name].items()
+    }
+    value = _read_options(text, [word for word in words if not tables or word not in _OPERATION_WORDS], options)
     if name == "rand":
         operations = tables[0] if tables else "rand_increasing" if value["inc"] else "rand"
         if operations in TABLES["op_weights"] and value["n"] > len(TABLES["op_weights"][operations]):
             raise checks.refuse("auto_augment", text, f"n of at most {len(TABLES['op_weights'][operations])}")
         return RandAugment(value["m"], value["n"], value["p"], value["mstd"], value["mmax"], operations, canvas)
     if name == "augmix":
-        return AugMix(value["m"], value["w"], value["d"], value["a"], canvas._replace(reach=0.3))
+        return AugMix(value["m"], value["w"], value["d"], value["a"], canvas._replace(reach=0.3), value["mstd"])
     if name == "trivialaugwide":
         return TrivialAugmentWide(value["m"], canvas)
     return AutoAugment(name, value["mstd"], canvas)
 
 
-def _read_options(text: str, words: list[str], options: Mapping[str, tuple[float, float, float]]) -> dict[str, Any]:
+def _read_options(text: str, words: list[str], options: Mapping[str, tuple[float, ...]]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for word in words:
-        match = re.fullmatch(r"([a-z]+)([0-9]{1,9}\.?[0-9]{0,20}|\.[0-9]{1,20})", word)
+        match = re.fullmatch(r"([a-z]+?)(inf|[0-9]{1,9}\.?[0-9]{0,20}|\.[0-9]{1,20})", word)
         if not match or match[1] not in options or match[1] in values:
             allowed = (
                 f"options from {', '.join(options)}, each once and with a number, in place of {checks.brief(word)}"

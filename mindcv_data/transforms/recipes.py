@@ -28,8 +28,7 @@ def build_stages(dataset: str, size: Size, training: bool, policy: str | None, g
     if training:
         geometry = _training_geometry(dataset, size, options, given.scale is not None or given.ratio is not None)
         return [[decode, *geometry], augmentation, _finish(options) + _erasing(options)]
-    squash = options.crop_mode == "squash"
-    return [[decode, _resize(size, options, 1.0 if squash else options.crop_pct, squash)], _finish(options)]
+    return [[decode, _resize(size, options, options.crop_pct, options.crop_mode == "squash")], _finish(options)]
 
 
 def resizes_crops(dataset: str, size: Size) -> bool:
@@ -52,6 +51,10 @@ def _training_geometry(dataset: str, size: Size, options: TransformOptions, aske
             return [PadCrop(), *flips, _resize(size, options)]
         return [_resize(size, options), PadCrop(), *flips]
     crop = RandomResizedCrop(size, options.scale, options.ratio, options.interpolation, options.antialias)
+    # Called directly it draws by its name, which in release 0.1 also held the decoding.
+    crop.draws_name = repr(crop).replace(
+        "(", f"(channels={options.in_channels}, exif_transpose={options.exif_transpose}, ", 1
+    )
     return [crop, *flips]
 
 

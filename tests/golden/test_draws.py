@@ -3,6 +3,7 @@
 The answers in `fixtures/golden.json` are never rewritten. Running this file records those of new cases.
 """
 
+import functools
 import json
 import warnings
 
@@ -70,6 +71,12 @@ def subset(seed, epoch, **sampling):
     return np.concatenate([labels for _, labels in batches(PHOTOS, seed, epoch, sampling=sampling)])
 
 
+def called_directly(seed, epoch):
+    unique = 0.4 + seed / 1000 + epoch / 100  # so that no equal list was made before
+    ops = md.create_transforms("", 40, True, scale=(unique, 1), hflip=unique, interpolation="nearest", dtype="uint8")
+    return [functools.reduce(lambda image, op: op(image), ops, GRID)[:2, 4, 4] for _ in range(6)]
+
+
 def policy(text, **recipe):
     return lambda seed, epoch: colours(seed, epoch, auto_augment=text, **recipe)
 
@@ -99,6 +106,7 @@ CASES = {
     "mixup or cutmix": lambda *run: mixed(*run, mixup=0.8, cutmix=1.0, cutmix_prob=0.8, mixup_mode="elem"),
     "cutmix by sides": lambda *run: mixed(*run, cutmix_minmax=(0.2, 0.8), mixup_mode="pair", mixup_smoothing=0.1),
     "augmentation splits": splits,
+    "called directly": called_directly,
     "subset": lambda *run: subset(*run, num_samples=5),
     "subset of a shard": lambda *run: subset(*run, num_samples=3, num_shards=2, shard_id=1),
 }

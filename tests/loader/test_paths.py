@@ -69,9 +69,9 @@ def test_a_copy_of_a_dataset_works_and_goes_its_own_way(root, copier, kind):
         "paths": lambda: md.from_samples(sorted(root.rglob("*.jpg")), range(24)),
     }[kind]()
     original = md.create_loader(dataset, 5, transform=PLAIN)
-    expected = rows(dataset)
+    rows(dataset)
     twin = copier(dataset)
-    assert_same(rows(twin), expected)
+    assert_same(rows(twin), rows(dataset))
     loader = md.create_loader(twin, 5, transform=PLAIN)
     assert loader.state_dict() == original.state_dict()
     twin.set_epoch(3)
@@ -136,7 +136,7 @@ def test_the_core_runs_without_mindspore(root):
     code = """
     import sys
     from mindcv_data import create_transforms
-    from mindcv_data.loader.cursor import Cursor, one_pass
+    from mindcv_data.loader.cursor import Cursor
     from mindcv_data.loader.options import LoaderOptions
     from mindcv_data.ms import batches_of
     from mindcv_data.sampling.selection import SamplingOptions, select
@@ -144,6 +144,6 @@ def test_the_core_runs_without_mindspore(root):
     from mindcv_data.sources.request import SourceOptions
     selection = select(open_source("", sys.argv[1], "train", SourceOptions()), SamplingOptions())
     batches = batches_of(selection, LoaderOptions(batch_size=5, transform=create_transforms()))
-    print([len(images) for images, _ in one_pass(batches, Cursor())], "mindspore" in sys.modules)
+    print([len(images) for images, _ in Cursor().one_pass(batches)], "mindspore" in sys.modules)
     """
     assert output_of(start_python(code, root)) == "[5, 5, 2] False\n"

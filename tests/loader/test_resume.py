@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import mindcv_data as md
 from support.data import FIXTURES, assert_same, column, numbered, rows, write_folder
+from support.interrupts import STOPS, each_stop, file_operations
 
 TRAIN = md.create_transforms("cifar10", 8, True, re_prob=0.5)
 
@@ -181,3 +182,27 @@ def test_evaluation_takes_no_repeats():
     with pytest.warns(md.DataWarning, match="num_aug_repeats has no effect"):
         loader = md.create_loader(numbered(12, num_aug_repeats=3), 5, transform=TRAIN)
     assert sorted(column(loader)) == list(range(12))
+
+
+@pytest.mark.parametrize("how", STOPS)
+def test_a_checkpoint_is_the_old_or_the_new_one_wherever_saving_stops(tmp_path, how, monkeypatch):
+    def save_in_python(network, path, append_dict):  # so that a stop can land inside it, and in a forked child
+        with open(path, "w") as file:
+            for text in append_dict.values():
+                file.write(text[:9]), file.write(text[9:])
+
+    def save(steps):
+        trainer = SimpleNamespace(cur_step_num=steps, train_network=None)
+        callback.on_train_epoch_end(SimpleNamespace(original_args=lambda: trainer))
+        callback.on_train_begin(SimpleNamespace(original_args=lambda: SimpleNamespace(cur_step_num=0)))
+
+    def offset():
+        return json.loads((tmp_path / "run.ckpt").read_text())["offset"]
+
+    monkeypatch.setattr(ms, "save_checkpoint", save_in_python)
+    callback = md.LoaderCheckpoint(make(), tmp_path / "run.ckpt")
+    for _ in each_stop(lambda: save(2), how, lambda: save(1)):
+        assert offset() in (4, 8)
+        save(2)
+        assert (offset(), len(list(tmp_path.glob("*.ckpt")))) == (8, 1)
+    assert [kind for kind, *_ in file_operations(lambda: save(3))][-3:] == ["sync", "rename", "sync"]

@@ -184,3 +184,11 @@ def test_narrow_types_hold_the_same_images():
     assert (half.dtype, raw.dtype) == (np.float16, np.uint8)
     assert np.abs(half - exact).max() < 3e-3
     assert np.abs(md.DeviceNormalize("cifar10")(ms.Tensor(raw)).asnumpy() - exact).max() < 1.01 / 50.8
+
+
+@pytest.mark.parametrize(("crop_pct", "side"), [(None, 40), (0.8, 50)])
+def test_squash_crops_only_where_crop_pct_is_given(crop_pct, side):
+    ops = md.create_transforms(image_resize=40, crop_mode="squash", crop_pct=crop_pct, antialias=True)[:2]
+    margin = (side - 40) // 2
+    expected = np.asarray(Image.fromarray(picture()).resize((side, side), Image.BILINEAR), int)
+    assert np.abs(run(ops, picture()) - expected[margin : margin + 40, margin : margin + 40]).max() <= 1

@@ -217,3 +217,12 @@ def test_erasing():
     assert stats.kstest(noise[noise != 9][::50], stats.norm().cdf).pvalue > 1e-3
     assert {len(np.unique(image[0])) - 1 for image in erased(re_mode="rand", re_count=3)} == {1, 2, 3}
     assert np.unique(erased(re_value=[1, 2, 3])[:, 1]).tolist() == [2, 9]
+
+
+def test_timms_rarer_options():
+    assert choices("augmix-m3-b1", 20) == choices("augmix-m3", 20)
+    assert choices("rand-m9-mstdinf", 20) == choices("rand-m9-mstd101", 20) != choices("rand-m9", 20)
+    strengths = [chains[1][1][0][1] for chains in choices("augmix-m3-mstd0.5", 1000)]
+    assert stats.kstest(strengths, stats.norm(0.3, 0.05).cdf).pvalue > 1e-3
+    for name in ("GaussianBlur", "GaussianBlurRand"):
+        assert EDITS[name]((8, 8), 2, Draws(0), CANVAS) == EDITS[name]((8, 8), 1, Draws(0), CANVAS)

@@ -1,0 +1,91 @@
+"""Where MindCV's own scripts need something that nobody else should get."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from .constants import DEFAULT_CROP_PCT, IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from .errors import DataWarning
+from .names import SMALL_SETS
+from .transforms import geometry
+from .transforms.magnitudes import Canvas
+from .transforms.operation import Operation
+from .transforms.options import TransformOptions
+from .transforms.policy_strings import parse_policy
+
+# What `train.py` and `validate.py` always pass, with the defaults of their flags.
+_BOTH = {"interpolation": "bilinear", "mean": IMAGENET_DEFAULT_MEAN, "std": IMAGENET_DEFAULT_STD}
+_EVALUATION = {**_BOTH, "crop_pct": DEFAULT_CROP_PCT}
+_TRAINING = {
+    **_BOTH,
+    **{"scale": (0.08, 1.0), "ratio": (0.75, 1.333), "hflip": 0.5, "vflip": 0.0, "color_jitter": 0.4},
+    **{"re_prob": 0.0, "re_scale": (0.02, 0.33), "re_ratio": (0.3, 3.3), "re_value": 0, "re_max_attempts": 10},
+}
+
+
+def without_script_defaults(dataset: str, training: bool, options: Mapping[str, object]) -> Mapping[str, object]:
+    """The scripts pass ImageNet's defaults for every dataset, and MindCV ignores them for MNIST and CIFAR."""
+    defaults = _TRAINING if training else _EVALUATION
+    if dataset not in SMALL_SETS or not options.keys() >= defaults.keys():
+        return options
+    unset = [name for name, default in defaults.items() if _equal(options[name], default)]
+    if set(unset) - {"interpolation"}:
+        warnings.warn(
+            f"this call has every option of MindCV's scripts, so those at ImageNet's defaults ({', '.join(unset)}) "
+            f"count as unset for {dataset}. To apply them, leave out an option that you do not need.",
+            DataWarning,
+            stacklevel=3,
+        )
+    return {name: value for name, value in options.items() if name not in unset}
+
+
+def _equal(value: Any, default: Any) -> bool:
+    try:
+        return np.shape(value) == np.shape(default) and (
+            value == default if isinstance(default, str) else np.allclose(value, default)
+        )
+    except (TypeError, ValueError):
+        return False
+
+
+class ResizeCenterCrop(geometry.ResizeCenterCrop):
+    """`infer.py` calls it on a Pillow image, which MindSpore resizes with Pillow, and so with antialiasing."""
+
+    def __call__(self, image: Any) -> np.ndarray:
+        if not isinstance(image, Image.Image) or image.mode not in ("L", "RGB"):
+            return super().__call__(image)
+        scaled = self.scaled_size(image.height, image.width)
+        if scaled[0] != scaled[1] and self.size[0] == self.size[1]:  # MindSpore rounds down through a float
+            short, aspect = min(scaled), image.width / image.height
+            scaled = (int(short / aspect), short) if aspect < 1 else (short, int(short * aspect))
+        resized = image.resize(scaled[::-1], Image.Resampling[self.interpolation.replace("area", "box").upper()])
+        top, left = (round((side - kept) / 2) for side, kept in zip(scaled, self.size, strict=True))
+        return np.atleast_3d(np.array(resized.crop((left, top, left + self.size[1], top + self.size[0]))))
+
+
+def with_pillow_habit(op: Operation[Any]) -> Operation[Any]:
+    return ResizeCenterCrop(**asdict(op)) if isinstance(op, geometry.ResizeCenterCrop) else op
+
+
+def policy_operation(configs: str, hparams: Mapping[str, Any] | None = None) -> Operation[Any]:
+    """A policy as an operation of its own, under any of MindCV's four names for this.
+
+    Args:
+        configs: A policy string, such as `randaug-m9-mstd0.5`.
+        hparams: `img_mean` fills what a warp uncovers, `interpolation` resamples, and `translate_pct` is how far a
+            translation reaches. `magnitude_std` and `magnitude_max` stand for `mstd` and `mmax`.
+
+    Example:
+        >>> dataset = dataset.map([Decode(), rand_augment_transform("randaug-m9", {})], "image")
+    """
+    given = hparams or {}
+    interpolation = TransformOptions(interpolation=given.get("interpolation", "random")).for_dataset("").interpolation
+    canvas = Canvas(interpolation, tuple(given.get("img_mean", (128,) * 3)), given.get("translate_pct", 0.45))
+    words = {"mstd": given.get("magnitude_std"), "mmax": given.get("magnitude_max")}
+    policy = parse_policy(configs, canvas, {word: value for word, value in words.items() if value is not None})
+    policy.set_apart()
+    return policy

@@ -1,0 +1,5 @@
+"""As `mindcv.data.mixup`."""
+
+from .transforms.mixing import Mixup
+
+__all__ = ["Mixup"]

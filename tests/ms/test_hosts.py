@@ -1,0 +1,116 @@
+"""Parallel modes, other launchers, core binding and containers."""
+
+import os
+
+import mindspore as ms
+import pytest
+
+import mindcv_data as md
+from mindcv_data import host
+from support.data import column, numbered, output_of, start_python
+
+SEMI = {"parallel_mode": "semi_auto_parallel"}
+
+
+@pytest.fixture
+def parallel(monkeypatch):
+    monkeypatch.setenv("RANK_SIZE", "4")
+    monkeypatch.setenv("RANK_ID", "0")
+    yield lambda **settings: ms.set_auto_parallel_context(device_num=4, **settings)
+    ms.reset_auto_parallel_context()
+
+
+def make():
+    return md.create_loader(numbered(4, shuffle=False, num_shards="auto"), 4, transform=[])
+
+
+@pytest.mark.parametrize(
+    ("settings", "shards"),
+    [
+        ({"parallel_mode": "data_parallel"}, 4),
+        (SEMI, 4),
+        (SEMI | {"full_batch": True}, 1),
+        (SEMI | {"dataset_strategy": "full_batch"}, 1),
+        (SEMI | {"dataset_strategy": ((2, 1, 1, 1), (2,))}, 2),
+        (SEMI | {"pipeline_stages": 2}, 2),
+        (SEMI | {"pipeline_stages": 2, "full_batch": True}, 1),
+    ],
+)
+def test_auto_shards_over_the_data_parallel_group(parallel, monkeypatch, settings, shards):
+    parallel(**settings)
+    for rank in range(4):
+        monkeypatch.setenv("RANK_ID", str(rank))
+        assert column(make()) == list(range(rank % shards, 4, shards))
+
+
+def test_a_mode_that_cannot_be_followed_is_refused(parallel):
+    early = make()
+    parallel(**SEMI, dataset_strategy=((1, 1, 1, 4), (1,)))
+    with pytest.raises(md.ConfigError, match="by rows alone"):
+        make()
+    parallel(dataset_strategy="full_batch")
+    with pytest.raises(md.ConfigError, match="has changed since"):
+        column(early)
+
+
+@pytest.mark.parametrize(("layout", "refused"), [(None, True), ([-1, 0], True), ([-1, -1], False)])
+@pytest.mark.parametrize("rank", "01")
+def test_a_checkpoint_of_split_parameters_is_refused_on_every_rank(parallel, monkeypatch, layout, refused, rank):
+    monkeypatch.setenv("RANK_ID", rank)
+    monkeypatch.setattr(ms, "save_checkpoint", lambda network, path, **_: open(path, "w").close())
+    parallel(**SEMI)
+    network = ms.nn.Dense(2, 2)
+    network.parameter_layout_dict = {"weight": ([4], layout, [2, 2], 0, True, "")} if layout else {}
+    context = ms.train.RunContext(
+        ms.train.callback._InternalCallbackParam(cur_step_num=1, train_network=network, train_dataset=None)
+    )
+    save = md.LoaderCheckpoint(make(), "run.ckpt").on_train_epoch_end
+    if refused:
+        with pytest.raises(md.ConfigError, match="different parameters"):
+            save(context)
+    else:
+        save(context)
+    assert os.path.exists("run.ckpt") == (rank == "0" and not refused)
+
+
+@pytest.mark.parametrize("variables", [{"SLURM_NTASKS": "8", "SLURM_PROCID": "3"}, {"WORLD_SIZE": "8", "RANK": "3"}])
+def test_another_launcher_without_init_warns(monkeypatch, variables):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.warns(md.DataWarning, match=r"=8 says.*init\(\)"):
+        make()
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0) & {0, 1}) < 2, reason="needs the cores 0 and 1")
+@pytest.mark.parametrize("data_cores", [[0, 1], [1]])
+def test_workers_run_on_the_data_cores(data_cores):
+    code = f"""
+    import os, threading, mindspore as ms, numpy as np, mindcv_data as md
+    ms.runtime.set_cpu_affinity(True, ["0-1"], {{"main": [0], "minddata": {data_cores}}})
+    os.sched_setaffinity(0, [0])  # as MindSpore does once a network runs
+    cores = set()
+    ops = [lambda image: cores.update(os.sched_getaffinity(0)) or image]
+    batches = iter(md.create_loader(md.from_arrays(np.zeros((640, 2, 2), np.uint8)), 8, transform=ops))
+    next(batches)
+    print(sorted(cores), sum(thread.name == "mindcv_data" for thread in threading.enumerate()), os.sched_getaffinity(0))
+    """
+    assert output_of(start_python(code)).endswith(f"{data_cores} {len(data_cores)} {{0}}\n")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"list": "0::/pod/job", "pod/cpu.max": "50000 100000", "pod/job/cpu.max": "max 100000"}
+        | {"pod/memory.max": "9000", "pod/memory.stat": "anon 2000\nfile 6000", "pod/job/memory.max": "max"},
+        {"list": "4:memory:/a\n3:cpu,cpuacct:/a", "cpu/cpu.cfs_quota_us": "100000", "cpu/cpu.cfs_period_us": "100000"}
+        | {"memory/a/memory.limit_in_bytes": "9000", "memory/a/memory.stat": "total_rss 2000"},
+    ],
+)
+def test_a_containers_limits(tmp_path, monkeypatch, files):
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(host, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(host, "CGROUP_LIST", tmp_path / "list")
+    monkeypatch.setattr(host, "_cpu_quotas", host._cpu_quotas.__wrapped__)
+    assert (host.worker_count(8), host.available_memory()) == (1, 7000)
