@@ -84,6 +84,12 @@ def main() -> None:
         with tqdm(total=epochs * steps, initial=done, unit="step", disable=True if rank else None) as bar:
             callbacks = [checkpoint, ProgressBar(bar)]
             model.train(epochs, loaders.train, callbacks, dataset_sink_mode=sink, initial_epoch=first_epoch)
+        if rank == 0:
+            print(
+                "data: {images_per_second:,.0f} images a second, waited {wait_share:.0%}".format(
+                    **loaders.train.stats()
+                )
+            )
     if loaders.val is not None:
         scores = model.eval(loaders.val, dataset_sink_mode=sink)
         if rank == 0:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .tools.pack import pack_dataset as pack_dataset
     from .tools.stats import compute_mean_std as compute_mean_std
     from .transforms.mixing import Mixup as Mixup
+    from .transforms.seeded import seeded as seeded
     from .transforms_factory import create_transforms as create_transforms
 
 __version__ = "0.1.0"
@@ -38,7 +39,14 @@ _MODULES = {
     "download.catalogue": ["get_dataset_download_root"],
     "errors": ["ConfigError", "CorruptDataError", "DataError", "DatasetNotFoundError", "DataWarning", "DownloadError"],
     "ms.checkpoint": ["LoaderCheckpoint"],
-    "dataset_factory": ["create_dataset", "from_arrays", "from_samples", "split_dataset"],
+    "dataset_factory": [
+        "concat_datasets",
+        "create_dataset",
+        "from_arrays",
+        "from_samples",
+        "split_dataset",
+        "subset_dataset",
+    ],
     "loader_factory": ["create_loader"],
     "ms.metrics": ["exact_metrics"],
     "ms.samplers": ["DistributedSampler", "RepeatAugSampler"],
@@ -46,6 +54,7 @@ _MODULES = {
     "tools.pack": ["pack_dataset"],
     "tools.stats": ["compute_mean_std"],
     "ms.device": ["DeviceNormalize"],
+    "transforms.seeded": ["seeded"],
     "transforms_factory": ["create_transforms"],
     "transforms.mixing": ["Mixup"],
 }

@@ -1,18 +1,20 @@
 """The functions that make datasets."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, ValuesView
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
+from . import checks
 from .errors import ConfigError
 from .ms.attachment import require_attachment
 from .ms.datasets import Dataset, ReaderOptions, open_for_rank, wrap
 from .names import dataset_name, split_kind
 from .options import refuse_unknown
+from .sampling.combining import join_selections, subset_selection
 from .sampling.selection import SamplingOptions, select
-from .sampling.splitting import is_training_part, split_selection
+from .sampling.splitting import fold_selection, is_training_part, split_selection
 from .sources.arrays import source_from_arrays
 from .sources.base import Source
 from .sources.request import ClassMapLike, Mirrors, SourceOptions
@@ -34,6 +36,7 @@ def create_dataset(
     num_aug_repeats: int = 0,
     *,
     seed: int | None = None,
+    weights: str | ArrayLike | None = None,
     class_map: ClassMapLike | None = None,
     mirrors: Mirrors = None,
     cache_dir: str | os.PathLike[str] | None = None,
@@ -54,6 +57,7 @@ def create_dataset(
         download, mirrors: Fetches a known dataset that is missing, from these base URLs if given.
         num_aug_repeats: Copies of each sample in training. An epoch keeps its length.
         seed: Of the order and the augmentation. None follows MindSpore's seed, or is 0 when sharded.
+        weights: How often a sample comes in training: `balanced`, `sqrt`, a number for each, or a table's column.
         class_map: The classes in label order, as a list or a text file, or a dict from name to label.
         cache_dir, cache_limit: Where remote data is cached, and how much of it.
         **kwargs: `storage_options`, `image_column` and `label_column` for shards; `decode`, `extensions`,
@@ -69,8 +73,10 @@ def create_dataset(
     given, name = locals() | kwargs, dataset_name(name)
     refuse_unknown("create_dataset", kwargs, SourceOptions, SamplingOptions, ReaderOptions)
     reading, sampling = ReaderOptions.among(given), SamplingOptions.among(given)
-    if reading.sampler is not None and (num_samples or num_shards is not None or num_aug_repeats):
-        raise ConfigError("sampler decides the order alone. Leave out num_samples, num_shards and num_aug_repeats.")
+    if reading.sampler is not None and (
+        num_samples or num_shards is not None or num_aug_repeats or weights is not None
+    ):
+        raise ConfigError("sampler decides the order alone. Leave out num_samples, num_shards, weights and repeats.")
     selection = select(open_for_rank(name, root, split, SourceOptions.among(given)), sampling)
     return wrap(selection, reading, pad=split_kind(split) not in ("val", "test"))
 
@@ -92,7 +98,7 @@ def from_samples(
             and 1, or floats. False leaves the items' labels out.
         class_names: The classes in label order. Without it, names are numbered in sorted order.
         ids: What `info.ids` calls the samples. The default is an item's path or `id`, or else its number.
-        **options: `shuffle`, `seed`, `num_samples`, `num_shards`, `shard_id` and `num_aug_repeats` as in
+        **options: `shuffle`, `seed`, `num_samples`, `num_shards`, `shard_id`, `num_aug_repeats` and `weights` as in
             `create_dataset`. `label_type` is `class`, `multilabel` or `float`, where the labels leave it open.
             `image_column`, `label_column` and `columns` name the keys of a dict to use. Items are taken one at a time,
             unless `thread_safe=True`; files are read and decoded in parallel either way.
@@ -130,25 +136,75 @@ def _over(source: Source, options: Mapping[str, Any]) -> Dataset:
 
 
 def split_dataset(
-    dataset: Dataset, fractions: Mapping[str, float], *, seed: int = 0, stratify: bool = True
+    dataset: Dataset,
+    fractions: Mapping[str, float] | None = None,
+    *,
+    folds: int | None = None,
+    fold: int = 0,
+    groups: str | ArrayLike | None = None,
+    seed: int = 0,
+    stratify: bool = True,
 ) -> dict[str, Dataset]:
     """Disjoint parts that together are the dataset, the same on every rank. No file is moved.
 
     Args:
         dataset: One of ours, before any `map`.
         fractions: Each part's name and share.
+        folds, fold: In place of `fractions`, gives `train` and `val` for one fold of so many, counted from 0.
+        groups: A value for each sample, or a table's column. Samples with equal values stay in one part.
         seed: Chooses the members.
         stratify: Divides each class in proportion, where a sample has one class.
 
     Returns:
-        The parts by name. Each keeps the sharding; only `train` or `training` keeps the shuffling and repeats.
+        The parts by name. Each keeps the sharding; only `train` or `training` keeps shuffling, repeats and weights.
 
     Example:
         >>> parts = split_dataset(dataset, {"train": 0.9, "val": 0.1})
+        >>> parts = split_dataset(dataset, folds=5, fold=2, groups="patient")
     """
     attachment = require_attachment(dataset, "split_dataset")
-    parts, reading = (
-        split_selection(attachment.selection, fractions, seed, stratify),
-        ReaderOptions(None, attachment.decode),
-    )
+    if (fractions is not None and folds is not None) or (fold and folds is None):
+        raise ConfigError("split_dataset takes either fractions, or folds with a fold. Give one of the two.")
+    if folds is None:
+        parts = split_selection(attachment.selection, fractions, seed, stratify, groups)
+    else:
+        parts = fold_selection(attachment.selection, folds, fold, seed, stratify, groups)
+    reading = ReaderOptions(decode=attachment.decode)
     return {name: wrap(part, reading, pad=is_training_part(name)) for name, part in parts.items()}
+
+
+def subset_dataset(dataset: Dataset, indices: ArrayLike, **sampling: Any) -> Dataset:
+    """Some of a dataset's samples, numbered in the order given.
+
+    Args:
+        dataset: One of ours, before any `map`.
+        indices: Places in `dataset.info.ids`, each at most once, or a boolean mask.
+        **sampling: As in `from_samples`. What is not given stays as the dataset has it.
+
+    Example:
+        >>> cats = subset_dataset(dataset, dataset.info.labels == 0)
+    """
+    refuse_unknown("subset_dataset", sampling, SamplingOptions)
+    attachment = require_attachment(dataset, "subset_dataset")
+    selection = subset_selection(attachment.selection, indices, sampling)
+    return wrap(selection, ReaderOptions(decode=attachment.decode), attachment.pad)
+
+
+def concat_datasets(datasets: Sequence[Dataset], *, shares: Sequence[float] | None = None, **sampling: Any) -> Dataset:
+    """Several datasets as one: classes are merged by name, and samples are shuffled together.
+
+    Args:
+        datasets: Ours, before any `map`, with the same kind of target.
+        shares: Each one's part of an epoch in training. The default is its size.
+        **sampling: As in `from_samples`. Without them it is shuffled, and otherwise like the first dataset.
+
+    Example:
+        >>> mixed = concat_datasets([real, synthetic], shares=[3, 1])
+    """
+    refuse_unknown("concat_datasets", sampling, SamplingOptions)
+    if not isinstance(datasets, Sequence | ValuesView) or not datasets:
+        raise checks.refuse("datasets", datasets, "a list of datasets")
+    attachments = [require_attachment(dataset, "concat_datasets") for dataset in datasets]
+    selection = join_selections([attachment.selection for attachment in attachments], shares, sampling)
+    decode, pad = (any(getattr(one, name) for one in attachments) for name in ("decode", "pad"))
+    return wrap(selection, ReaderOptions(decode=decode), pad)

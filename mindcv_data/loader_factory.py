@@ -1,7 +1,7 @@
 """`create_loader`."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -22,7 +22,7 @@ def create_loader(
     cutmix: float = 0.0,
     cutmix_prob: float | None = None,
     num_classes: int | None = None,
-    transform: Op | Sequence[Op] | Sequence[Sequence[Op]] | None = None,
+    transform: Op | Sequence[Op] | Sequence[Sequence[Op]] | Mapping[str, Sequence[Op]] | None = None,
     target_transform: Op | Sequence[Op] | None = None,
     num_parallel_workers: int | None = None,
     python_multiprocessing: bool = False,
@@ -47,7 +47,7 @@ def create_loader(
             once over all ranks.
         mixup, cutmix: The alphas; 0 is off. Labels then come as float32 rows of `num_classes` weights.
         cutmix_prob: The chance of mixing of either kind; 1 by default.
-        transform: A list of operations, usually from `create_transforms`.
+        transform: A list of operations, usually from `create_transforms`. A dict of lists gives a column for each.
         target_transform: Applied to each label.
         num_parallel_workers: Threads: 8 by default, and at most the cores.
         python_multiprocessing: Runs your own functions in processes.

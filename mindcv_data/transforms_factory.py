@@ -5,9 +5,13 @@ from collections.abc import Sequence
 from . import checks, names
 from .mindcv_quirks import with_pillow_habit, without_script_defaults
 from .options import refuse_unknown
+from .transforms.geometry import ResizeCenterCrop
 from .transforms.options import TransformOptions, read_size
 from .transforms.program import Op
-from .transforms.recipes import build_stages
+from .transforms.recipes import Stage, build_stages
+from .transforms.views import fixed_views
+
+Transforms = list[Op] | tuple[list[Op], ...] | dict[str, list[Op]]
 
 
 def create_transforms(
@@ -17,7 +21,7 @@ def create_transforms(
     auto_augment: str | None = None,
     separate: bool = False,
     **options: object,
-) -> list[Op] | tuple[list[Op], ...]:
+) -> Transforms:
     """The operations from an image file's bytes, or its pixels, to a normalised array with channels first.
 
     Args:
@@ -26,13 +30,15 @@ def create_transforms(
         is_training: Random crops and augmentation, in place of a resize and a centre crop.
         auto_augment: A policy such as `rand-m9-mstd0.5-inc1`, `autoaug`, `3a`, `augmix` or `trivialaugwide`.
         separate: In training, gives three lists: the geometry, the augmentation and the finish.
-        **options: For training `scale`, `ratio`, `hflip`, `vflip`, `color_jitter` and erasing's `re_*`; for evaluation
-            `crop_pct` and `crop_mode`; for both `interpolation`, `antialias`, `mean`, `std`, `in_channels`,
+        **options: For training `scale`, `ratio`, `hflip`, `vflip`, `color_jitter`, `color_jitter_prob`,
+            `grayscale_prob`, `blur_prob`, `blur_sigma`, `solarize_prob` and erasing's `re_*`; for evaluation
+            `crop_pct`, `crop_mode` and `tta`; for both `interpolation`, `antialias`, `mean`, `std`, `in_channels`,
             `exif_transpose`, `value_range`, `dtype` and `backend`. One of the other mode is ignored, and an unknown one
             is an error.
 
     Returns:
-        A list for `create_loader` or `dataset.map`. Its first element only decodes.
+        A list for `create_loader` or `dataset.map`. Its first element only decodes. With `tta` (`flip`, `five` or
+        `ten`), a dict of such lists, one for each view.
 
     Example:
         >>> transform = create_transforms("imagenet", 224, is_training=True, auto_augment="rand-m9", re_prob=0.25)
@@ -45,14 +51,26 @@ def create_transforms(
 
 def transforms_for(
     dataset: str, image_resize: object, training: bool, policy: str | None, separate: bool, given: TransformOptions
-) -> list[Op] | tuple[list[Op], ...]:
+) -> Transforms:
     stages = build_stages(dataset, read_size(image_resize), training, policy, given)
     stages[0] = list(map(with_pillow_habit, stages[0]))
     for op in (op for stage in stages for op in stage):
         op.set_apart()
-    lists: list[list[Op]] = [list(stage) for stage in stages]
-    if given.backend == "native":
-        from .ms.operations import to_native
-
-        lists = to_native(stages)
+    if given.tta and not training:
+        (decode, centre), finish = stages
+        assert isinstance(centre, ResizeCenterCrop)
+        views = fixed_views(given.tta, centre)
+        return {
+            name: [op for ops in _on_backend([[decode, *view], finish], given) for op in ops]
+            for name, view in views.items()
+        }
+    lists = _on_backend(stages, given)
     return tuple(lists) if separate and training else [op for ops in lists for op in ops]
+
+
+def _on_backend(stages: list[Stage], given: TransformOptions) -> list[list[Op]]:
+    if given.backend != "native":
+        return [list(stage) for stage in stages]
+    from .ms.operations import to_native
+
+    return to_native(stages)

@@ -25,6 +25,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("MINDCV_DATA_MIRRORS", "http://127.0.0.1:0/")  # nothing can listen on port 0
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")  # or importing it asks PyPI for its version
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.setattr(http, "FIRST_PAUSE_SECONDS", 0.01)
     monkeypatch.setattr(http, "WRONG_ADDRESS_SECONDS", 0.05)

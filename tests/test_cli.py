@@ -131,3 +131,18 @@ def test_stats_of_very_dark_images_can_be_pasted_too(run, tmp_path):
     Image.fromarray(np.eye(100, dtype=np.uint8) * 50).save(tmp_path / "train/a/1.png")
     (tmp_path / "pasted.yaml").write_text(f"data_dir: {tmp_path}\n" + run("stats", tmp_path))
     assert "Normalize(mean=(0.5" in run("info", tmp_path / "pasted.yaml")
+
+
+def test_preview_names_each_tile(run, root):
+    tiles = run("preview", root, "--count", 12, "--json")["tiles"]
+    assert sorted((tile["index"], tile["id"]) for tile in tiles) == list(
+        enumerate(md.create_dataset(root=root).info.ids)
+    )
+    assert "wall time" in run("bench", root, "batch_size=4", "--seconds", 0.1)
+
+
+@pytest.mark.parametrize("labels", [None, [0.5, 2.0], [["a", "b"], []]])
+def test_every_command_takes_any_target(run, tmp_path, labels):
+    md.pack_dataset(md.from_arrays(np.arange(32, dtype=np.uint8).reshape(2, 4, 4), labels), tmp_path / "train")
+    for command in (["info"], ["preview"], ["stats"], ["verify"], ["bench", "--seconds=0.1"]):
+        assert run(*command, tmp_path, "batch_size=2")

@@ -1,6 +1,7 @@
 """What each command of the command line does. Each returns its report, and the lines that say it in words."""
 
 import contextlib
+import os
 from argparse import Namespace
 from typing import Any
 
@@ -12,16 +13,17 @@ from ..config.recipe import Config
 from ..config.splits import open_splits
 from ..errors import ConfigError, listing
 from ..launcher import World
-from ..loader.collation import Collation
+from ..loader.collation import INDEX, Collation
 from ..ms import batches_of
 from ..names import is_url, local_path
+from ..sampling.info import DatasetInfo
 from ..sampling.schedule import Bookmark, Schedule
 from ..sampling.selection import Selection
 from ..sources.known import DOWNLOADABLE, obtain
 from ..sources.schema import IMAGE, LABEL
 from ..tools import bench as bench_tool
 from ..tools.info import balance_line, describe_split
-from ..tools.preview import draw_grid
+from ..tools.preview import captions, draw_grid, to_bytes
 from ..transforms.options import TransformOptions
 from ..transforms.program import compile_program
 
@@ -58,10 +60,11 @@ def info(config: Config, args: Namespace) -> Outcome:
     for mode in ("train", "eval"):
         options = loader_options(config, mode == "train")
         program = compile_program(options.transform, options.separate)
-        ops = [*program.shared.ops, *program.views[-1].chain.ops]
         mixup = Collation.of_source(options, program, selection.source).mixup
-        report["transforms"][mode] = [_describe_op(op) for op in [*ops, *filter(None, [mixup])]]
-        lines += [f"{mode} transforms:", *(f"  {text}" for text in report["transforms"][mode])]
+        for column, view in {view.column: view for view in program.views}.items():
+            title, ops = mode if column == IMAGE else f"{mode} {column}", [*program.shared.ops, *view.chain.ops]
+            report["transforms"][title] = [_describe_op(op) for op in [*ops, *filter(None, [mixup])]]
+            lines += [f"{title} transforms:", *(f"  {text}" for text in report["transforms"][title])]
     return report, lines
 
 
@@ -80,19 +83,33 @@ def preview(config: Config, args: Namespace) -> Outcome:
     if not args.out.lower().endswith(".png"):
         raise checks.refuse("--out", args.out, "a file name that ends in .png")
     name, selection = chosen_split(config, args)
-    changes = {"batch_size": count, "drop_remainder": False, "pad_eval": False, "in_memory": None}
-    selection = selection.replanned(world=World(), shuffle=True)
+    changes = {"batch_size": count, "drop_remainder": False, "pad_eval": False, "in_memory": None, "with_index": True}
+    shown, info = selection.replanned(world=World(), shuffle=True), DatasetInfo(selection)
     if args.same is not None:
         index = checks.whole("--same", args.same, 0, len(selection) - 1)
-        selection = selection.narrowed(np.full(count, index), shuffle=False, repeats=1)
-        changes |= {"mixup": 0, "cutmix": 0, "cutmix_minmax": None} if name == "train" else {}
-    batches = batches_of(selection, loader_options(config, name == "train", **changes))
+        shown = shown.unweighted().narrowed(np.full(count, index), shuffle=False, repeats=1)
+        changes |= {"mixup": 0, "cutmix": 0, "cutmix_minmax": None}
+    options = loader_options(config, name == "train", **changes)
+    batches, program = batches_of(shown, options), compile_program(options.transform, options.separate)
     with contextlib.closing(batches.open(Bookmark())) as stream:
         batch = dict(zip(batches.columns, next(stream)[0], strict=True))
-    path = local_path("--out", args.out)
-    options = TransformOptions.from_keys(config).for_dataset(config.dataset)
-    draw_grid(batch[IMAGE], batch[LABEL], selection.source.class_names, options.mean, options.std).save(path)
-    return {"path": path}, [path]
+    scale, label = TransformOptions.from_keys(config).for_dataset(config.dataset), selection.source.label
+    views = [
+        part
+        for column in program.columns
+        for part in np.split(to_bytes(batch[column], scale.mean, scale.std), program.parts)
+    ]
+    indices = [index if args.same is None else args.same for index in batch[INDEX][: len(views[0])].tolist()]
+    tiles = [{"index": index, "id": name} for index, name in zip(indices, info.ids[indices], strict=True)]
+    texts = [
+        [
+            f"#{tile['index']} {os.path.basename(str(tile['id']))}",
+            *(captions(batch[LABEL][row], info.class_names, label.kind) if label else ()),
+        ]
+        for row, tile in enumerate(tiles)
+    ]
+    draw_grid(views, texts).save(path := local_path("--out", args.out))
+    return {"path": path, "tiles": tiles}, [path]
 
 
 def bench(config: Config, args: Namespace) -> Outcome:
@@ -104,6 +121,6 @@ def bench(config: Config, args: Namespace) -> Outcome:
         f"{report['images_per_second']:,.0f} images a second with {report['workers']} workers",
         f"{report['cpu_ms_per_image']:.3f} ms of CPU an image",
         f"{report['seconds_to_first_batch'] or 0:.2f} s to the first batch",
-        "each stage alone, one image at a time:",
+        "each stage alone, one image at a time, in wall time:",
         *(f"  {spent:8.3f} ms {spent / sum(stages.values()):4.0%}  {stage}" for stage, spent in stages.items()),
     ]

@@ -33,6 +33,8 @@ class Collation:
             raise ConfigError(f"a batch would have the columns {listing(self.columns)}. Rename the one that is twice.")
         if LABEL not in stored and (self.label_ops or options.mixes):
             raise ConfigError(f"target_transform and mixing need labels, and the data has only {listing(stored)}.")
+        if options.mixes and program.columns != [IMAGE]:
+            raise _cannot_mix(f"the views {listing(program.columns)}")
         self.mixup = _mixup(options, classes) if options.mixes else None
         self._values_as_rows = self._told_of_masks = False
 

@@ -8,6 +8,7 @@ from .. import checks
 from ..errors import DataWarning
 from ..sampling.schedule import Bookmark
 from .collation import Batch
+from .meter import Meter
 from .runner import Batches
 
 Row = TypeVar("Row")
@@ -49,11 +50,11 @@ class Cursor:
         self.settings = 0  # counts every call that said where to be
         self.blind = False  # batches go to the device, and nothing tells how many it has used
         self.inside_sink = 0  # after a restore, the steps done of one of the trainer's epochs
-        self.replays = Replays()
+        self.replays, self.meter = Replays(), Meter()
         self._live: dict[object, Bookmark] = {}  # where each unfinished pass over this epoch is
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"replays": Replays(), "_live": {}}
+        return vars(self) | {"replays": Replays(), "meter": Meter(), "_live": {}}
 
     def move_to(self, bookmark: Bookmark) -> None:
         self.begin_at(bookmark)
@@ -81,7 +82,7 @@ class Cursor:
         while True:
             start, moves, me = self.start, self.moves, object()
             self._live[me], self.blind = start, False
-            stream = batches.open(start)
+            stream = self.meter.timed(batches.open(start))
             try:
                 for taken, (batch, bookmark) in enumerate(stream, 1):
                     if me in self._live and batches.options.is_training:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -50,15 +49,16 @@ class Supply:
 
     def __init__(self, selection: Selection, options: LoaderOptions) -> None:
         self.selection, self.options, plan = selection, options, selection.plan
-        if plan.repeats > 1 and not options.is_training:
-            warnings.warn("num_aug_repeats has no effect without is_training=True.", DataWarning, stacklevel=4)
-        self.plan = plan = plan if options.is_training else replace(plan, repeats=1)
+        for name, used in (("num_aug_repeats", plan.repeats > 1), ("weighting", plan.weighting)):
+            if used and not options.is_training:
+                warnings.warn(f"{name} has no effect without is_training=True.", DataWarning, stacklevel=5)
+        self.plan = plan = plan if options.is_training else plan.for_evaluation()
         self.schedule = Schedule(plan, options.batch_size, options.is_training, options.drop_remainder, options.padded)
         self.warned: set[int] = set()
         self.has_doubted = False
         self.held: dict[int, Sample] | None = None
         if options.in_memory and selection.source.array is None:
-            fixed = not plan.shuffle and plan.repeats == 1
+            fixed = not plan.shuffle and plan.repeats == 1 and not plan.weighting
             needed = np.unique(selection.indices(self.schedule.samples(Bookmark()) if fixed else None))
             self.held = hold_in_memory(selection.source, needed, options.workers, plan.world.size)
 
@@ -75,9 +75,10 @@ class Supply:
         return self.steps() > 1 and len(self.schedule.positions()) % self.options.batch_size > 0
 
     def identity(self) -> dict[str, Any]:
+        data, weighting = self.selection.fingerprint, self.plan.weighting
         return {
             "num_samples": self.plan.size,
-            "data_fingerprint": self.selection.fingerprint,
+            "data_fingerprint": f"{data} weighted {weighting.fingerprint}" if weighting else data,
             "seed": self.plan.seed,
             "shuffle": self.plan.shuffle,
             "num_aug_repeats": self.plan.repeats,
@@ -129,14 +130,13 @@ class Rows:
         if self._supply.options.on_error == "raise":
             advice = "Mend or remove it, or pass on_error='replace'"
             raise unreadable(self._source.locate(failures[0][0]), why, advice) from None
-        unrepeated = replace(self._plan, repeats=1)
-        stride = self._plan.lanes.count if self._plan.lanes else 1  # the same lane has its shards at hand
-        while len(failures) <= self._most_failures:
-            following = np.array([self.positions[row] // self._plan.repeats + len(failures) * stride])
-            own = unrepeated.samples(self.epoch, following)
-            index = int(self._supply.selection.indices(own)[0])
+        for distance in range(1, self._plan.size + 1):
+            if len({index for index, _ in failures}) > self._most_failures:  # a weighted sample may come many times
+                break
+            own = self._plan.following(self.epoch, self.positions[row], distance)
+            index = int(self._supply.selection.indices(np.array([own]))[0])
             try:
-                return use(int(own[0]), index), failures
+                return use(own, index), failures
             except UnreadableImageError as error:
                 failures.append((index, str(error)))
         raise self._too_many([index for index, _ in failures]) from None

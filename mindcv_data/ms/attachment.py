@@ -11,8 +11,8 @@ ATTRIBUTE = "_mindcv_data"
 
 
 class Attachment:
-    def __init__(self, selection: Selection, sampler: Any, decode: bool) -> None:
-        self.selection, self.sampler, self.decode = selection, sampler, decode
+    def __init__(self, selection: Selection, sampler: Any, decode: bool, pad: bool) -> None:
+        self.selection, self.sampler, self.decode, self.pad = selection, sampler, decode, pad
         self.followers: weakref.WeakSet[Cursor] = weakref.WeakSet()
 
     def set_epoch(self, epoch: int) -> None:
@@ -22,7 +22,7 @@ class Attachment:
             cursor.set_epoch(epoch)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Attachment, (self.selection, self.sampler, self.decode)  # a copy has no loaders
+        return Attachment, (self.selection, self.sampler, self.decode, self.pad)  # a copy has no loaders
 
 
 def attachment_of(dataset: Any) -> Attachment | None:

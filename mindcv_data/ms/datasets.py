@@ -76,7 +76,7 @@ def wrap(selection: Selection, options: ReaderOptions, pad: bool) -> Dataset:
     if source.class_map:
         dataset.get_class_indexing = dict(source.class_map.labels).copy
     if not given.keys() & {"sampler", "decrypt"}:  # with either, only the engine can read it
-        attachment = Attachment(selection, sampler, decode)
+        attachment = Attachment(selection, sampler, decode, pad)
         setattr(dataset, ATTRIBUTE, attachment)
         dataset.set_epoch, dataset.dataset_size = attachment.set_epoch, len(sampler)
         # On the instance, so that it stays one of MindSpore's own classes.

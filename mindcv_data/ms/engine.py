@@ -12,6 +12,7 @@ import mindspore.dataset as ds
 import numpy as np
 
 from ..loader.collation import Batch
+from ..loader.meter import Meter
 from ..loader.runner import Batches, Pass
 from ..sampling.schedule import Bookmark
 
@@ -39,11 +40,12 @@ class Feed:
 
 
 def plain_batches(
-    batches: Batches, start: Bookmark, note: Callable[[Bookmark], None] = lambda bookmark: None
+    batches: Batches, start: Bookmark, note: Callable[[Bookmark], None] | None = None, meter: Meter | None = None
 ) -> Generator[Batch, None, None]:
-    with contextlib.closing(batches.open(start)) as stream:
+    with contextlib.closing((meter or Meter()).timed(batches.open(start))) as stream:
         for batch, bookmark in stream:
-            note(bookmark)
+            if note:
+                note(bookmark)
             yield batch
 
 

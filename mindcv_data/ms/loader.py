@@ -17,6 +17,7 @@ from .. import checks
 from ..errors import ConfigError, DataWarning
 from ..loader.collation import Batch
 from ..loader.cursor import Cursor, LoaderIterator, Row
+from ..loader.meter import Stats
 from ..loader.options import LoaderOptions
 from ..loader.runner import Batches
 from ..sampling.info import DatasetInfo
@@ -110,6 +111,17 @@ class Loader(ds.GeneratorDataset):
                 DataWarning,
                 stacklevel=1,
             )
+
+    def stats(self, *, reset: bool = False) -> Stats:
+        """Is the job waiting for data? `wait_share` is the share of the time inside passes that it spent waiting.
+
+        The figures are this rank's, since the loader was made or last reset. In sink mode they are those of the
+        device's queue, which waits before the device does.
+        """
+        found = self._cursor.meter.stats()
+        if reset:
+            self._cursor.meter.reset()
+        return found
 
     # Iterators
 
@@ -208,10 +220,8 @@ class Loader(ds.GeneratorDataset):
         # The engine calls this on its own copy.
         place, options = self._cursor.start, self._batches.options
         place = place._replace(epoch=place.epoch + self._lookout.epochs_passed)
-        if place.offset:
-            self.source: Callable[[], Iterator[Batch]] = _WholeEpochs(self._batches, place)
-        else:
-            self.source = Feed(functools.partial(plain_batches, self._batches), place)
+        epoch = functools.partial(plain_batches, self._batches, meter=self._follower.meter if self._follower else None)
+        self.source = _WholeEpochs(epoch, place, self.get_dataset_size()) if place.offset else Feed(epoch, place)
         may_drop_a_batch = options.on_error == "replace" and not (options.is_training or options.pad_eval)
         self.source_len = -1 if may_drop_a_batch else self.get_dataset_size() or -1
         return super().parse(children)
@@ -231,10 +241,9 @@ def _as_tensors(batch: Sequence[np.ndarray]) -> list[Any]:
 class _WholeEpochs:
     """The engine wants epochs of one length, so after a resume in mid-epoch its epochs straddle ours."""
 
-    def __init__(self, batches: Batches, place: Bookmark) -> None:
+    def __init__(self, epoch: Callable[[Bookmark], Iterator[Batch]], place: Bookmark, steps: int) -> None:
         places = itertools.chain([place], map(Bookmark, itertools.count(place.epoch + 1)))
-        self._stream = itertools.chain.from_iterable(plain_batches(batches, start) for start in places)
-        self._steps = batches.timeline.steps()
+        self._stream, self._steps = itertools.chain.from_iterable(map(epoch, places)), steps
 
     def __call__(self) -> Iterator[Batch]:
         yield from itertools.islice(self._stream, self._steps)

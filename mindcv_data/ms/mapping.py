@@ -29,7 +29,9 @@ def _view_columns(program: Program) -> list[str]:
 
 def map_and_batch(dataset: ds.Dataset, program: Program, options: LoaderOptions, drop_remainder: bool) -> ds.Dataset:
     def mapped(dataset: ds.Dataset, chain: Chain, column: str, view: int) -> ds.Dataset:
-        for ours, group in itertools.groupby(chain.steps, lambda step: step.stream is not None):
+        for ours, group in itertools.groupby(
+            chain.steps, lambda step: step.is_ours if step.stream is not None else None
+        ):
             steps = list(group)
             how = {"num_parallel_workers": options.workers}
             how["python_multiprocessing"] = options.python_multiprocessing and not ours

@@ -1,7 +1,6 @@
 """MindSpore samplers, each a view of a Plan."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import mindspore.dataset as ds
 import numpy as np
@@ -24,10 +23,10 @@ class PlanSampler(ds.Sampler):
         super().__init__()
 
     def each_once(self) -> bool:
-        """Drop the padding and the repeats, for evaluation. Returns whether there were any."""
-        had = self._positions.stop > self.plan.size or self.plan.repeats > 1
+        """Drop the padding, repeats and weights, for evaluation. Returns whether there were any."""
+        had = self._positions.stop > self.plan.size or self.plan.repeats > 1 or self.plan.weighting is not None
         if had:
-            self.plan = replace(self.plan, repeats=1)
+            self.plan = self.plan.for_evaluation()
             self._positions = self.plan.positions(0, self.plan.size)
             self.num_samples = len(self)
         return had

@@ -15,7 +15,7 @@ class SinkFollower:
     """Moves a loader's cursor as the device takes steps, so that the next queue starts where this one was left."""
 
     def __init__(self, batches: Batches, cursor: Cursor, consumer: private.Consumer) -> None:
-        self._timeline, self._cursor = batches.timeline, cursor
+        self._timeline, self._cursor, self.meter = batches.timeline, cursor, cursor.meter
         self._queue, self._epochs = consumer.queue, consumer.epochs
         self._head: Bookmark | None = cursor.start  # the queue's next batch; None once it is released
         self._used = self.refilling = False

@@ -82,6 +82,10 @@ class DatasetInfo:
         labels.flags.writeable = False
         return labels
 
+    def column(self, name: str) -> np.ndarray:
+        """Every sample's value of a target, or of a further column such as a table has."""
+        return self._selection.column(name)
+
     @property
     def image_shape(self) -> tuple[int, ...] | None:
         """Height, width and channels; None where sizes vary or are not known without decoding."""

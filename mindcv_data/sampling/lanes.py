@@ -26,6 +26,12 @@ class Lanes:
         self.count = min(_MOST_LANES, 1 << quarter.bit_length() - 1)
         self.window = min(_WIDEST_WINDOW, quarter // self.count)
 
+    def resized(self, shard_sizes: Sequence[int]) -> "Lanes":
+        """As many lanes and as wide a window, over other numbers of samples."""
+        other = Lanes(shard_sizes)
+        other.count, other.window = self.count, self.window
+        return other
+
     @property
     def shards_in_use(self) -> int:
         return self.count * self.window

@@ -6,16 +6,18 @@ rank       0  1  0  1  0  1  0  1  0      position mod 2
 """
 
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from .. import checks
 from ..launcher import World
+from .arrangement import Arrangement
 from .draws import derive_key
 from .lanes import Lanes
 from .permutation import permute
+from .weights import Weighting
 
 _MINDSPORE_UNSEEDED = 5489
 
@@ -43,6 +45,15 @@ class Plan:
     repeats: int = 1
     world: World = field(default_factory=World)
     lanes: Lanes | None = None
+    arrangement: Arrangement | None = None  # where a permutation or lanes alone cannot give the order
+
+    @property
+    def weighting(self) -> Weighting | None:
+        return self.arrangement.weighting if self.arrangement else None
+
+    def for_evaluation(self) -> "Plan":
+        """Each sample once."""
+        return replace(self, repeats=1, arrangement=self.arrangement and self.arrangement.unweighted())
 
     @property
     def slot(self) -> int:
@@ -56,12 +67,19 @@ class Plan:
     def samples(self, epoch: int, positions: np.ndarray) -> np.ndarray:
         """The samples at these positions. A position past the end is padding, and wraps round."""
         places = positions % self.size // self.repeats
+        seen, key = -(-self.size // self.repeats), derive_key("order", self.seed, epoch)
+        if self.arrangement and (self.shuffle or self.weighting):
+            return self.arrangement.samples(epoch, seen, key if self.shuffle else None, places)
         if not self.shuffle:
             # Without moving on, unshuffled repeats would never reach most of the samples.
-            seen = -(-self.size // self.repeats)
             return (places + epoch * seen % self.size) % self.size
-        key = derive_key("order", self.seed, epoch)
         return self.lanes.permute(key, places) if self.lanes else permute(self.size, key, places)
+
+    def following(self, epoch: int, position: int, distance: int) -> int:
+        """The sample so far after a position's, not counting repeats, in the same lane: its shards are at hand."""
+        place = position // self.repeats + distance * (self.lanes.count if self.lanes else 1)
+        plan, place = (self, place * self.repeats) if self.weighting else (replace(self, repeats=1), place)
+        return int(plan.samples(epoch, np.array([place]))[0])
 
 
 def as_array(positions: range) -> np.ndarray:

@@ -1,20 +1,24 @@
 """A dataset without MindSpore: some of a Source's samples, and the Plan that orders them."""
 
 import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import checks
 from ..launcher import current_world, parallel_layout, resolve_world
 from ..options import Options, option
 from ..sources.base import Source, digest
 from ..sources.schema import LABEL
+from .arrangement import Arrangement, Region
 from .draws import derive_key
 from .lanes import Lanes
 from .permutation import permute
 from .plan import Plan, resolve_seed
+from .weights import POWERS, Weighting, Weights, read_numbers
 
 
 def _shard_count(name: str, value: object) -> object:
@@ -29,6 +33,7 @@ class SamplingOptions(Options):
     num_shards: int | str | None = option(None, _shard_count)
     shard_id: int | None = option(None, checks.whole)
     num_aug_repeats: int = option(0, checks.whole, key="aug_repeats")
+    weights: str | ArrayLike | None = option(key=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +42,10 @@ class Selection:
 
     source: Source
     plan: Plan
-    members: np.ndarray | None = None  # sorted indices into the source; None for all of it
+    members: np.ndarray | None = None  # indices into the source; None for all of it
     layout: tuple[int, int | None] | None = None  # the parallel layout that num_shards="auto" followed
+    weights: Weights | None = None
+    seed_is_global: bool = False  # the seed is MindSpore's, for want of one given
 
     def __len__(self) -> int:
         return self.plan.size
@@ -62,9 +69,27 @@ class Selection:
         whole = self.source.fingerprint()
         return whole if self.members is None else digest(whole.encode(), self.members.astype("<i8"))
 
+    def column(self, name: str, argument: str = "column") -> np.ndarray:
+        """A target, or a further column such as a table has."""
+        targets = [column.name for column in self.source.schema[1:]]
+        checks.choice(argument, name, [*targets, *self.source.side_columns] or ["nothing: the data has no columns"])
+        return (self.source.column(name) if name in targets else self.source.side_columns[name])[self.indices()]
+
+    def expected_draws(self) -> np.ndarray:
+        """How often each sample comes in an epoch of training, on average."""
+        values = self.plan.weighting.values if self.plan.weighting else np.ones(len(self))
+        return values * (len(self) / values.sum())
+
+    def taken(self, own: np.ndarray, **plan_changes: Any) -> "Selection":
+        """These samples, numbered in this order."""
+        weights = self.weights and self.weights.narrowed(own)
+        return replace(self, members=self.indices(own), weights=weights).replanned(size=len(own), **plan_changes)
+
     def narrowed(self, own: np.ndarray, **plan_changes: Any) -> "Selection":
-        members = np.sort(self.indices(own))
-        return replace(self, members=members).replanned(size=len(members), **plan_changes)
+        return self.taken(np.sort(own), **plan_changes)
+
+    def unweighted(self) -> "Selection":
+        return replace(self, weights=None).replanned() if self.weights else self
 
     def subset(self, count: int, seed: int) -> "Selection":
         """A fixed, seeded choice without replacement."""
@@ -73,18 +98,79 @@ class Selection:
         return self.narrowed(permute(len(self), derive_key("subset", seed), np.arange(count)))
 
     def replanned(self, **changes: Any) -> "Selection":
-        plan, sizes = replace(self.plan, **changes), self.source.blocks
-        if sizes is not None and self.members is not None:
-            sizes = np.diff(np.searchsorted(self.members, np.cumsum([0, *sizes]))).tolist()
-        lanes = Lanes(sizes) if sizes is not None and plan.shuffle else None
-        self.source.require_room(lanes.shards_in_use if lanes else 1)
-        return replace(self, plan=replace(plan, lanes=lanes))
+        plan, regions = replace(self.plan, **changes), self.source.regions()
+        in_blocks, members, weights = (
+            plan.shuffle and any(not isinstance(one, int) for one in regions),
+            self.members,
+            self.weights,
+        )
+        stored = (
+            None
+            if not in_blocks or members is None or (np.diff(members) >= 0).all()
+            else np.argsort(members, kind="stable")
+        )
+        if in_blocks and members is not None:
+            regions = _members_in(regions, members if stored is None else members[stored])
+        regions = regions if in_blocks else [plan.size]
+        lanes = [Lanes(region) for region in regions if not isinstance(region, int)]
+        self.source.require_room(sum(one.shards_in_use + 1 for one in lanes) - 1 if lanes else 1)
+        weighting = None
+        if weights and (weights.given is not None or weights.shares is not None):
+            weighting = Weighting(weights, self.source, np.arange(plan.size) if members is None else members, plan.seed)
+        arrangement = None
+        if weighting or stored is not None or len(regions) > 1:
+            arrangement = Arrangement(regions, np.arange(plan.size) if stored is None else stored, weighting)
+        return replace(
+            self,
+            plan=replace(plan, lanes=lanes[0] if len(regions) == len(lanes) == 1 else None, arrangement=arrangement),
+        )
+
+    def resampled(self, given: Mapping[str, Any]) -> "Selection":
+        """With these of the sampling options changed."""
+        options, result = SamplingOptions.among(given), self
+        settings = {"shuffle": options.shuffle, "num_aug_repeats": options.num_aug_repeats or 1}
+        changes: dict[str, Any] = {
+            name.removeprefix("num_aug_"): settings[name] for name in settings.keys() & given.keys()
+        }
+        if given.keys() & {"num_shards", "shard_id"}:
+            changes["world"] = resolve_world(options.num_shards, options.shard_id)
+            followed = options.num_shards == "auto" and current_world().size > 1
+            result = replace(result, layout=parallel_layout() if followed else None)
+        # MindSpore's seed may differ between ranks.
+        newly_sharded = options.num_shards is not None and self.seed_is_global
+        if "seed" in given or newly_sharded:
+            changes["seed"] = resolve_seed(options.seed, options.num_shards is not None)
+            result = replace(result, seed_is_global=options.seed is None and options.num_shards is None)
+        if "weights" in given:
+            result = replace(
+                result, weights=(self.weights or Weights())._replace(given=self._read_weights(options.weights))
+            )
+        result = result.replanned(**changes)
+        return (
+            result.subset(options.num_samples * result.plan.world.size, result.plan.seed)
+            if options.num_samples
+            else result
+        )
+
+    def _read_weights(self, given: Any) -> str | np.ndarray | None:
+        if given is None or (isinstance(given, str) and given in POWERS):
+            return given
+        if isinstance(given, str):
+            checks.choice(
+                "weights", given, [*POWERS, *self.source.side_columns, *(c.name for c in self.source.schema[2:])]
+            )
+            given = self.column(given)
+        return read_numbers("weights", given, len(self))
+
+
+def _members_in(regions: Sequence[Region], members: np.ndarray) -> list[Region]:
+    """The same regions, counting only these sorted members. Those without one are left out."""
+    counted: list[Region] = []
+    for region, first in zip(regions, np.cumsum([0, *map(np.sum, regions)]), strict=False):
+        sizes = np.diff(np.searchsorted(members, first + np.cumsum(np.append(0, region)))).tolist()
+        counted += [sizes[0] if isinstance(region, int) else sizes] if any(sizes) else []
+    return counted
 
 
 def select(source: Source, options: SamplingOptions) -> Selection:
-    seed = resolve_seed(options.seed, options.num_shards is not None)
-    world = resolve_world(options.num_shards, options.shard_id)
-    selection = Selection(source, Plan(len(source), seed, options.shuffle, options.num_aug_repeats or 1, world))
-    followed = parallel_layout() if options.num_shards == "auto" and current_world().size > 1 else None
-    selection = replace(selection, layout=followed).replanned()
-    return selection.subset(options.num_samples * world.size, seed) if options.num_samples else selection
+    return Selection(source, Plan(len(source))).resampled(vars(options))

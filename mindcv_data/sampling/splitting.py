@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from ..errors import ConfigError
 from ..names import split_kind
 from ..sources.schema import CLASS_COLUMN
 from .draws import derive_key, keys_at
+from .grouping import deal_groups
 from .permutation import shuffled_range
 from .selection import Selection
 
@@ -18,29 +20,74 @@ def is_training_part(name: object) -> bool:
     return split_kind(str(name)) == "train"
 
 
-def split_selection(selection: Selection, fractions: object, seed: int, stratify: bool) -> dict[str, Selection]:
+def split_selection(
+    selection: Selection, fractions: object, seed: int, stratify: bool, groups: object = None
+) -> dict[str, Selection]:
     if not isinstance(fractions, Mapping) or not fractions:
-        raise checks.refuse("fractions", fractions, "a dict such as {'train': 0.9, 'val': 0.1}")
+        raise checks.refuse("fractions", fractions, "a dict such as {'train': 0.9, 'val': 0.1}, or folds in its place")
     shares = {name: checks.number(f"fractions[{name!r}]", share, 0, 1) for name, share in fractions.items()}
     if not math.isclose(sum(shares.values()), 1, abs_tol=1e-6) or 0 in shares.values():
         raise checks.refuse("fractions", dict(fractions), "shares above 0 that add up to 1")
     names = sorted(shares, key=lambda name: (name != "train", -shares[name], str(name)))
-    stratified = checks.flag("stratify", stratify) and selection.source.label == CLASS_COLUMN
-    labels = selection.labels() if stratified else np.zeros(len(selection), np.int32)
-    order = np.lexsort((keys_at(derive_key("split", checks.whole("seed", seed)), np.arange(len(labels))), labels))
-    sizes = _apportion(np.unique(labels, return_counts=True)[1], np.array([shares[name] for name in names]))
-    parts = np.repeat(np.tile(np.arange(len(names)), len(sizes)), sizes.ravel())
-    for name, size in zip(names, sizes.sum(axis=0), strict=True):
+    labels, wanted = _strata(selection, stratify), np.array([shares[name] for name in names])
+    if groups is None:
+        sizes, parts = _apportion(np.bincount(labels), wanted), np.empty(len(labels), np.int64)
+        parts[_by_class(labels, seed)] = np.repeat(np.tile(np.arange(len(names)), len(sizes)), sizes.ravel())
+    else:
+        parts = _by_groups(selection, groups, labels, wanted, seed)
+    for name, size in zip(names, np.bincount(parts, minlength=len(names)), strict=True):
         if not size:
+            cause = "whole groups" if groups is not None else f"each class has given one to {names[0]!r}"
             raise ConfigError(
-                f"the part {name!r} would be empty: {shares[name]} of {len(selection):,} samples, after each class "
-                f"has given one to {names[0]!r}. Give it a larger share, or pass stratify=False."
+                f"the part {name!r} would be empty: {shares[name]} of {len(selection):,} samples, after {cause}. Give "
+                "it a larger share, or pass stratify=False."
             )
-    plain = {"shuffle": False, "repeats": 1}
-    return {
-        name: selection.narrowed(order[parts == names.index(name)], **({} if is_training_part(name) else plain))
-        for name in fractions
-    }
+    return {name: _part(selection, name, parts == names.index(name)) for name in fractions}
+
+
+def fold_selection(
+    selection: Selection, folds: object, fold: object, seed: int, stratify: bool, groups: object = None
+) -> dict[str, Selection]:
+    """Over all values of `fold`, each sample is in `val` once."""
+    count = checks.whole("folds", folds, 2, max(2, len(selection)))
+    chosen, labels = checks.whole("fold", fold, 0, count - 1), _strata(selection, stratify)
+    if groups is None:
+        parts = np.argsort(_by_class(labels, seed)) % count
+    else:
+        parts = _by_groups(selection, groups, labels, np.ones(count), seed)
+    if len(np.unique(parts)) < count:
+        raise ConfigError(f"with folds={count}, one of them would be empty. Give fewer.")
+    return {"train": _part(selection, "train", parts != chosen), "val": _part(selection, "val", parts == chosen)}
+
+
+def _part(selection: Selection, name: object, mask: np.ndarray) -> Selection:
+    if is_training_part(name):
+        return selection.narrowed(np.flatnonzero(mask))
+    return selection.unweighted().narrowed(np.flatnonzero(mask), shuffle=False, repeats=1)
+
+
+def _strata(selection: Selection, stratify: bool) -> np.ndarray:
+    stratified = checks.flag("stratify", stratify) and selection.source.label == CLASS_COLUMN
+    return np.unique(selection.labels(), return_inverse=True)[1] if stratified else np.zeros(len(selection), np.int64)
+
+
+def _by_class(labels: np.ndarray, seed: int) -> np.ndarray:
+    return np.lexsort((keys_at(derive_key("split", checks.whole("seed", seed)), np.arange(len(labels))), labels))
+
+
+def _by_groups(selection: Selection, groups: Any, labels: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
+    values = selection.column(groups, "groups") if isinstance(groups, str) else np.asarray(groups)
+    if values.shape != labels.shape:
+        raise checks.refuse("groups", groups, f"a column's name, or one value for each of the {len(labels):,} samples")
+    # A sample of no known group might belong to any, and so could leak.
+    unknown = (value is None or value != value or value == "" for value in values.tolist())
+    if (index := next((index for index, missing in enumerate(unknown) if missing), None)) is not None:
+        where = selection.source.locate(int(selection.indices()[index]))
+        raise ConfigError(f"groups has no value for {where}. Give it one, or leave it out with subset_dataset.")
+    numbers = np.unique(values.astype(str) if values.dtype == object else values, return_inverse=True)[1]
+    if numbers.max() + 1 < len(shares):
+        raise ConfigError(f"{numbers.max() + 1} group(s) cannot fill {len(shares)} parts. Ask for fewer.")
+    return deal_groups(numbers, labels, shares, checks.whole("seed", seed))[numbers]
 
 
 def cut_selection(selection: Selection, sizes: object, randomize: bool) -> list[Selection]:

@@ -69,6 +69,10 @@ class Source(ABC):
         """For reading each of these once, in about this order."""
         return Reader(self.read)
 
+    def regions(self) -> list[Sequence[int] | int]:
+        """Stretches that are shuffled apart: the samples in each block, or so many that can be read anywhere."""
+        return [len(self) if self.blocks is None else self.blocks]
+
     def require_room(self, blocks_at_once: int) -> None:  # noqa: B027
         """Refuse an order that keeps more blocks in use than can be held."""
 

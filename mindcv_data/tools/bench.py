@@ -40,6 +40,7 @@ def bench(batches: Batches, selection: Selection, seconds: float) -> dict[str, A
         "cpu_ms_per_image": 1000 * (time.process_time() - cpu_started) / max(images, 1),
         "seconds_to_first_batch": first_batch,
         "workers": batches.options.workers,
+        "stage_clock": "wall",
         "stage_ms_per_image": _profile(batches, selection),
     }
 

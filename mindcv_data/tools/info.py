@@ -1,11 +1,14 @@
 """What a split holds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from ..errors import listing
 from ..sampling.info import DatasetInfo
 from ..sampling.selection import Selection
+from ..sources.schema import LABEL, MultiHot
 
 
 def describe_split(selection: Selection) -> dict[str, Any]:
@@ -24,16 +27,35 @@ def describe_split(selection: Selection) -> dict[str, Any]:
         "image_shape": source.image_shape,
         "class_names": names,
         "class_counts": counts,
+        "weighted_class_counts": counts and selection.plan.weighting and _weighted_counts(selection),
         "missing_classes": [name for name, count in zip(names, counts or (), strict=False) if not count],
     }
+
+
+def _weighted_counts(selection: Selection) -> list[float]:
+    """Each class's expected samples in an epoch."""
+    labels, draws = selection.source.column(LABEL), selection.expected_draws()
+    if isinstance(labels, MultiHot):
+        by_source = np.bincount(selection.indices(), draws, len(labels))
+        counts = np.bincount(labels.classes, np.repeat(by_source, np.diff(labels.starts)), labels.shape[1])
+    else:
+        counts = np.bincount(labels[selection.indices()], draws, selection.source.num_classes() or 0)
+    return counts.round(2).tolist()
+
+
+def _spread(counts: Sequence[float] | None, names: Sequence[str]) -> str:
+    present = [(round(count), name) for count, name in zip(counts or (), names, strict=False) if count]
+    if not present:
+        return ""
+    (fewest, rarest), (most, commonest) = min(present), max(present)
+    return f", {most:,} in each" if fewest == most else f", from {fewest:,} ({rarest}) to {most:,} ({commonest})"
 
 
 def balance_line(facts: Mapping[str, Any]) -> str:
     classes = f"{facts['num_classes'] or 'an unknown number of'} classes"
     targets = {None: "no labels", "float": "float labels", "multilabel": f"several labels each of {classes}"}
     line = f"{facts['num_samples']:,} samples, {targets.get(facts['label_type'], classes)}"
-    present = [pair for pair in zip(facts["class_counts"] or (), facts["class_names"], strict=False) if pair[0]]
-    if present:
-        (fewest, rarest), (most, commonest) = min(present), max(present)
-        line += f", {most:,} in each" if fewest == most else f", from {fewest:,} ({rarest}) to {most:,} ({commonest})"
+    line += _spread(facts["class_counts"], facts["class_names"])
+    if facts["weighted_class_counts"]:
+        line += "; after weights" + _spread(facts["weighted_class_counts"], facts["class_names"])
     return line + (f"; none of {listing(facts['missing_classes'])}" if facts["missing_classes"] else "")

@@ -48,6 +48,7 @@ class Operation(CalledDirectly, ABC, Generic[Params]):
 
     stream: ClassVar[str] = ""  # names its random numbers. Published runs depend on it, so it never changes
     crops_while_decoding: ClassVar[bool] = False  # after `Decode`, it is given an `Undecoded`
+    runs_user_code: ClassVar[bool] = False
 
     def params(self, size: Size, draws: Draws) -> Params:
         return None  # type: ignore[return-value]
@@ -80,3 +81,11 @@ class Operation(CalledDirectly, ABC, Generic[Params]):
                 f"shape {image.shape}. Put it after decoding and before normalising."
             )
         return image
+
+
+def as_array(result: object) -> np.ndarray:
+    """What a user's function returned."""
+    array = np.asarray(result[0] if isinstance(result, tuple) and len(result) == 1 else result)
+    if array.dtype == object:
+        raise ConfigError(f"a transform returned {type(result).__name__}. Return one array or Pillow image.")
+    return array

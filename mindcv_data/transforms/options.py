@@ -16,6 +16,7 @@ from ..images.depth import check_value_range
 from ..names import CIFAR_FAMILY, MNIST_FAMILY, SMALL_SETS
 from ..options import Options, option
 from .resample import OPENCV_MODES
+from .views import TTA_KINDS
 
 Span = tuple[float, float]
 
@@ -79,6 +80,11 @@ class TransformOptions(Options):
     hflip: float = option(None, checks.number, 0, 1)
     vflip: float = option(0.0, checks.number, 0, 1)
     color_jitter: tuple[Span, ...] | None = option(None, _read_jitter)
+    color_jitter_prob: float = option(1.0, checks.number, 0, 1)
+    grayscale_prob: float = option(0.0, checks.number, 0, 1)
+    blur_prob: float = option(0.0, checks.number, 0, 1)
+    blur_sigma: Span = option((0.1, 2.0), checks.interval, 0.01, 100)
+    solarize_prob: float = option(0.0, checks.number, 0, 1)
     re_prob: float = option(0.0, checks.number, 0, 1)
     re_scale: Span = option((0.02, 0.33), checks.interval, 0, 1)
     re_ratio: Span = option((0.3, 3.3), checks.interval, 0.001, 1000)
@@ -88,6 +94,7 @@ class TransformOptions(Options):
     re_max_attempts: int = option(10, checks.whole, 1, 1000)
     crop_pct: float = option(None, checks.number, 0.1, 10)
     crop_mode: str = option("center", checks.choice, ("center", "squash"))
+    tta: str | None = option(None, checks.choice, TTA_KINDS)
     interpolation: str = option("bilinear", _read_interpolation)
     antialias: bool = option(None, checks.flag)
     mean: tuple[float, ...] = option()

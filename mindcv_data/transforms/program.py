@@ -5,18 +5,20 @@ Whoever runs a program, or any stretch of it, gets the same pixels for the same 
 
 import collections
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .. import checks
 from ..errors import ConfigError
 from ..sampling.draws import Draws, derive_key
 from .decode import Decode
 from .erasing import RandomErasing
 from .normalize import HWC2CHW, Normalize, write_planes
-from .operation import Operation, Size
+from .operation import Operation, Size, as_array
 
 Op = Callable[..., Any]  # one of our operations, one of MindSpore's, or a user's function
 Claim = Callable[[tuple[int, ...], DTypeLike], np.ndarray]  # an image's shape and dtype -> the rows to write to
@@ -25,6 +27,11 @@ Claim = Callable[[tuple[int, ...], DTypeLike], np.ndarray]  # an image's shape a
 class Step(NamedTuple):
     op: Any
     stream: int | None  # None for an operation that is not ours
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether it runs no code but ours."""
+        return self.stream is not None and not self.op.runs_user_code
 
 
 def is_mindspore_op(op: object) -> bool:
@@ -85,8 +92,8 @@ class Chain:
                 # The user's function may write to its input, which may be the dataset's own memory.
                 image, foreign = run(image if foreign else np.array(image)), True
             else:
-                image, foreign = run(_as_array(image) if foreign else image, Draws(key ^ stream)), False
-        return _as_array(image) if foreign else image
+                image, foreign = run(as_array(image) if foreign else image, Draws(key ^ stream)), False
+        return as_array(image) if foreign else image
 
     def run_batch(self, images: np.ndarray, keys: np.ndarray, stop: int | None = None) -> np.ndarray:
         for op, stream in self.steps[:stop]:
@@ -129,13 +136,6 @@ def _runner(step: Step, following: object) -> tuple[Callable[..., Any], int | No
     return step.op if step.stream is None else step.op.run, step.stream
 
 
-def _as_array(result: object) -> np.ndarray:
-    array = np.asarray(result[0] if isinstance(result, tuple) and len(result) == 1 else result)
-    if array.dtype == object:
-        raise ConfigError(f"a transform returned {type(result).__name__}. Return one array or Pillow image.")
-    return array
-
-
 class View(NamedTuple):
     column: str
     part: int  # the views of one column lie one after another in its batch
@@ -150,10 +150,11 @@ class Program:
         self.columns = list(dict.fromkeys(view.column for view in views))
         self.parts = len(views) // len(self.columns)
         self.chains = [shared, *(view.chain for view in views)]
-        self.all_ours = all(chain.all_ours for chain in self.chains)
+        self.all_ours = all(step.is_ours for chain in self.chains for step in chain.steps)
         firsts = [next(iter(shared.ops or view.chain.ops), None) for view in views]
         # With a decoder, a sample's file is opened once for all its views and repeats.
-        self.decoder: Decode | None = firsts[0] if all(isinstance(op, Decode) for op in firsts) else None
+        ways = {(op.exif_transpose, op.value_range) if isinstance(op, Decode) else None for op in firsts}
+        self.decoder: Decode | None = firsts[0] if len(ways) == 1 and None not in ways else None
 
     def open(self, image: np.ndarray, again: bool = False) -> Any:
         """A sample's image as the chains take it. With `again`, the next row is a repeat of it."""
@@ -165,9 +166,11 @@ class Program:
 
     def split(self) -> tuple[Chain, "Program"]:
         """The first steps, as far as they are ours and the same for all views, and the rest."""
+        if self.decoder and len(self.views) > 1 and not self.shared.steps:
+            return compile_chain([replace(self.decoder, channels=3)]), self
         alone = len(self.views) == 1 and not self.shared.steps
         steps = self.views[0].chain.steps if alone else self.shared.steps
-        count = next((at for at, step in enumerate(steps) if step.stream is None), len(steps))
+        count = next((at for at, step in enumerate(steps) if not step.is_ours), len(steps))
         rest = Chain(steps[count:])
         return Chain(steps[:count]), Program(
             *((self.shared, [self.views[0]._replace(chain=rest)]) if alone else (rest, self.views))
@@ -185,6 +188,11 @@ def compile_program(transform: object, separate: bool = False, decode: bool = Fa
     def decoding(ops: list[Op]) -> list[Op]:
         return [Decode(), *ops] if decode and not (ops and isinstance(ops[0], Decode)) else ops
 
+    if isinstance(transform, Mapping) and not separate:
+        if not transform or not all(isinstance(name, str) and name for name in transform):
+            raise checks.refuse("transform", transform, "a list of operations for each view, under its column's name")
+        chains = {name: compile_chain(decoding(as_operations(name, ops)), name) for name, ops in transform.items()}
+        return Program(Chain([]), [View(name, 0, chain) for name, chain in chains.items()])
     if not separate:
         return Program(Chain([]), [View("image", 0, compile_chain(decoding(as_operations("transform", transform))))])
     if not isinstance(transform, tuple | list) or [isinstance(ops, list | tuple) for ops in transform] != [True] * 3:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .. import names
-from .colour import ColorJitter
+from .colour import ColorJitter, GaussianBlur, Grayscale, Solarize, Sometimes
 from .decode import Decode
 from .erasing import RandomErasing
 from .geometry import PadCrop, RandomHorizontalFlip, RandomResizedCrop, RandomVerticalFlip, ResizeCenterCrop
@@ -59,11 +59,20 @@ def _training_geometry(dataset: str, size: Size, options: TransformOptions, aske
 
 
 def _augmentation(auto_augment: str | None, options: TransformOptions) -> Stage:
-    jitter: Stage = [ColorJitter(*options.color_jitter)] if options.color_jitter else []
+    jitter: Stage = []
+    if options.color_jitter:
+        always = ColorJitter(*options.color_jitter)
+        jitter = [always if options.color_jitter_prob == 1 else Sometimes(options.color_jitter_prob, always)]
+    chances = {
+        Grayscale(): options.grayscale_prob,
+        GaussianBlur(options.blur_sigma): options.blur_prob,
+        Solarize(): options.solarize_prob,
+    }
+    last = [Sometimes(prob, op) for op, prob in chances.items() if prob]
     if auto_augment is None or auto_augment == "":
-        return jitter
+        return [*jitter, *last]
     policy = parse_policy(auto_augment, Canvas(options.interpolation, tuple(max(0, round(v)) for v in options.mean)))
-    return [policy, *jitter] if isinstance(policy, AutoAugment) and policy.policy == "3a" else [policy]
+    return [policy, *(jitter if isinstance(policy, AutoAugment) and policy.policy == "3a" else []), *last]
 
 
 def _finish(options: TransformOptions) -> Stage:

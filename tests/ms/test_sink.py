@@ -187,6 +187,7 @@ def test_set_epoch_in_a_run_is_harmless_or_refused():
         job = Job()
         job.train(2, SetEpoch(job.loader, [3, 4]))
         assert job.network.seen == plain()[18:30]
+        assert job.loader.stats()["images"] == 24
         with pytest.raises(md.ConfigError, match="moved while the device"):
             job.train(2, SetEpoch(job.loader, [0, 7]))
 
