@@ -28,7 +28,7 @@ def create_loader(
     python_multiprocessing: bool = False,
     separate: bool = False,
     *,
-    in_memory: bool | None = None,
+    in_memory: bool | Literal["decoded"] | None = None,
     pad_eval: bool = False,
     on_error: Literal["raise", "replace"] = "raise",
     with_index: bool = False,
@@ -52,7 +52,7 @@ def create_loader(
         num_parallel_workers: Threads: 8 by default, and at most the cores.
         python_multiprocessing: Runs your own functions in processes.
         separate: For the three lists of `create_transforms(separate=True)`: a clean copy and two augmented ones.
-        in_memory: Keeps the files in RAM.
+        in_memory: Keeps the files in RAM, or with `decoded` their pixels.
         pad_eval: Equal steps and one batch shape on all ranks, with a `valid` column that is false for the padding.
         on_error: `replace` passes over files that cannot be read, with a warning.
         with_index: Adds the column `index`, each row's place in `info.ids`.

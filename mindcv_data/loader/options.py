@@ -14,6 +14,12 @@ def _batch_size(name: str, value: object) -> object:
     return value if callable(value) else checks.whole(name, value, 1, 2**31 - 1)
 
 
+def _in_memory(name: str, value: object) -> object:
+    if isinstance(value, str) and value != "decoded":
+        raise checks.refuse(name, value, "True, False or 'decoded'")
+    return value if isinstance(value, str) else checks.flag(name, value)
+
+
 @dataclass(frozen=True)
 class LoaderOptions(Options):
     batch_size: Any = option(None, _batch_size, yaml_default=128)  # a number, or MindSpore's function of BatchInfo
@@ -24,7 +30,7 @@ class LoaderOptions(Options):
     separate: bool = option(False, checks.flag, key=None)
     num_parallel_workers: int = option(8, checks.whole)
     python_multiprocessing: bool = option(False, checks.flag)
-    in_memory: bool | None = option(None, checks.flag)
+    in_memory: bool | str | None = option(None, _in_memory)
     pad_eval: bool = option(False, checks.flag)
     on_error: str = option("raise", checks.choice, ("raise", "replace"))
     with_index: bool = option(False, checks.flag)

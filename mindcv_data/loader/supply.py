@@ -1,5 +1,6 @@
 """The samples that this rank takes in an epoch, and what happens when one cannot be read."""
 
+import functools
 import warnings
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
@@ -17,6 +18,7 @@ from ..sampling.selection import Selection
 from ..sources.base import Reader
 from ..sources.memory import hold_in_memory
 from ..sources.schema import Sample
+from ..transforms.program import Program
 from .options import LoaderOptions
 
 Result = TypeVar("Result")
@@ -47,7 +49,7 @@ class Timeline(Protocol):
 class Supply:
     """The Timeline of one of our datasets, whose every position is known beforehand."""
 
-    def __init__(self, selection: Selection, options: LoaderOptions) -> None:
+    def __init__(self, selection: Selection, options: LoaderOptions, program: Program) -> None:
         self.selection, self.options, plan = selection, options, selection.plan
         for name, used in (("num_aug_repeats", plan.repeats > 1), ("weighting", plan.weighting)):
             if used and not options.is_training:
@@ -60,7 +62,10 @@ class Supply:
         if options.in_memory and selection.source.array is None:
             fixed = not plan.shuffle and plan.repeats == 1 and not plan.weighting
             needed = np.unique(selection.indices(self.schedule.samples(Bookmark()) if fixed else None))
-            self.held = hold_in_memory(selection.source, needed, options.workers, plan.world.size)
+            if options.in_memory == "decoded" and not program.decoder:
+                raise ConfigError("in_memory='decoded' needs a list that starts as those of create_transforms do.")
+            prepare = functools.partial(decoded_once, program) if options.in_memory == "decoded" else None
+            self.held = hold_in_memory(selection.source, needed, options.workers, plan.world.size, prepare)
 
     def steps(self) -> int:
         return self.schedule.steps()
@@ -83,6 +88,19 @@ class Supply:
             "shuffle": self.plan.shuffle,
             "num_aug_repeats": self.plan.repeats,
         }
+
+
+def decoded_once(program: Program, image: np.ndarray) -> np.ndarray:
+    """The pixels; or still the file, where the program may decode it at a reduced size or must warn of it."""
+    picture = program.open(image)
+    pixels, (short, long) = picture.pixels(picture.height), sorted((picture.height, picture.width))
+    for op in (op for chain in program.chains for op in chain.ops if getattr(op, "crops_while_decoding", False)):
+        resize = getattr(op, "centre", op)
+        smallest = min(resize.scaled_size(1, 1) if hasattr(resize, "scaled_size") else resize.size)
+        shrink = picture.best_shrink(short / smallest / 2)
+        if shrink > 1 and (resize.antialias or long > 4 * short):
+            return image
+    return image if picture.doubt else pixels
 
 
 class Rows:

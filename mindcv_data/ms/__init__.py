@@ -11,7 +11,7 @@ from ..transforms.program import compile_program, is_mindspore_op
 def batches_of(selection: Selection, options: LoaderOptions, decode: bool = False) -> Batches:
     """On our threads, unless an operation needs MindSpore's engine or its processes."""
     program = compile_program(options.transform, options.separate and options.is_training, decode)
-    collation, supply = Collation.of_source(options, program, selection.source), Supply(selection, options)
+    collation, supply = Collation.of_source(options, program, selection.source), Supply(selection, options, program)
     native = any(is_mindspore_op(op) for chain in program.chains for op in chain.ops)
     if native or (options.python_multiprocessing and not program.all_ours):
         from .mapping import MappedBatches

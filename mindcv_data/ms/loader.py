@@ -28,6 +28,7 @@ from .attachment import attachment_of
 from .engine import DerivedBatches, Feed, plain_batches
 from .foreign import ForeignBatches
 from .habits import Lookout
+from .resident import ResidentBatches
 from .sink import SinkFollower
 
 
@@ -54,6 +55,7 @@ class Loader(ds.GeneratorDataset):
         self._col_names, self._lookout = list(batches.columns), Lookout()
         self._follower: SinkFollower | None = None
         self._init_step = 0
+        self._direct = batches  # for our own iterators; the engine always takes the host's
 
     def __copy__(self) -> "Loader":
         """It starts where this one is, and goes its own way."""
@@ -123,11 +125,19 @@ class Loader(ds.GeneratorDataset):
             self._cursor.meter.reset()
         return found
 
+    def to(self, device: str) -> "Loader":
+        """Keep the set on `"Ascend"`, `"GPU"` or `"CPU"`, and crop, flip and normalise there. Returns this loader.
+
+        Batches and state stay the same. Any other random operation is refused.
+        """
+        self._direct = ResidentBatches(self._batches, device)
+        return self
+
     # Iterators
 
     def __iter__(self) -> Iterator[Any]:
         self._before_pass()
-        return map(_as_tensors, self._cursor.one_pass(self._batches))
+        return map(_as_tensors, self._cursor.one_pass(self._direct))
 
     def create_tuple_iterator(
         self,
@@ -139,19 +149,19 @@ class Loader(ds.GeneratorDataset):
         """`do_copy` has no effect, since a batch is never overwritten while anything refers to it."""
         names = self._col_names if columns is None else [columns] if isinstance(columns, str) else columns
         places = [self._col_names.index(checks.choice("columns", name, self._col_names)) for name in names]
-        convert = list if output_numpy else _as_tensors
+        convert = _as_arrays if output_numpy else _as_tensors
         return self._iterator(num_epochs, lambda batch: convert([batch[place] for place in places]))
 
     def create_dict_iterator(
         self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
     ) -> LoaderIterator[Any]:
-        names, convert = self._col_names, list if output_numpy else _as_tensors
+        names, convert = self._col_names, _as_arrays if output_numpy else _as_tensors
         return self._iterator(num_epochs, lambda batch: dict(zip(names, convert(batch), strict=True)))
 
     def _iterator(self, epochs: int | None, convert: Callable[[Batch], Row]) -> LoaderIterator[Row]:
         epochs = -1 if epochs in (None, -1) else checks.whole("num_epochs", epochs, 1)
         self._before_pass()
-        return LoaderIterator(self._batches, self._cursor, epochs, convert)
+        return LoaderIterator(self._direct, self._cursor, epochs, convert)
 
     # Questions, none of which moves the loader
 
@@ -231,11 +241,19 @@ def _unparsed() -> Iterator[Batch]:
     raise AssertionError("Loader.parse replaces this source")
 
 
-def _as_tensors(batch: Sequence[np.ndarray]) -> list[Any]:
-    return [
-        ms.Tensor.from_numpy(np.ascontiguousarray(c)) if c.dtype.kind in "biuf" and c.ndim else ms.Tensor(c)
-        for c in batch
-    ]
+def _as_arrays(batch: Sequence[Any]) -> list[np.ndarray]:
+    return [column.asnumpy() if isinstance(column, ms.Tensor) else column for column in batch]
+
+
+def _as_tensors(batch: Sequence[Any]) -> list[ms.Tensor]:
+    return list(map(_as_tensor, batch))
+
+
+def _as_tensor(column: Any) -> ms.Tensor:
+    if isinstance(column, ms.Tensor):
+        return column
+    shareable = column.dtype.kind in "biuf" and column.ndim
+    return ms.Tensor.from_numpy(np.ascontiguousarray(column)) if shareable else ms.Tensor(column)
 
 
 class _WholeEpochs:

@@ -1,6 +1,7 @@
-"""Samples kept in memory as they are stored."""
+"""Samples kept in memory."""
 
 import contextlib
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,20 +11,23 @@ from ..errors import ConfigError, UnreadableImageError
 from ..host import available_memory
 from ..threads import ordered_map
 from .base import Source, spread
-from .schema import Sample
+from .schema import IMAGE, Sample
 
 _OVERHEAD_BYTES = 500  # of the objects around each sample
 _MEASURED_SAMPLES = 256
 
 
-def hold_in_memory(source: Source, indices: np.ndarray, workers: int, ranks: int) -> dict[int, Sample]:
+def hold_in_memory(
+    source: Source, indices: np.ndarray, workers: int, ranks: int, prepare: Callable[[np.ndarray], np.ndarray] | None
+) -> dict[int, Sample]:
     """Read these samples now. Up to 8 ranks are taken to share a host, each with a copy of its own."""
     allowed = available_memory() * 3 // 4 // min(ranks, 8)
     held: dict[int, Sample] = {}
 
     def load(index: int) -> int:
         with contextlib.suppress(UnreadableImageError):  # it fails again when it is used, where on_error applies
-            held[index] = reader.read(index)
+            sample = reader.read(index)
+            held[index] = sample | {IMAGE: prepare(sample[IMAGE])} if prepare else sample
         return _OVERHEAD_BYTES + sum(np.asarray(value).nbytes for value in held.get(index, {}).values())
 
     if source.reads_anywhere and len(indices):  # so that a few from all over can tell early that it will not fit
