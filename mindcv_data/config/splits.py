@@ -23,6 +23,7 @@ def open_splits(
     """`train`, `val` and `test`, where present. A split that the config names must be."""
     splits: dict[str, Selection] = {}
     absent: list[DataError] = []
+    doubtful: dict[str, DataError] = {}
     unlabelled = DatasetNotFoundError if on_fault else (DatasetNotFoundError, ConfigError)
     with config.naming_errors():
         for name in ("train", "val", "test"):
@@ -35,6 +36,8 @@ def open_splits(
                     absent.append(
                         MissingSplitError(f"{error} In a config, split is {name}_split and root is data_dir.")
                     )
+                    if "HTTP 403" in str(error):  # a bucket may also say so of a split that it lacks
+                        doubtful[name] = error
                 elif name == "test" and not stated and isinstance(error, unlabelled):
                     # ImageNet's test/, like many, has no labels.
                     warnings.warn(f"the test split is not used: {error}", DataWarning, stacklevel=1)
@@ -44,6 +47,13 @@ def open_splits(
                     raise
         if not splits or (absent and "train" not in splits and (config.val_fraction or config.test_fraction)):
             raise absent[0] if absent else ConfigError("train_split and val_split are both none. Give one of them.")
+        if doubtful:
+            warnings.warn(
+                f"going on without {' and '.join(doubtful)}: {next(iter(doubtful.values()))} If there is no such "
+                f"split, set {' and '.join(f'{name}_split' for name in doubtful)} to none.",
+                DataWarning,
+                stacklevel=1,
+            )
         for selection in splits.values():
             found = selection.source.num_classes()
             if config.num_classes and found and config.num_classes < found:

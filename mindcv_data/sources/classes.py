@@ -1,6 +1,8 @@
 """Class maps: which label a class name has."""
 
 import collections
+import functools
+import importlib.resources
 import os
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,12 +12,22 @@ from ..errors import ConfigError, listing
 from ..names import local_path
 
 _MOST_FILE_BYTES = 2**26
-_MOST_UNUSED_LABELS = 2**20
+MOST_UNUSED_LABELS = 2**20
 
 
 def composed(name: str) -> str:
     """One spelling for names that differ only in Unicode form, as they do between macOS and Linux."""
     return name if name.isascii() else unicodedata.normalize("NFC", name)
+
+
+def is_numeral(name: str) -> bool:
+    return name.isascii() and name.isdigit() and len(name) < 100
+
+
+@functools.cache
+def imagenet_wnids() -> tuple[str, ...]:
+    """ImageNet-1k's classes in label order."""
+    return tuple(importlib.resources.files(__package__).joinpath("imagenet_wnids.txt").read_text("ascii").split())
 
 
 def read_names(path: str) -> list[str]:
@@ -34,6 +46,13 @@ def read_names(path: str) -> list[str]:
     return names
 
 
+def _own_values(names: Iterable[str], origin: str) -> dict[str, int]:
+    """Other names are left out, so that `require` names those that have samples."""
+    if values := {name: int(name) for name in names if is_numeral(name)}:
+        return values
+    raise ConfigError(f"{origin} needs classes that are named by whole numbers. Give a list of names, or leave it out.")
+
+
 class ClassMap:
     def __init__(self, labels: Mapping[str, int], origin: str) -> None:
         self.labels, self.origin = labels, origin
@@ -44,11 +63,15 @@ class ClassMap:
         return cls({name: label for label, name in enumerate(sorted({composed(name) for name in names}))}, origin)
 
     @classmethod
-    def parse(cls, value: object, argument: str = "class_map") -> "ClassMap":
+    def parse(cls, value: object, argument: str = "class_map", names: Iterable[str] = ()) -> "ClassMap":
+        """`names` are the data's classes, which `numeric` needs. A file comes before a word of the same name."""
         if isinstance(value, ClassMap):
             return value
         origin = argument
-        if isinstance(value, str | os.PathLike):
+        if isinstance(value, str) and value in ("numeric", "imagenet1k") and not os.path.isfile(value):
+            origin = f"{argument}={value!r}"
+            value = imagenet_wnids() if value == "imagenet1k" else _own_values(names, origin)
+        elif isinstance(value, str | os.PathLike):
             origin = local_path(argument, value)
             value = read_names(origin)
         if isinstance(value, Mapping):
@@ -62,7 +85,7 @@ class ClassMap:
         for name, label in pairs:
             if not isinstance(name, str):
                 raise checks.refuse(f"a name in {origin}", name, "text, in quotes if it looks like a number")
-            checks.whole(f"{origin}[{name!r}]", label, 0, len(pairs) + _MOST_UNUSED_LABELS)
+            checks.whole(f"{origin}[{name!r}]", label, 0, len(pairs) + MOST_UNUSED_LABELS)
         counts = collections.Counter(composed(name) for name, _ in pairs)
         if repeated := [repr(name) for name, count in counts.items() if count > 1]:
             raise ConfigError(f"{origin} names {listing(repeated)} more than once. Keep one of each.")

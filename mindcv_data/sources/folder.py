@@ -4,22 +4,21 @@ import bisect
 import itertools
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from .. import checks
-from ..errors import ConfigError, DatasetNotFoundError, DataWarning, listing
-from ..images import jpeg
+from ..errors import ConfigError, DatasetNotFoundError, DataWarning, listing, printable
 from .base import NativeReader, Source, digest
 from .classes import ClassMap, composed
+from .doubts import doubt_about
 from .items import read_file
-from .layout import class_folders, find_split, shared_class_map
+from .layout import class_folders, find_split, has_train, shared_class_map
+from .native_decoding import MOST_PROBED_FILES, all_decode_alike
 from .request import Request
-from .scan import IMAGE_SUFFIXES, NO_CLASS, UNREADABLE_TYPE, Scan
+from .scan import IMAGE_SUFFIXES, NO_CLASS, READABLE_SUFFIXES, UNREADABLE_TYPE, Scan
 from .schema import IMAGE, LABEL, Sample
-
-_MOST_PROBED = 10_000
 
 
 class FolderSource(Source):
@@ -64,27 +63,12 @@ class FolderSource(Source):
 
     def native_reader(self, decode: bool) -> NativeReader | None:
         scan, paths = self.scan, map(self.locate, range(len(self)))
-        if not scan.is_plain or (decode and (len(self) > _MOST_PROBED or not all(map(_decodes_alike, paths)))):
+        if not scan.is_plain or (decode and (len(self) > MOST_PROBED_FILES or not all_decode_alike(list(paths)))):
             return None
         classes = zip(scan.classes, self._class_labels, scan.ends, strict=True)
         present = {name: label for name, label, ends in classes if len(ends)}
         arguments = {"extensions": sorted(scan.suffixes_seen), "class_indexing": present, "decode": decode}
         return NativeReader("ImageFolderDataset", {"dataset_dir": scan.folder, **arguments})
-
-
-def _decodes_alike(path: str) -> bool:
-    """Whether MindSpore's decoder shows the file as ours does: upright JPEG, or opaque 8-bit PNG."""
-    try:
-        with open(path, "rb") as file:
-            start = file.read(2**16)
-            file.seek(-2, os.SEEK_END)
-            end = file.read()
-    except OSError:
-        return False
-    if header := jpeg.read_header(memoryview(start)):
-        return header.orientation == 1 and end == b"\xff\xd9"
-    plain_png = start[:4] == b"\x89PNG" and start[24:26] in (b"\x08\x00", b"\x08\x02") and end == b"\x60\x82"
-    return plain_png and b"tRNS" not in start and b"eXIf" not in start
 
 
 def open_folder(request: Request) -> FolderSource:
@@ -96,11 +80,15 @@ def open_folder(request: Request) -> FolderSource:
     if class_indexing is not None and class_map is not None:
         raise ConfigError("class_map and class_indexing both number the classes. Give one of them.")
     if class_indexing:
-        labels = ClassMap.parse(class_indexing, "class_indexing")
+        labels = ClassMap.parse(class_indexing, "class_indexing", classes)
         classes = [name for name in classes if composed(name) in labels.labels]
+    elif class_map is None:
+        labels = shared_class_map(root, folder)
     else:
-        labels = shared_class_map(root, folder) if class_map is None else ClassMap.parse(class_map)
+        labels = ClassMap.parse(class_map, names=_names_in_all_splits(root, folder))
     scan = Scan(folder, classes, _suffixes(options.extensions))
+    if not options.extensions and not any(map(len, scan.ends)):
+        scan = Scan(folder, classes, READABLE_SUFFIXES)
     labels.require([name for name, ends in zip(classes, scan.ends, strict=True) if len(ends)], folder)
     scan.drop_classes([name for name in classes if composed(name) not in labels.labels])
     source = FolderSource(scan, labels)
@@ -110,12 +98,22 @@ def open_folder(request: Request) -> FolderSource:
         if reason in (UNREADABLE_TYPE, NO_CLASS)
     ]
     advice = f"left out {' and '.join(problems)}. Convert them to JPEG or PNG, each in its class's folder."
+    if "avif" in scan.suffixes_left_out & READABLE_SUFFIXES:
+        wanted = sorted({suffix.lower() for suffix in scan.suffixes_seen} | {".avif"})
+        advice += f" To take the AVIF files in as they are, pass extensions={wanted}."
     if not len(source):
         hint = advice.capitalize()[0] + advice[1:] if problems else "Check the path, extensions and class_indexing."
         raise DatasetNotFoundError(f"{folder} has no images in its class folders ({listing(classes)}). {hint}")
     if problems:
-        warnings.warn(advice, DataWarning, stacklevel=1)
+        warnings.warn(printable(advice), DataWarning, stacklevel=1)
+    if class_map is None and not class_indexing and (doubt := doubt_about(scan, labels, has_train(folder))):
+        warnings.warn(printable(doubt), DataWarning, stacklevel=1)
     return source
+
+
+def _names_in_all_splits(root: str, folder: str) -> Iterator[str]:
+    yield from class_folders(folder)
+    yield from shared_class_map(root, folder).labels
 
 
 def _suffixes(extensions: object) -> frozenset[str]:

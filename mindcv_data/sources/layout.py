@@ -75,6 +75,13 @@ def class_folders(folder: str) -> list[str]:
     return classes
 
 
+def has_train(folder: str) -> bool:
+    """Whether this is a training split, or lies beside one."""
+    name, parent = os.path.basename(folder), os.path.dirname(folder)
+    beside = subfolders(parent) if split_kind(name) else []
+    return "train" in map(split_kind, [name, *beside])
+
+
 def shared_class_map(root: str, folder: str) -> ClassMap:
     """The classes of the training split beside `folder`; without one, those of all the splits there."""
     if folder == root and not split_kind(os.path.basename(root)):

@@ -8,9 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import DatasetNotFoundError
+from ..images.avif import can_read_avif
 from .classes import composed
 
 IMAGE_SUFFIXES = frozenset("apng bmp dib gif jfif jpe jpeg jpg mpo pbm pgm png pnm ppm tif tiff webp".split())  # noqa: SIM905
+# Class folders opened without their AVIF files before those could be read, and saved states count on that.
+READABLE_SUFFIXES = IMAGE_SUFFIXES | {"avif"} if can_read_avif() else IMAGE_SUFFIXES
 _UNREADABLE_SUFFIXES = frozenset(
     "arw avif cr2 cr3 dcm dng exr hdr heic heif hif ico j2k jp2 jxl nef orf pcx psd raf raw rw2 svg tga".split()  # noqa: SIM905
 )
@@ -68,7 +71,7 @@ def subfolders(folder: str) -> list[str]:
 
 
 def holds_images(folder: str) -> bool:
-    return any(suffix_of(entry.name) in IMAGE_SUFFIXES and not is_hidden(entry.name) for entry in _entries(folder))
+    return any(suffix_of(entry.name) in READABLE_SUFFIXES and not is_hidden(entry.name) for entry in _entries(folder))
 
 
 @dataclass
@@ -96,6 +99,7 @@ class Scan:
         self.is_plain = True  # flat classes of regular files, whose byte order is ours
         self._suffixes, self._above = suffixes, _ancestors(folder)
         self.suffixes_seen: set[str] = set()  # in the files' own case
+        self.suffixes_left_out: set[str] = set()
         self.joined_names: list[str] = []
         self.ends: list[np.ndarray] = []
         self._scan_top()
@@ -150,6 +154,7 @@ class Scan:
                     self.suffixes_seen.add(name[-len(suffix) - 1 :])
                 else:
                     self.left_out.add(UNREADABLE_TYPE if suffix in _UNREADABLE_SUFFIXES else NOT_IMAGE, entry.path)
+                    self.suffixes_left_out.add(suffix)
             waiting += sorted(folders, key=composed, reverse=True)
         files.sort()
         if not all(map(str.isascii, files)):
