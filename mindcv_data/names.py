@@ -2,11 +2,21 @@
 
 import os
 import re
+import string
 import unicodedata
 
 from . import checks
 
-MNIST_FAMILY = ("mnist", "fashion_mnist")
+_EMNIST_MERGED = string.digits + string.ascii_uppercase + "abdefghnqrt"  # the other small letters look like capitals
+EMNIST_CLASSES = {
+    "emnist_balanced": _EMNIST_MERGED,
+    "emnist_byclass": string.digits + string.ascii_uppercase + string.ascii_lowercase,
+    "emnist_bymerge": _EMNIST_MERGED,
+    "emnist_digits": string.digits,
+    "emnist_letters": string.ascii_uppercase,
+    "emnist_mnist": string.digits,
+}
+MNIST_FAMILY = ("mnist", "fashion_mnist", "kmnist", *EMNIST_CLASSES)
 CIFAR_FAMILY = ("cifar10", "cifar100")
 SMALL_SETS = MNIST_FAMILY + CIFAR_FAMILY
 KNOWN_DATASETS = (*SMALL_SETS, "imagenet", "imagenette", "shapes")
@@ -18,8 +28,11 @@ CLASS_NAMES = {
         *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
     ),
     "cifar10": ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"),
+    "kmnist": ("o", "ki", "su", "tsu", "na", "ha", "ma", "ya", "re", "wo"),
+    **{name: tuple(characters) for name, characters in EMNIST_CLASSES.items()},
 }
-CLASS_COUNTS = {"mnist": 10, "fashion_mnist": 10, "cifar10": 10, "cifar100": 100, "imagenet": 1000, "imagenette": 10}
+CLASS_COUNTS = {name: len(names) for name, names in CLASS_NAMES.items()}
+CLASS_COUNTS |= {"cifar100": 100, "imagenet": 1000, "imagenette": 10}
 
 _SPLIT_SYNONYMS = {
     "train": ("train", "training"),
@@ -39,6 +52,12 @@ def dataset_name(name: str) -> str:
 def split_kind(split: str) -> str | None:
     """`train`, `val` or `test` for any of their synonyms, in any case."""
     return next((kind for kind, words in _SPLIT_SYNONYMS.items() if split.lower() in words), None)
+
+
+def split_in_name(name: str) -> str | None:
+    """The kind of split that a name such as `train_labels.csv` mentions, if it mentions just one."""
+    kinds = set(map(split_kind, re.split("[^a-z]", name.lower()))) - {None}
+    return kinds.pop() if len(kinds) == 1 else None
 
 
 def split_spellings(split: str, dataset: str = "") -> list[str]:

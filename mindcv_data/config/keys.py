@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .. import checks
 from ..errors import ConfigError
@@ -70,6 +70,12 @@ def _splits(name: str, value: Any) -> int:
     return int(value)
 
 
+def _label_file(name: str, value: str) -> str | Literal[False]:
+    if not value:
+        raise checks.refuse(name, value, "a table's path, or false for no labels")
+    return False if value.lower() in ("false", "no", "off") else value
+
+
 @dataclass(frozen=True)
 class RecipeOptions(Options):
     """The keys that no function has as an option: which splits there are, and the transforms' main arguments."""
@@ -80,6 +86,10 @@ class RecipeOptions(Options):
     train_split: str | None = option("train", form="text")
     val_split: str | None = option("val", form="text")
     test_split: str | None = option(form="text")
+    label_file: str | Literal[False] | None = option(None, _label_file, form="path")
+    train_label_file: str | Literal[False] | None = option(None, _label_file, form="path")
+    val_label_file: str | Literal[False] | None = option(None, _label_file, form="path")
+    test_label_file: str | Literal[False] | None = option(None, _label_file, form="path")
     val_fraction: float = option(0.0, checks.number, 0, 1)
     test_fraction: float = option(0.0, checks.number, 0, 1)
     stratify: bool = option(True, checks.flag)
@@ -101,6 +111,7 @@ _FORMS: dict[Form, Check] = {
 
 def _key(declared: Declaration) -> Key:
     def check(name: str, value: Any) -> Any:
+        value = "false" if value is False and name.endswith("label_file") else value
         return declared.check(name, _FORMS[declared.form](name, value) if declared.form else value)
 
     return Key(declared.yaml_default, check, declared.form)

@@ -4,14 +4,16 @@ import os
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Literal
 
 from ..errors import ConfigError, DataError, DatasetNotFoundError, DataWarning, MissingSplitError
 from ..names import is_url
 from ..sampling.selection import SamplingOptions, Selection, select
 from ..sampling.splitting import split_selection
 from ..sources.base import Source
+from ..sources.files import UnusableSplitError
 from ..sources.formats import open_source
-from ..sources.request import SourceOptions
+from ..sources.request import SourceOptions, SplitTable
 from .recipe import Config
 
 Opener = Callable[[str, str, str, SourceOptions], Source]
@@ -26,17 +28,22 @@ def open_splits(
     doubtful: dict[str, DataError] = {}
     unlabelled = DatasetNotFoundError if on_fault else (DatasetNotFoundError, ConfigError)
     with config.naming_errors():
+        for name in ("val", "test"):
+            if config[f"{name}_fraction"] and config[f"{name}_label_file"] is not None:
+                raise ConfigError(f"{name}_fraction and {name}_label_file both give that split. Keep one of them.")
         for name in ("train", "val", "test"):
             try:
                 if name not in splits:
                     splits |= _open(config, name, splits, opener)
             except DataError as error:
                 stated = config.states(f"{name}_split") or (name == "val" and config.val_data_dir)
+                stated = stated or config[f"{name}_label_file"] is not None
                 if isinstance(error, MissingSplitError) and not stated:
                     absent.append(
                         MissingSplitError(f"{error} In a config, split is {name}_split and root is data_dir.")
                     )
-                    if "HTTP 403" in str(error):  # a bucket may also say so of a split that it lacks
+                    # A bucket may also answer 403 for a split that it lacks.
+                    if "HTTP 403" in str(error) or isinstance(error, UnusableSplitError):
                         doubtful[name] = error
                 elif name == "test" and not stated and isinstance(error, unlabelled):
                     # ImageNet's test/, like many, has no labels.
@@ -75,21 +82,30 @@ def _open(config: Config, name: str, opened: dict[str, Selection], opener: Opene
         split = "test"
     root = config.val_data_dir if name == "val" and config.val_data_dir else config.data_dir
     only_classes = config.train_split == "" and root == config.data_dir and name != "train"
-    if split is None or (only_classes and not config.states(f"{name}_split")):
+    has_own_table = config[f"{name}_label_file"]
+    if split is None or (only_classes and not config.states(f"{name}_split") and not has_own_table):
         return {}
-    options = SourceOptions.from_keys(config)
-    if name != "train" and "train" in opened and options.class_map is None and options.class_indexing is None:
-        options = replace(options, class_map=opened["train"].source.class_map)
+    train = opened["train"].source if "train" in opened else None
+    labels = _labels(config, name, root)
+    options = _source_options(config, labels, train)
     try:
         source = opener(config.dataset, root, split, options)
-    except MissingSplitError:
-        if root == config.data_dir or config.states("val_split") or not (is_url(root) or os.path.isdir(root)):
+    except MissingSplitError as missing:
+        if root != config.data_dir and not config.states("val_split") and (is_url(root) or os.path.exists(root)):
+            source = opener(config.dataset, root, "", options)  # val_data_dir may be the split itself
+        elif labels and labels == config.label_file:
+            try:  # a split that the table lacks may have class folders
+                source = opener(config.dataset, root, split, _source_options(config, None, train))
+            except DataError:
+                raise missing from None
+        else:
             raise
-        source = opener(config.dataset, root, "", options)  # val_data_dir may be the split itself
     if (
         name == "test"
         and "val" in opened
         and opened["val"].source.locate(0) == source.locate(0)
+        and len(opened["val"].source) == len(source)
+        and config.val_label_file == config.test_label_file
         and not config.val_fraction
     ):
         return {"test": opened["val"]}  # as for MNIST and CIFAR, whose val is their test set
@@ -100,6 +116,34 @@ def _open(config: Config, name: str, opened: dict[str, Selection], opener: Opene
         changes["num_shards"] = "auto"
     selection = select(source, SamplingOptions.from_keys(config, **changes))
     return _carve(config, selection) if name == "train" else {name: selection}
+
+
+def _labels(config: Config, name: str, root: str) -> str | Literal[False] | None:
+    labels = config[f"{name}_label_file"]
+    if labels:
+        in_data_dir = os.path.join(config.data_dir, labels)
+        is_elsewhere = root != config.data_dir and not os.path.exists(os.path.join(root, labels))
+        labels = SplitTable(os.path.abspath(in_data_dir) if is_elsewhere and os.path.exists(in_data_dir) else labels)
+    elif labels is None:
+        labels = config.label_file
+        if labels and root != config.data_dir and (os.path.isabs(labels) or not os.path.exists(f"{root}/{labels}")):
+            labels = None  # data_dir's table says nothing of another root's files
+    return labels
+
+
+def _source_options(config: Config, labels: str | Literal[False] | None, train: Source | None) -> SourceOptions:
+    """The options that apply to a split's kind of labels. It follows the training split's classes."""
+    options = SourceOptions.from_keys(config, labels=labels)
+    if not labels and any(config[f"{split}label_file"] for split in ("", "train_", "val_", "test_")):
+        options = replace(options, image_column=None, label_column=None, label_type=None)
+    if labels is False:
+        return replace(options, class_map=None, class_indexing=None, label_column=None, label_type=None)
+    if labels:
+        label_type = options.label_type or (train.label.kind if train and train.label else None)
+        options = replace(options, label_type=label_type)
+    if train and options.class_indexing is None and options.class_map in (None, "numeric"):
+        options = replace(options, class_map=train.class_map or options.class_map)
+    return options
 
 
 def _carve(config: Config, train: Selection) -> dict[str, Selection]:

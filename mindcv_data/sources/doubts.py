@@ -1,16 +1,17 @@
 """Signs that a split's folders do not give the labels that were meant."""
 
 import collections
+import contextlib
 import os
+import re
 
-from ..errors import listing
-from ..names import split_kind
+from ..errors import DataError, listing
+from ..names import split_in_name, split_kind
+from .archives import archive_stem
 from .classes import ClassMap, imagenet_wnids, is_numeral
-from .scan import IMAGE_SUFFIXES, NOT_IMAGE, Scan, suffix_of
+from .layout import OTHER_LABELS, class_places, locate_split
+from .scan import IMAGE_SUFFIXES, NOT_IMAGE, Scan, subfolders, suffix_of
 
-OTHER_LABELS = (
-    "pass labels='<table>.csv' if a table has the labels, or labels=False if there are none (in YAML, label_file)"
-)
 _NO_CLASS_NAMES = frozenset(("images", "imgs", "jpegimages", "annotations", "meta", "metadata"))
 # Each of these could be one class among several.
 _NO_SOLE_CLASS_NAMES = frozenset(("img", "image", "jpg", "png", "data", "photos", "unknown", "unlabeled", "unlabelled"))
@@ -36,7 +37,24 @@ def doubt_about(scan: Scan, class_map: ClassMap, has_train: bool) -> str | None:
             f"{scan.folder} has {len(names)} of ImageNet's 1,000 classes, which get the labels 0 to {len(names) - 1}. "
             "For a model trained on all of ImageNet, pass class_map='imagenet1k'; otherwise list them as class_map."
         )
-    return doubt_about_spelling(names, scan.folder)
+    return doubt_about_spelling(names, scan.folder) or (None if has_train else _doubt_about_train(scan, names))
+
+
+def _doubt_about_train(scan: Scan, names: list[str]) -> str | None:
+    """A training split that we do not number by, such as `seg_train` or `train.zip`, may have other classes."""
+    tree, (parent, own) = scan.tree, os.path.split(scan.folder)
+    if split_in_name(own) not in ("val", "test") or tuple(names) == imagenet_wnids():
+        return None
+    with contextlib.suppress(DataError):
+        trains = [name for name in subfolders(parent, tree) if split_in_name(name) == "train"]
+        train = locate_split(tree, parent, trains[0] if trains else "train")
+        theirs = ClassMap.of_names(class_places(tree, train), train).names() if train else []
+        if theirs[: len(names)] != names and set(theirs) & set(names):
+            return (
+                f"{scan.folder} and {train} have different classes, and are numbered apart. Pass the training set's "
+                "info.class_names as class_map."
+            )
+    return None
 
 
 def doubt_about_spelling(names: list[str], place: str) -> str | None:
@@ -61,6 +79,13 @@ def sign_of_no_classes(scan: Scan) -> str | None:
         splits if len(splits) >= min(2, len(names)) else []
     ):
         return f"it has {listing(map(repr, odd))}"
+    are_packed = any(archive_stem(os.path.basename(place)) for place in scan.places)
+    if (
+        are_packed
+        and len({re.sub(r"\d+", "", name) for name in names}) == 1
+        and not re.fullmatch(r"\d+|n\d{8}", names[0])
+    ):
+        return f"they are archives that seem to be parts of one set ({listing(names, 2)})"
     others = [path for path in scan.left_out.paths.get(NOT_IMAGE, ()) if suffix_of(path) not in IMAGE_SUFFIXES]
     for name in (name for name, ends in zip(names, scan.ends, strict=True) if not len(ends)):
         if any(path.startswith(os.path.join(scan.folder, name, "")) for path in others):

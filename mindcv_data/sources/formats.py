@@ -5,7 +5,7 @@ from collections.abc import Callable
 from .. import checks
 from ..names import is_url
 from .base import Source
-from .folder import open_folder
+from .files import open_files
 from .known import open_known, resolve_root
 from .request import Request, SourceOptions
 from .shards.source import open_shards
@@ -18,11 +18,11 @@ FORMATS: list[Callable[[Request], Source | None]] = [
 
 
 def open_source(name: str, root: object, split: str, options: SourceOptions) -> Source:
-    """A root that no format recognises is read as class folders, whose errors say what is wrong with it."""
+    """A root that no format recognises is read as image files, whose errors say what is wrong with it."""
     if not isinstance(split, str):
         raise checks.refuse("split", split, "a split's name, or '' for the root itself")
     request = Request(name, str(root) if is_url(root) else resolve_root(name, root), split, options)
     for open_format in FORMATS:
         if (source := open_format(request)) is not None:
             return source
-    return open_folder(request)
+    return open_files(request)

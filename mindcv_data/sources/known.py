@@ -6,9 +6,9 @@ from ..download.catalogue import CATALOGUE, get_dataset_download_root
 from ..download.install import dataset_folder, install
 from ..errors import ConfigError, DatasetNotFoundError
 from ..launcher import is_scheduler
-from ..names import CIFAR_FAMILY, MNIST_FAMILY, SMALL_SETS, local_path, split_kind
+from ..names import CIFAR_FAMILY, EMNIST_CLASSES, MNIST_FAMILY, SMALL_SETS, local_path, split_kind
 from .base import Source
-from .folder import open_folder
+from .files import open_files
 from .layout import match_split
 from .request import Mirrors, Request
 from .scan import subfolders
@@ -20,11 +20,16 @@ DOWNLOADABLE = (*CATALOGUE, "shapes")
 
 def open_known(request: Request) -> Source | None:
     name, root, split, options = request
+    if name.lower() == "emnist" and (parts := [part for part in EMNIST_CLASSES if find_mnist(part, root)]):
+        raise ConfigError(f"EMNIST is several sets. Name one of those in {root}: {', '.join(parts)}.")
     if name not in DOWNLOADABLE:
+        if name in MNIST_FAMILY and (folder := find_mnist(name, root)):
+            return _read_small(request, folder)
         if options.download and not (os.path.isdir(root) and match_split(root, split)):
+            form = "its IDX files" if name in MNIST_FAMILY else "<split>/<class>/<image>"
             raise ConfigError(
                 f"{name or 'an image folder'} cannot be downloaded (these can: {', '.join(DOWNLOADABLE)}). Put it in "
-                f"{root} yourself, as <split>/<class>/<image>."
+                f"{root} yourself, as {form}. If it is there, leave download out."
             )
         return None
     if name not in SMALL_SETS and not split and os.path.isdir(root):
@@ -38,9 +43,14 @@ def open_known(request: Request) -> Source | None:
             "give the folder that holds a copy. For an image folder, leave the name empty."
         )
     if name not in SMALL_SETS:
-        return open_folder(request._replace(root=folder))
-    options.allow_only(name)
-    return (read_mnist if name in MNIST_FAMILY else read_cifar)(name, folder, split)
+        return open_files(request._replace(root=folder))
+    return _read_small(request, folder)
+
+
+def _read_small(request: Request, folder: str) -> Source:
+    name, _, split, options = request
+    options.allow_only(name, *(["labels"] if options.labels is False else []))
+    return (read_mnist if name in MNIST_FAMILY else read_cifar)(name, folder, split, options.labels is None)
 
 
 def resolve_root(name: str, root: object) -> str:

@@ -1,7 +1,7 @@
 """List the images under a folder of classes, in an order that no file system can change."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,7 +9,9 @@ import numpy as np
 
 from ..errors import DatasetNotFoundError
 from ..images.avif import can_read_avif
+from .archives import archive_stem
 from .classes import composed
+from .tree import DISK, Entry, Tree
 
 IMAGE_SUFFIXES = frozenset("apng bmp dib gif jfif jpe jpeg jpg mpo pbm pgm png pnm ppm tif tiff webp".split())  # noqa: SIM905
 # Class folders opened without their AVIF files before those could be read, and saved states count on that.
@@ -35,17 +37,7 @@ def suffix_of(name: str) -> str:
     return suffix.lower() if stem else ""
 
 
-def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as entries:
-            yield from entries
-    except OSError as error:
-        raise DatasetNotFoundError(
-            f"cannot list {folder}: {error.strerror}. Check the path and its permissions."
-        ) from None
-
-
-def _is_folder(entry: os.DirEntry[str]) -> bool:
+def _is_folder(entry: Entry) -> bool:
     return os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()
 
 
@@ -57,12 +49,12 @@ def _ancestors(folder: str) -> set[str]:
     }
 
 
-def subfolders(folder: str) -> list[str]:
+def subfolders(folder: str, tree: Tree = DISK) -> list[str]:
     """The visible folders in a folder, without links that lead back up."""
     above = _ancestors(folder)
     found = [
         entry.name
-        for entry in _entries(folder)
+        for entry in tree.entries(folder)
         if not is_hidden(entry.name)
         and _is_folder(entry)
         and not (entry.is_symlink() and os.path.realpath(entry.path) in above)
@@ -70,8 +62,15 @@ def subfolders(folder: str) -> list[str]:
     return sorted(found, key=lambda name: (composed(name), name))
 
 
-def holds_images(folder: str) -> bool:
-    return any(suffix_of(entry.name) in READABLE_SUFFIXES and not is_hidden(entry.name) for entry in _entries(folder))
+def archives(folder: str, tree: Tree) -> list[str]:
+    """The visible archives in a folder, if the tree reads archives."""
+    found = (entry for entry in tree.entries(folder) if archive_stem(entry.name)) if tree.cache_folder else ()
+    names = [entry.name for entry in found if not is_hidden(entry.name) and not _is_folder(entry)]
+    return sorted(names, key=lambda name: (composed(str(archive_stem(name))), name))
+
+
+def holds_images(folder: str, tree: Tree = DISK) -> bool:
+    return any(suffix_of(e.name) in READABLE_SUFFIXES and not is_hidden(e.name) for e in tree.entries(folder))
 
 
 @dataclass
@@ -89,22 +88,29 @@ class LeftOut:
 
 HIDDEN, NOT_IMAGE, LOOP = "hidden or system entries", "files that are not images", "links to a folder already read"
 UNREADABLE_TYPE, NO_CLASS = "images of a type that cannot be read", "images outside any class folder"
+ARCHIVE = "archives among folders"
 
 
 class Scan:
     """The file names of each class, kept as one string and its offsets: a million strings would cost 100 MB."""
 
-    def __init__(self, folder: str, classes: list[str], suffixes: Collection[str] = IMAGE_SUFFIXES) -> None:
-        self.folder, self.classes, self.left_out = folder, list(classes), LeftOut()
-        self.is_plain = True  # flat classes of regular files, whose byte order is ours
+    def __init__(self, tree: Tree, folder: str, places: Mapping[str, str], suffixes: Collection[str]) -> None:
+        """`places` has each class's folder."""
+        self.tree, self.folder, self.left_out = tree, folder, LeftOut()
+        self.classes, self.places = list(places), list(places.values())
+        # Flat classes of regular files on disk, whose byte order is ours.
+        self.is_plain = not any(map(tree.archive_of, self.places))
         self._suffixes, self._above = suffixes, _ancestors(folder)
         self.suffixes_seen: set[str] = set()  # in the files' own case
         self.suffixes_left_out: set[str] = set()
         self.joined_names: list[str] = []
         self.ends: list[np.ndarray] = []
-        self._scan_top()
-        for name in classes:
-            files = self._scan_class(os.path.join(folder, name))
+        if "" in places:  # the folder itself
+            self._above.discard(os.path.realpath(folder))
+        elif places:
+            self._scan_top()
+        for place in self.places:
+            files = self.files_under(place)
             self.joined_names.append("".join(files))
             self.ends.append(np.cumsum(np.fromiter(map(len, files), np.uint32, len(files)), dtype=np.uint32))
 
@@ -114,23 +120,26 @@ class Scan:
 
     def drop_classes(self, names: Collection[str]) -> None:
         for number in reversed([number for number, name in enumerate(self.classes) if name in names]):
-            del self.classes[number], self.joined_names[number], self.ends[number]
+            del self.classes[number], self.places[number], self.joined_names[number], self.ends[number]
 
     def _scan_top(self) -> None:
-        visible = set(subfolders(self.folder))
-        for entry in _entries(self.folder):
-            if entry.name in visible:
+        visible = set(subfolders(self.folder, self.tree))
+        for entry in self.tree.entries(self.folder):
+            stem = archive_stem(entry.name)
+            if entry.name in visible or (stem and not visible):
                 continue
             if is_hidden(entry.name) or _is_folder(entry):
                 self.left_out.add(HIDDEN if is_hidden(entry.name) else LOOP, entry.path)
                 self.is_plain &= not _is_folder(entry)
-            elif not os.path.exists(entry.path) and not suffix_of(entry.name):
+            elif stem and stem not in visible:
+                self.left_out.add(ARCHIVE, entry.path)
+            elif not suffix_of(entry.name) and not (os.path.exists(entry.path) or self.tree.is_file(entry.path)):
                 # Leaving a class out would shift the labels of those after it.
                 raise DatasetNotFoundError(f"{entry.path} is a link that leads nowhere. Mend or remove it.")
             else:
                 self.left_out.add(NO_CLASS if suffix_of(entry.name) in IMAGE_SUFFIXES else NOT_IMAGE, entry.path)
 
-    def _scan_class(self, top: str) -> list[str]:
+    def files_under(self, top: str) -> list[str]:
         files, waiting, seen = [], [""], set()
         while waiting:
             prefix = waiting.pop()
@@ -140,7 +149,7 @@ class Scan:
                 continue
             seen.add(real)
             folders = []
-            for entry in _entries(os.path.join(top, prefix)):
+            for entry in self.tree.entries(os.path.join(top, prefix)):
                 name = entry.name
                 regular = not entry.is_symlink() and entry.is_file()
                 if is_hidden(name):

@@ -21,9 +21,13 @@ _UPSTREAM_FOLDERS = {
 
 def candidate_folders(name: str, root: str) -> Iterator[str]:
     """Folders named for the dataset come before the root itself, which another dataset may share."""
+
+    def is_own(child: str) -> bool:
+        return dataset_name(child) == name or (name.startswith("emnist") and child.lower() == "emnist")
+
     children = sorted(os.listdir(root), reverse=True) if os.path.isdir(root) else []
-    for base in [*(os.path.join(root, child) for child in children if dataset_name(child) == name), root]:
-        for inner in (*_UPSTREAM_FOLDERS.get(name, ("raw",)), ""):
+    for base in [*(os.path.join(root, child) for child in children if is_own(child)), root]:
+        for inner in (*_UPSTREAM_FOLDERS.get(name, ("raw", "gzip", "raw/gzip")), ""):
             folder = os.path.join(base, inner) if inner else base
             if os.path.isdir(folder):
                 yield folder
@@ -37,7 +41,9 @@ def split_parts(name: str, split: str) -> list[str]:
     return ["train", "test"] if kind is None else ["train" if kind == "train" else "test"]
 
 
-def native_reader(name: str, folder: str, parts: list[str]) -> NativeReader:
+def native_reader(name: str, folder: str, parts: list[str]) -> NativeReader | None:
+    if name not in _READERS:
+        return None
     return NativeReader(_READERS[name], {"dataset_dir": folder, "usage": parts[0] if len(parts) == 1 else "all"})
 
 

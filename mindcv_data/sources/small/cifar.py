@@ -43,7 +43,7 @@ def find_cifar(name: str, root: str, whole: bool = False) -> str | None:
     return max((folder for folder in counts if counts[folder] >= needed), key=counts.__getitem__, default=None)
 
 
-def read_cifar(name: str, folder: str, split: str) -> ArraySource:
+def read_cifar(name: str, folder: str, split: str, labelled: bool) -> ArraySource:
     suffix, parts = _suffix(name, folder), split_parts(name, split)
     wanted = {stem: count for part, files in _FILES[name].items() if part in parts for stem, count in files.items()}
     batches = [_read_batch(name, os.path.join(folder, stem + suffix)) for stem in wanted]
@@ -55,11 +55,11 @@ def read_cifar(name: str, folder: str, split: str) -> ArraySource:
     alone = {entry for entry in os.listdir(folder) if ".bin" in entry} == set(_present(name, folder, ".bin"))
     return ArraySource(
         images,
-        labels[:, -1],
+        labels[:, -1] if labelled else None,
         CLASS_NAMES.get(name) or _fine_names(folder),
         f"{name}'s {' and '.join(parts)} set in {folder}",
-        side_columns={"coarse_label": labels[:, 0]} if name == "cifar100" else None,
-        native=native_reader(name, folder, parts) if suffix and official and alone else None,
+        side_columns={"coarse_label": labels[:, 0]} if name == "cifar100" and labelled else None,
+        native=native_reader(name, folder, parts) if suffix and official and alone and labelled else None,
     )
 
 

@@ -1,4 +1,4 @@
-"""MNIST and Fashion-MNIST, from IDX files that are plain or gzipped."""
+"""MNIST, Fashion-MNIST, KMNIST and EMNIST, from IDX files that are plain or gzipped."""
 
 import gzip
 import math
@@ -10,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from ...errors import CorruptDataError, DatasetNotFoundError
-from ...names import CLASS_NAMES
+from ...names import CLASS_COUNTS, CLASS_NAMES, EMNIST_CLASSES
 from ..arrays import ArraySource
 from . import candidate_folders, damaged, native_reader, split_parts
 
@@ -24,21 +24,25 @@ _FIRST_LABELS = {
 }
 
 
-def _spellings(prefix: str, kind: str) -> list[str]:
+def _spellings(name: str, prefix: str, kind: str) -> list[str]:
+    if name in EMNIST_CLASSES:
+        prefix = f"{name.replace('_', '-')}-{prefix.replace('t10k', 'test')}"
     return [f"{prefix}-{kind}{mark}idx{_KINDS[kind]}-ubyte{end}" for end in ("", ".gz") for mark in "-."]
 
 
-def _find_file(folder: str, prefix: str, kind: str) -> str | None:
-    return next(filter(os.path.isfile, (os.path.join(folder, name) for name in _spellings(prefix, kind))), None)
+def _find_file(name: str, folder: str, prefix: str, kind: str) -> str | None:
+    return next(filter(os.path.isfile, (os.path.join(folder, file) for file in _spellings(name, prefix, kind))), None)
 
 
-def _present(folder: str) -> list[str]:
-    return [path for prefix in _PREFIXES.values() for kind in _KINDS if (path := _find_file(folder, prefix, kind))]
+def _present(name: str, folder: str) -> list[str]:
+    return [
+        path for prefix in _PREFIXES.values() for kind in _KINDS if (path := _find_file(name, folder, prefix, kind))
+    ]
 
 
 def other_dataset_in(name: str, folder: str) -> str | None:
-    for prefix in _PREFIXES.values():
-        if path := _find_file(folder, prefix, "labels"):
+    for prefix in () if name in EMNIST_CLASSES else _PREFIXES.values():
+        if path := _find_file(name, folder, prefix, "labels"):
             try:
                 first = _read_idx(path, 1)[:10].tobytes()
             except CorruptDataError:
@@ -52,39 +56,41 @@ def other_dataset_in(name: str, folder: str) -> str | None:
 def find_mnist(name: str, root: str, whole: bool = False) -> str | None:
     """The folder of the most complete copy; with `whole`, only of one that has every file."""
     folders = [folder for folder in candidate_folders(name, root) if not other_dataset_in(name, folder)]
-    best = max(folders, key=lambda folder: len(_present(folder)), default=None)
-    return best if best and len(_present(best)) >= (4 if whole else 1) else None
+    best = max(folders, key=lambda folder: len(_present(name, folder)), default=None)
+    return best if best and len(_present(name, best)) >= (4 if whole else 1) else None
 
 
-def read_mnist(name: str, folder: str, split: str) -> ArraySource:
+def read_mnist(name: str, folder: str, split: str, labelled: bool) -> ArraySource:
     parts = split_parts(name, split)
-    images, labels = [], []
+    images, labels, first, classes = [], [], int(name == "emnist_letters"), CLASS_COUNTS[name]
     for prefix in (prefix for part, prefix in _PREFIXES.items() if part in parts):
-        image_path, label_path = (_require(folder, prefix, kind) for kind in _KINDS)
+        image_path, label_path = (_require(name, folder, prefix, kind) for kind in _KINDS)
         images.append(_read_idx(image_path, 3))
         labels.append(_read_idx(label_path, 1))
         if len(images[-1]) != len(labels[-1]):
             raise damaged(image_path, f"it has {len(images[-1]):,} images, and {label_path} {len(labels[-1]):,} labels")
-        if labels[-1].max() > 9:
-            raise damaged(label_path, f"it has the label {labels[-1].max()}, and {name} has 10 classes")
+        if (wrong := labels[-1][(labels[-1] < first) | (labels[-1] >= first + classes)]).size:
+            raise damaged(label_path, f"it has the label {wrong.max()}, and {name} has {classes} classes from {first}")
         if images[-1].shape[1:] != images[0].shape[1:]:
             raise damaged(image_path, "its images differ in size from the test set's")
     # The native reader takes every file whose name merely contains the usual one, and inflates none.
     idx_files = {os.path.join(folder, entry) for entry in os.listdir(folder) if "ubyte" in entry}
-    native = idx_files == set(_present(folder)) and not any(path.endswith(".gz") for path in idx_files)
+    native = idx_files == set(_present(name, folder)) and not any(path.endswith(".gz") for path in idx_files)
+    if name in EMNIST_CLASSES:  # stored transposed, and MindSpore's reader leaves them so
+        images = [part.transpose(0, 2, 1) for part in images]
     return ArraySource(
         np.concatenate(images)[..., None],
-        np.concatenate(labels),
+        np.concatenate(labels) - first if labelled else None,
         CLASS_NAMES[name],
         f"{name}'s {' and '.join(parts)} set in {folder}",
-        native=native_reader(name, folder, parts) if native and images[0].shape[1:] == (28, 28) else None,
+        native=native_reader(name, folder, parts) if native and labelled and images[0].shape[1:] == (28, 28) else None,
     )
 
 
-def _require(folder: str, prefix: str, kind: str) -> str:
-    path = _find_file(folder, prefix, kind)
+def _require(name: str, folder: str, prefix: str, kind: str) -> str:
+    path = _find_file(name, folder, prefix, kind)
     if path is None:
-        missing = os.path.join(folder, _spellings(prefix, kind)[0])
+        missing = os.path.join(folder, _spellings(name, prefix, kind)[0])
         raise DatasetNotFoundError(f"{missing} is missing, plain or as .gz. Restore it, or download to another root.")
     return path
 

@@ -1,0 +1,168 @@
+"""Find the file that each row names. Folders are listed and joined with the rows by hash, so no row costs a `stat`."""
+
+import os
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...errors import DatasetNotFoundError, listing
+from ...names import split_in_name
+from ..classes import composed
+from ..layout import IMAGE_FOLDERS, TABLE_SUFFIXES, class_places, unwrapped
+from ..scan import READABLE_SUFFIXES, Scan, archives, subfolders
+from ..texts import CHUNK, SEPARATOR, Texts
+from ..tree import Tree
+from .table import NAMES_IMAGE, SUFFIX_PATTERN
+
+MISSING, AMBIGUOUS = -1, -2
+_SUFFIXES, _FOLDERS = re.compile(SUFFIX_PATTERN + r"(?=\0|\Z)"), re.compile(r"(?<![^\0])[^\0]*/")
+_PROBED_SUFFIXES = ["", *(f".{spell(suffix)}" for suffix in sorted(READABLE_SUFFIXES) for spell in (str, str.upper))]
+_PROBES, _MOST_GUESSED_FOLDERS, _JOINED_AT_ONCE = 8, 50, 2**20
+
+
+class Wanted:
+    """The paths that the rows give: their hashes, their folders, and a few to try."""
+
+    def __init__(self) -> None:
+        self._hashes: list[np.ndarray] = []
+        self.folders: set[str] = set()
+        self.probes: list[str] = []
+
+    def add(self, cells: list[str]) -> None:
+        if not cells:
+            return
+        joined = tidy_path(SEPARATOR.join(cells), normalise=False)
+        paths = joined.split(SEPARATOR)
+        if "./" in joined or "//" in joined:
+            paths = list(map(posixpath.normpath, paths))
+        self.folders.update([path[: path.rfind("/") + 1] for path in paths] if "/" in joined else [""])
+        self.probes += paths[: _PROBES - len(self.probes)]
+        self._hashes.append(_hashes(paths))
+
+    def hashes(self) -> np.ndarray:
+        self._hashes = [np.concatenate(self._hashes)]
+        return self._hashes[0]
+
+
+def tidy_path(text: str, normalise: bool = True) -> str:
+    text = composed(text.replace("\\", "/"))
+    return posixpath.normpath(text) if normalise else text
+
+
+def _hashes(texts: list[str]) -> np.ndarray:
+    return np.fromiter(map(hash, texts), np.int64, len(texts))
+
+
+class Matches(NamedTuple):
+    base: str
+    names: Texts  # files under the base
+    found: np.ndarray  # for each row its place in `names`, or MISSING or AMBIGUOUS
+
+    def alike(self, path: str) -> list[str]:
+        """Files whose names differ from this only in folder, case, suffix or leading zeros."""
+        stem = _loose(path)
+        chunks = (joined.split(SEPARATOR) for joined in self.names.joined if stem in composed(joined).lower())
+        return [name for chunk in chunks for name in chunk if stem in composed(name).lower() and _loose(name) == stem]
+
+
+def _loose(path: str) -> str:
+    return NAMES_IMAGE.sub("", composed(posixpath.basename(path))).lower().removesuffix(".0").lstrip("0")
+
+
+def match_files(tree: Tree, wanted: Wanted, near: Sequence[str], tops: Sequence[str], kind: str | None) -> Matches:
+    """The paths may start at a split's folder (`near`), at one of `tops`, or at a folder in the first of those.
+
+    Bare names that are not all in one folder are looked for at any depth.
+    """
+    base = _choose_base(tree, wanted.probes, near, tops, kind)
+    names = Texts(_listed(tree, base, wanted.folders))
+    direct = Matches(base, names, _join(wanted.hashes(), names, by_name=False))
+    if wanted.folders == {""} and MISSING in direct.found:
+        for top in dict.fromkeys([*near[:1], tops[0]] if kind is None or not near else near):
+            names = Texts(_walked(tree, top, kind))
+            deep = Matches(top, names, _join(wanted.hashes(), names, by_name=True))
+            if deep.found.min() >= 0:
+                return deep
+            lacking = np.count_nonzero(direct.found == MISSING)  # the error is told of the likelier place
+            if lacking == len(direct.found) or np.count_nonzero(deep.found == MISSING) < lacking:
+                direct = deep
+    return direct
+
+
+def _choose_base(tree: Tree, probes: list[str], near: Sequence[str], tops: Sequence[str], kind: str | None) -> str:
+    def hits(base: str) -> int:
+        paths = [os.path.normpath(os.path.join(base, probe)) for probe in probes]
+        return sum(any(tree.is_file(path + suffix) for suffix in _PROBED_SUFFIXES) for path in paths)
+
+    scores = {}
+    for base in dict.fromkeys([*near, *tops]):
+        scores[base] = hits(base)
+        if scores[base] == len(probes):
+            return base
+    guesses = {base: hits(base) for base in _guesses(tree, [*near, *tops][0], kind)}
+    if max(guesses.values(), default=0) <= max(scores.values()):
+        return max(scores, key=scores.__getitem__)
+    best = [base for base in guesses if guesses[base] == max(guesses.values())]
+    named = [base for base in best if kind and split_in_name(os.path.basename(tree.archive_of(base) or base)) == kind]
+    best = named or best
+    best = [base for base in best if re.split("[^a-z]", os.path.basename(base).lower())[-1] in IMAGE_FOLDERS] or best
+    if len(best) > 1:
+        raise DatasetNotFoundError(
+            f"{probes[0]!r} may be in {listing(best)}. Give the right folder as the root, or put it in the paths."
+        )
+    return best[0]
+
+
+def _guesses(tree: Tree, top: str, kind: str | None) -> Iterator[str]:
+    """Validation rows often name files of the training folder, but no other split's are borrowed."""
+    folders = subfolders(top, tree)
+    packed = [name for name in archives(top, tree) if not name.lower().rpartition(".")[0].endswith(TABLE_SUFFIXES)]
+    packed = [name for name in packed if name.lower().endswith((".zip", ".tar")) and name[:-4] not in folders]
+    names = [name for name in [*folders, *packed] if not kind or split_in_name(name) in (None, "train", kind)]
+    for name in names if len(names) <= _MOST_GUESSED_FOLDERS else ():
+        path = os.path.join(top, name)
+        yield from dict.fromkeys([path, unwrapped(tree, path)])
+        if tree.is_folder(doubled := os.path.join(path, name)):
+            yield doubled
+
+
+def _listed(tree: Tree, base: str, folders: Iterable[str]) -> Iterator[str]:
+    for folder in folders:
+        for prefix in dict.fromkeys([folder, unicodedata.normalize("NFD", folder)]):
+            if tree.is_folder(path := os.path.normpath(os.path.join(base, prefix))):
+                yield from (prefix + entry.name for entry in tree.entries(path) if not entry.is_dir())
+                break
+
+
+def _walked(tree: Tree, top: str, kind: str | None) -> Iterator[str]:
+    yield from _listed(tree, top, [""])
+    for name, path in class_places(tree, top).items():
+        if not kind or split_in_name(name) in (None, "train", kind):
+            files = Scan(tree, top, {}, READABLE_SUFFIXES).files_under(path)
+            yield from (f"{os.path.basename(path)}/{file}" for file in files)
+
+
+def _join(wanted: np.ndarray, names: Texts, by_name: bool) -> np.ndarray:
+    """A row's path is a file's own, or else that without its suffix."""
+    found = np.full(len(wanted), MISSING, np.int32)
+    for without_suffix in (False, True):
+        if not len(names) or MISSING not in found:
+            break
+        keys = np.empty(len(names), np.int64)
+        for number, joined in enumerate(names.joined):
+            joined = _FOLDERS.sub("", joined) if by_name else joined
+            joined = _SUFFIXES.sub("", joined) if without_suffix else joined
+            keys[number * CHUNK : (number + 1) * CHUNK] = _hashes(composed(joined).split(SEPARATOR))
+        order = np.argsort(keys).astype(np.int32)
+        keys = keys[order]
+        for start in range(0, len(wanted), _JOINED_AT_ONCE):
+            rows = start + np.flatnonzero(found[start : start + _JOINED_AT_ONCE] == MISSING)
+            rows = rows[np.argsort(wanted[rows])]  # a search in order stays in the processor's cache
+            at = np.minimum(np.searchsorted(keys, wanted[rows]), len(keys) - 1)
+            twice = (at + 1 < len(keys)) & (keys[np.minimum(at + 1, len(keys) - 1)] == wanted[rows])
+            found[rows] = np.where(keys[at] != wanted[rows], MISSING, np.where(twice, AMBIGUOUS, order[at]))
+    return found

@@ -1,0 +1,19 @@
+"""What people call a table's columns, the surest name first."""
+
+import re
+
+IMAGE_NAMES = tuple(
+    """filepath imagepath imgpath path filepaths filename imagefile imagename imgname fname file image img images
+    imageid imgid imageindex fileid idcode id name""".split()  # noqa: SIM905
+)
+LABEL_NAMES = tuple(
+    """label labels class classes classname classid labelid labelname target targets category categories categoryid
+    tags y predictionstring""".split()  # noqa: SIM905
+)
+SPLIT_NAMES = ("split", "subset", "partition", "set", "phase")
+# Never taken for the label unless it is asked for.
+SIDE_NAMES = (*SPLIT_NAMES, "", "unnamed0", "index", "fold", "kfold", "weight", "group", "patient", "patientid", "site")
+
+
+def bare(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
