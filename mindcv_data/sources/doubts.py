@@ -4,6 +4,7 @@ import collections
 import contextlib
 import os
 import re
+import unicodedata
 
 from ..errors import DataError, listing
 from ..names import split_in_name, split_kind
@@ -60,14 +61,14 @@ def _doubt_about_train(scan: Scan, names: list[str]) -> str | None:
 def doubt_about_spelling(names: list[str], place: str) -> str | None:
     spellings = collections.defaultdict(list)
     for name in names:
-        spellings[name.strip().casefold()].append(name)
+        spellings[unicodedata.normalize("NFKC", name).strip(" .").casefold()].append(name)
     # A single letter's case is the class, in a set of characters.
     twins = next((same for word, same in spellings.items() if len(same) > 1 and len(word) > 1), None)
     if twins is None:
         return None
     return (
-        f"{place} has the classes {listing(map(repr, twins))}, which differ only in case or spaces. Rename them, or "
-        "give a class_map, in which they may share a label."
+        f"{place} has the classes {listing(map(repr, twins))}, which differ only in case, width, dots or "
+        "spaces. Rename them, or give a class_map, in which they may share a label."
     )
 
 

@@ -135,6 +135,18 @@ def test_an_id_that_two_files_have_is_refused(root):
         with_labels(write_images(root, "images/001.png"), "abc")
 
 
+@pytest.mark.parametrize("slip", ["Cat", "cat.", "\uff43at"])
+def test_classes_that_are_spelt_almost_alike_warn(root, slip):
+    with pytest.warns(md.DataWarning, match="differ only in"):
+        assert with_labels(root, ["cat", slip, "dog"]).num_classes() == 3
+
+
+def test_further_columns_as_a_spreadsheet_writes_them(root):
+    side = opened(root, "id;label;weight;price\n001;a;0,5;1,234\n002;a;#N/A;5\n003;b;2;6").info._source.side_columns
+    np.testing.assert_array_equal(side["weight"], [0.5, np.nan, 2])
+    assert side["price"].tolist() == ["1,234", "5", "6"]
+
+
 def test_a_repeated_row_counts_once(root):
     with pytest.warns(md.DataWarning, match="line 4"):
         dataset = opened(root, "id,label,site\n001,a,x\n002,b,y\n001.jpg,a,z\n003,a,w")
@@ -234,38 +246,11 @@ def test_what_a_writer_wrote_is_read_back(root, names, form, quote_all):
     assert [info.class_names[label] for label in info.labels] == names
 
 
+PIECES = [*FILES, "id", "label", "split", "train", "0.5", "..", *'1a[]{}",,;/\\ \t\n\n\r']
+
+
 @pytest.mark.filterwarnings("ignore::mindcv_data.DataWarning")
-@given(
-    st.lists(
-        st.sampled_from(
-            [
-                *FILES,
-                *[
-                    "id",
-                    "label",
-                    "split",
-                    "train",
-                    "1",
-                    "0.5",
-                    "a",
-                    "[",
-                    "]",
-                    "{",
-                    "}",
-                    '"',
-                    ",",
-                    ",",
-                    ";",
-                    "/",
-                    "..",
-                    "\\",
-                ],
-                *" \t\n\n\r",
-            ]
-        ),
-        max_size=25,
-    )
-)
+@given(st.lists(st.sampled_from(PIECES), max_size=25))
 def test_any_text_gives_data_or_our_error(root, pieces):
     try:
         info = opened(root, "".join(pieces)).info

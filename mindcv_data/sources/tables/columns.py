@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -9,11 +10,12 @@ import numpy as np
 
 from ...errors import ConfigError, did_you_mean, listing
 from ..texts import CHUNK, in_chunks
-from .names import IMAGE_NAMES, LABEL_NAMES, SIDE_NAMES, SPLIT_NAMES, bare
+from .names import GAPS, IMAGE_NAMES, LABEL_NAMES, SIDE_NAMES, SPLIT_NAMES, bare
 from .table import NAMES_IMAGE, Table
 
 _WHOLE = re.compile(r"-?(?:0|[1-9][0-9]{0,17})")
-_REAL = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,14})?(?:\.[0-9]*)?(?<=[0-9])\.?(?:[eE][-+]?[0-9]+)?)?")
+# `1,234` may be a thousand or one, and a longer whole number would lose digits.
+_REAL = re.compile(r"-?(?:(?:0|[1-9]\d{0,14})(?:\.\d*|,(?!\d{3}\Z)\d+)?|\.\d+)(?:[eE][-+]?\d+)?")
 _MOST_FIXED_WIDTH = 24
 
 
@@ -103,7 +105,7 @@ class SideColumns(Mapping[str, np.ndarray]):
         if name not in self._read:
             place = self._places[name]
             rows = itertools.compress(self._table.rows(), self._kept.data)
-            self._read[name] = _as_array(row[place].strip() for _, row in rows)
+            self._read[name] = _as_array(unicodedata.normalize("NFKC", row[place]).strip() for _, row in rows)
             self._read[name].flags.writeable = False
         return self._read[name]
 
@@ -116,8 +118,10 @@ def _as_array(cells: Iterator[str]) -> np.ndarray:
     ]
     if all(map(_WHOLE.fullmatch, numbers)):
         values = np.fromiter(map(int, numbers), np.int64)
-    elif all(map(_REAL.fullmatch, numbers)):
-        values = np.fromiter((float(cell or "nan") for cell in numbers), np.float64)
+    elif all(cell in GAPS or _REAL.fullmatch(cell) for cell in numbers):
+        values = np.fromiter(
+            (np.nan if cell in GAPS else float(cell.replace(",", ".")) for cell in numbers), np.float64
+        )
     else:
         values = np.array(list(numbers), str if max(map(len, numbers)) <= _MOST_FIXED_WIDTH else object)
     return values[np.concatenate(codes)]

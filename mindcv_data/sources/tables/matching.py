@@ -39,7 +39,7 @@ class Wanted:
         paths = joined.split(SEPARATOR)
         if "./" in joined or "//" in joined:
             paths = list(map(posixpath.normpath, paths))
-        self.folders.update([path[: path.rfind("/") + 1] for path in paths] if "/" in joined else [""])
+        self.folders |= {path.rpartition("/")[0] for path in paths} if "/" in joined else {""}
         self.probes += paths[: _PROBES - len(self.probes)]
         self._hashes.append(_hashes(paths))
 
@@ -80,15 +80,15 @@ def match_files(tree: Tree, wanted: Wanted, near: Sequence[str], tops: Sequence[
     """
     base = _choose_base(tree, wanted.probes, near, tops, kind)
     names = Texts(_listed(tree, base, wanted.folders))
-    direct = Matches(base, names, _join(wanted.hashes(), names, by_name=False))
+    direct = Matches(base, names, _join(wanted, names, by_name=False))
     if wanted.folders == {""} and MISSING in direct.found:
         for top in dict.fromkeys([*near[:1], tops[0]] if kind is None or not near else near):
             names = Texts(_walked(tree, top, kind))
-            deep = Matches(top, names, _join(wanted.hashes(), names, by_name=True))
+            deep = Matches(top, names, _join(wanted, names, by_name=True))
             if deep.found.min() >= 0:
                 return deep
             lacking = np.count_nonzero(direct.found == MISSING)  # the error is told of the likelier place
-            if lacking == len(direct.found) or np.count_nonzero(deep.found == MISSING) < lacking:
+            if lacking == len(direct.found) or np.count_nonzero(deep.found < 0) < lacking:
                 direct = deep
     return direct
 
@@ -132,7 +132,8 @@ def _guesses(tree: Tree, top: str, kind: str | None) -> Iterator[str]:
 
 def _listed(tree: Tree, base: str, folders: Iterable[str]) -> Iterator[str]:
     for folder in folders:
-        for prefix in dict.fromkeys([folder, unicodedata.normalize("NFD", folder)]):
+        for spelling in dict.fromkeys([folder, unicodedata.normalize("NFD", folder)]):
+            prefix = os.path.join(spelling, "")
             if tree.is_folder(path := os.path.normpath(os.path.join(base, prefix))):
                 yield from (prefix + entry.name for entry in tree.entries(path) if not entry.is_dir())
                 break
@@ -146,16 +147,24 @@ def _walked(tree: Tree, top: str, kind: str | None) -> Iterator[str]:
             yield from (f"{os.path.basename(path)}/{file}" for file in files)
 
 
-def _join(wanted: np.ndarray, names: Texts, by_name: bool) -> np.ndarray:
+def _without_suffixes(joined: str) -> str:
+    last = joined[joined.rfind(".") :]
+    if _SUFFIXES.fullmatch(last) and joined.count(last + SEPARATOR) == joined.count(SEPARATOR):  # usual, and faster
+        return joined.removesuffix(last).replace(last + SEPARATOR, SEPARATOR)
+    return _SUFFIXES.sub("", joined)
+
+
+def _join(paths: Wanted, names: Texts, by_name: bool) -> np.ndarray:
     """A row's path is a file's own, or else that without its suffix."""
+    wanted, are_stems = paths.hashes(), not any(map(NAMES_IMAGE.search, paths.probes))
     found = np.full(len(wanted), MISSING, np.int32)
-    for without_suffix in (False, True):
+    for without_suffix in (are_stems, not are_stems):
         if not len(names) or MISSING not in found:
             break
         keys = np.empty(len(names), np.int64)
         for number, joined in enumerate(names.joined):
             joined = _FOLDERS.sub("", joined) if by_name else joined
-            joined = _SUFFIXES.sub("", joined) if without_suffix else joined
+            joined = _without_suffixes(joined) if without_suffix else joined
             keys[number * CHUNK : (number + 1) * CHUNK] = _hashes(composed(joined).split(SEPARATOR))
         order = np.argsort(keys).astype(np.int32)
         keys = keys[order]

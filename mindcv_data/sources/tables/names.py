@@ -1,4 +1,4 @@
-"""What people call a table's columns, the surest name first."""
+"""What people call a table's columns, the surest name first, and its empty cells."""
 
 import re
 
@@ -13,6 +13,8 @@ LABEL_NAMES = tuple(
 SPLIT_NAMES = ("split", "subset", "partition", "set", "phase")
 # Never taken for the label unless it is asked for.
 SIDE_NAMES = (*SPLIT_NAMES, "", "unnamed0", "index", "fold", "kfold", "weight", "group", "patient", "patientid", "site")
+# How a cell says that it has no value.
+GAPS = frozenset(("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "?", "-"))
 
 
 def bare(name: str) -> str:

@@ -1,6 +1,8 @@
 """The rows of a table that belong to a split, as a Source."""
 
+import array
 import itertools
+import operator
 import os
 import re
 import warnings
@@ -8,6 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import xxhash
 
 from ...errors import DatasetNotFoundError, DataWarning, MissingSplitError, listing, printable
 from ...names import split_in_name, split_kind, split_spellings
@@ -17,7 +20,7 @@ from ..doubts import doubt_about_spelling
 from ..layout import class_places, locate_split, train_beside
 from ..request import Request, SourceOptions, SplitTable
 from ..schema import IMAGE, IMAGE_COLUMN, LABEL, Sample, Values
-from ..texts import CHUNK, SEPARATOR, Texts, in_chunks
+from ..texts import CHUNK, SEPARATOR, Texts
 from ..tree import Tree
 from .columns import Columns, SideColumns, choose_columns
 from .matching import MISSING, Matches, Wanted, match_files, tidy_path
@@ -53,11 +56,10 @@ class TableSource(Source):
 
     def fingerprint(self) -> str:
         """Of every file's own name and its label, and of a few files' bytes. Folders may differ between machines."""
-        names = [
-            digest(os.fsencode(composed(SEPARATOR.join(name[name.rfind("/") + 1 :] for name in self.ids(chunk)))))
-            for chunk in (np.arange(start, min(start + CHUNK, len(self))) for start in range(0, len(self), CHUNK))
-        ]
-        return digest("".join(names + self.sampled_contents()).encode(), self._labels)
+        chunks = (os.fsencode(composed(joined)).split(SEPARATOR.encode()) for joined in self._names.joined)
+        names = (name.rpartition(b"/")[2] for chunk in chunks for name in chunk)
+        hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, names), "<u8", len(self._names))
+        return digest(hashes[self._found], "".join(self.sampled_contents()).encode(), self._labels)
 
 
 class _Rows(NamedTuple):
@@ -69,27 +71,30 @@ class _Rows(NamedTuple):
 
 
 def _read_rows(table: Table, columns: Columns, split: str) -> _Rows:
-    lines, kept, labels, wanted = [], [], Texts(), Wanted()
+    lines, kept, labels, wanted = array.array("i"), [], Texts(), Wanted()
     splits: set[str] = set()
-    spellings, first = {word.lower() for word in split_spellings(split)}, columns.labels[0]
-    for chunk in in_chunks(table.rows()):
-        lines.append(np.array([line for line, _ in chunk], np.int32))
-        if len(columns.labels) > 1:
-            cells = [JOINER.join([row[place].strip() for place in columns.labels]) for _, row in chunk]
-        elif bare(table.names[first]) == "predictionstring":  # ImageNet's: a class and its box, once for each box
-            cells = [row[first].strip().partition(" ")[0] for _, row in chunk]
-        else:
-            cells = [row[first].strip() for _, row in chunk]
-        labels.add_chunk(cells if all(map(str.isascii, cells)) else list(map(composed, cells)))
-        paths, mask = [row[columns.image].strip() for _, row in chunk], np.ones(len(chunk), bool)
-        if split and columns.split is not None:
-            words = [row[columns.split].strip().lower() for _, row in chunk]
+    spellings, split_place = {word.lower() for word in split_spellings(split)}, columns.split if split else None
+    places = [columns.image, *columns.labels, *([] if split_place is None else [split_place])]
+    rows, pick = table.rows(), operator.itemgetter(*places)
+    while True:
+        picked: list[str] = []  # flat: keeping the rows' own lists makes the garbage collector double the time
+        for line, row in itertools.islice(rows, CHUNK):
+            lines.append(line)
+            picked += pick(row)
+        if not picked:
+            return _Rows(np.asarray(lines), labels, np.concatenate(kept), wanted, splits)
+        paths, *cells = (list(map(str.strip, picked[start :: len(places)])) for start in range(len(places)))
+        kept.append(np.ones(len(paths), bool))
+        if split_place is not None:
+            words = list(map(str.lower, cells.pop()))
             splits.update(words if len(splits) < CHUNK else ())
-            mask = np.array([word in spellings for word in words])
-            paths = list(itertools.compress(paths, mask.tolist()))
+            kept[-1][:] = list(map(spellings.__contains__, words))
+            paths = list(itertools.compress(paths, kept[-1].tolist()))
         wanted.add(paths)
-        kept.append(mask)
-    return _Rows(np.concatenate(lines), labels, np.concatenate(kept), wanted, splits)
+        texts = cells[0] if len(cells) == 1 else list(map(JOINER.join, zip(*cells, strict=True)))
+        if bare(table.names[columns.labels[0]]) == "predictionstring":  # ImageNet's: a class and a box, for each box
+            texts = [text.partition(" ")[0] for text in texts]
+        labels.add_chunk(texts if "".join(texts).isascii() else list(map(composed, texts)))
 
 
 def open_rows(tree: Tree, table: Table, request: Request, tops: Sequence[str]) -> TableSource:

@@ -91,7 +91,7 @@ def open_table(tree: Tree, path: str, *named: str | None) -> Table:
     head = [text for _, text in itertools.islice(file.numbered(), _HEAD_LINES)]
     if not head:
         raise ConfigError(f"{path} is empty. Give a table with a row for each image.")
-    if head[0].startswith("{") or head[0] == "[" or re.match(r"\[\s*[{\[\"]", head[0]):
+    if path.lower().endswith((".jsonl", ".ndjson", ".json")) or re.match(r'\{\s*"|\[\s*\{', head[0]):
         return _JsonLines(file)
     return _Delimited(file, head, {bare(name) for name in named if name})
 

@@ -14,11 +14,10 @@ from ...errors import ConfigError, listing
 from ..classes import MOST_UNUSED_LABELS, ClassMap, composed, imagenet_wnids
 from ..schema import CLASS_COLUMN, LABEL, Column, MultiHot, Values
 from ..texts import CHUNK, Texts
-from .names import bare
+from .names import GAPS, bare
 
 JOINER = "\x1f"  # between the cells of several label columns
 _MOST_CLASSES = MOST_UNUSED_LABELS
-_GAPS = frozenset(("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "?", "-"))
 _WHOLE = re.compile(r"[-+]?[0-9]{1,30}(?:\.0*)?").fullmatch
 _REAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?").fullmatch
 _DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,([0-9]+)").fullmatch
@@ -66,7 +65,7 @@ class Targets:
             found |= dict.fromkeys(chunk)
             if len(found) > _MOST_CLASSES // 8:
                 break
-        return [cell for cell in found if cell.strip(JOINER) not in _GAPS]
+        return [cell for cell in found if cell.strip(JOINER) not in GAPS]
 
     def _parts(self, cell: str) -> list[str]:
         if len(self._columns) > 1:
@@ -115,6 +114,8 @@ class Targets:
                 raise self._ask(several[0], "multilabel", "float")
             return "multilabel"
         if 2 * len(words) <= len(examples):  # a slip among numbers must not turn them all into names
+            if fractions:
+                return "float"  # reading the slip names its line
             raise ConfigError(
                 f"in {self._place}, most labels are numbers, but not {listing(map(repr, words), 3)}. Mend those, or "
                 "pass label_type='class' if all are names."
@@ -152,7 +153,7 @@ class Targets:
             names.update(*map(self._classes_in, set(chunk) - names))
             if len(names) > _MOST_CLASSES:
                 raise ConfigError(f"{self._place} is over the limit of {_MOST_CLASSES:,} classes. Check label_column.")
-        return sorted(name for name in names if name not in _GAPS or name in self._known)
+        return sorted(name for name in names if name not in GAPS or name in self._known)
 
     def _number_classes(self, given: object) -> ClassMap:
         whole = all(map(_WHOLE, self._names))
@@ -180,7 +181,7 @@ class Targets:
         labels = self.class_map.labels
         if name in labels:
             return labels[name]
-        if name in _GAPS:
+        if name in GAPS:
             raise ValueError("a label, or remove the row. If that is a class's name, list the classes as class_map")
         if _WHOLE(name):
             if str(value := _value(name)) in labels:
