@@ -58,9 +58,9 @@ def unwrapped(tree: Tree, folder: str) -> str:
             break
         is_split = split_kind(only.name) not in (None, split_in_name(os.path.basename(archive)))
         own = os.path.basename(folder)
-        is_wrapper = only.name in (own, archive_stem(own)) or split_kind(only.name)
-        is_wrapper = is_wrapper or (folder == archive and only.name.lower() in IMAGE_FOLDERS)
-        is_class = not is_wrapper and holds_images(only.path, tree)
+        wrappers = (own, archive_stem(own), *(IMAGE_FOLDERS if folder == archive else ()))
+        is_class = not (split_kind(only.name) or {only.name, only.name.lower()} & {*wrappers})
+        is_class = is_class and holds_images(only.path, tree)
         if is_split or is_class:
             break
         folder = only.path

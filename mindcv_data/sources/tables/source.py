@@ -71,7 +71,8 @@ class _Rows(NamedTuple):
 
 
 def _read_rows(table: Table, columns: Columns, split: str) -> _Rows:
-    lines, kept, labels, wanted = array.array("i"), [], Texts(), Wanted()
+    lines, labels, wanted = array.array("i"), Texts(), Wanted()
+    kept: list[np.ndarray] = []
     splits: set[str] = set()
     spellings, split_place = {word.lower() for word in split_spellings(split)}, columns.split if split else None
     places = [columns.image, *columns.labels, *([] if split_place is None else [split_place])]
