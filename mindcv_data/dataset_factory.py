@@ -46,9 +46,9 @@ def create_dataset(
     """One split of the data under a root, whose format is recognised from what is there.
 
     Args:
-        name: `mnist`, `fashion_mnist`, `cifar10`, `cifar100`, `imagenet`, `imagenette` or `shapes`. Your own data
-            needs none.
-        root: A folder, or the URL of shards. The default is `~/.mindspore/datasets/<name>`.
+        name: `mnist`, `fashion_mnist`, `cifar10`, `cifar100`, `imagenet`, `imagenette`, `shapes`, `kmnist` or
+            `emnist_<part>`. Your own data needs none.
+        root: A folder, a zip or a tar, or a URL. The default is `~/.mindspore/datasets/<name>`.
         split: A folder under the root, or a synonym of one; `""` for the root itself.
         shuffle: Another order in each epoch.
         num_samples: Takes a fixed, seeded subset of this size for each shard.
@@ -58,10 +58,13 @@ def create_dataset(
         num_aug_repeats: Copies of each sample in training. An epoch keeps its length.
         seed: Of the order and the augmentation. None follows MindSpore's seed, or is 0 when sharded.
         weights: How often a sample comes in training: `balanced`, `sqrt`, a number for each, or a table's column.
-        class_map: The classes in label order, as a list or a text file, or a dict from name to label.
+        class_map: The classes in label order, as a list or a text file, or a dict from name to label. `numeric` takes
+            numbered folders at their value, and `imagenet1k` gives ImageNet's usual labels.
         cache_dir, cache_limit: Where remote data is cached, and how much of it.
-        **kwargs: `storage_options`, `image_column` and `label_column` for shards; `decode`, `extensions`,
-            `class_indexing`, `sampler`, `decrypt` and `cache` as for MindSpore's readers.
+        **kwargs: `labels` is a table's path, or False for none. `image_column`, `label_column` and `label_type` say how
+            to read a table or a container. `storage_options` and `outage_seconds` are for remote data, and
+            `inflate_tar` allows a compressed tar. `decode`, `extensions`, `class_indexing`, `sampler`, `decrypt` and
+            `cache` are as for MindSpore's readers.
 
     Returns:
         A MindSpore dataset that also has `info`, `num_classes()` and `set_epoch()`. It is MindSpore's own reader where

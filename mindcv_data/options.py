@@ -60,7 +60,11 @@ class Options:
 
     @classmethod
     def from_keys(cls: type[Kind], config: Mapping[str, Any], **changes: Any) -> Kind:
-        return cls(**{name: config[item.key] for name, item in cls.declarations().items() if item.key} | changes)
+        keyed = {name: item for name, item in cls.declarations().items() if item.key}
+        for name, item in keyed.items():
+            if item.key and item.key != name and config[item.key] is not None:
+                item.check(item.key, config[item.key])  # so that an error names the key
+        return cls(**{name: config[str(item.key)] for name, item in keyed.items()} | changes)
 
 
 def refuse_unknown(function: str, given: Collection[str], *kinds: type[Options], noun: str = "argument") -> None:

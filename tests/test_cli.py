@@ -146,3 +146,15 @@ def test_every_command_takes_any_target(run, tmp_path, labels):
     md.pack_dataset(md.from_arrays(np.arange(32, dtype=np.uint8).reshape(2, 4, 4), labels), tmp_path / "train")
     for command in (["info"], ["preview"], ["stats"], ["verify"], ["bench", "--seconds=0.1"]):
         assert run(*command, tmp_path, "batch_size=2")
+
+
+def test_split_chooses_what_is_shown(run, root):
+    write_images(root, "val/a/only.jpg")
+    assert "a/only.jpg" in [tile["id"] for tile in run("preview", root, "--split=val", "--json")["tiles"]]
+
+
+def test_info_shows_the_balance_after_weights_and_preview_shows_views(run, root):
+    write_images(root, *(f"train/a/more{n}.jpg" for n in range(6)), seed=50)
+    assert "from 4 (b) to 10 (a); after weights, 6 in each" in run("info", root, "sample_weights=balanced")
+    run("preview", root, "--count=1", "augment_views={a: {image_resize: 120}, b: {image_resize: 60, count: 2}}")
+    assert Image.open("preview.png").width == 120 + 2 * (60 + 2) + 12

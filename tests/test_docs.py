@@ -49,6 +49,6 @@ def test_everything_public_is_documented():
         for function in (md.create_dataset, md.create_loader, md.pack_dataset)
         for name in inspect.signature(function).parameters
     ]
-    for page, names in {"api": [*md.__all__, *arguments], "yaml": KEYS, "transforms": TRANSFORM_KEYS}.items():
+    for page, names in {"api": [*md.__all__, *arguments], "yaml": KEYS, "transforms": TRANSFORM_KEYS.values()}.items():
         words = re.findall(r"\w+", (PROJECT / f"docs/{page}.md").read_text())
         assert set(names) - set(words) == set()

@@ -1,4 +1,4 @@
-"""The YAML keys: each one's default and check, and what counts as a misspelling of one."""
+"""The YAML keys: each one's default and check."""
 
 import os
 import re
@@ -76,6 +76,22 @@ def _label_file(name: str, value: str) -> str | Literal[False]:
     return False if value.lower() in ("false", "no", "off") else value
 
 
+def _entries(name: str, value: object) -> list[Mapping[str, Any]]:
+    if not isinstance(value, list) or not all(isinstance(entry, Mapping) for entry in value):
+        raise ConfigError(f"{name} is not a list of mappings. Write lines such as `- {{data_dir: other}}` under it.")
+    return value
+
+
+def _views(name: str, value: object) -> Mapping[str, Any]:
+    if (
+        not isinstance(value, Mapping)
+        or not value
+        or not all(isinstance(keys, Mapping | None) for keys in value.values())
+    ):
+        raise checks.refuse(name, value, "each view's name, with a mapping of the keys that differ for it")
+    return value
+
+
 @dataclass(frozen=True)
 class RecipeOptions(Options):
     """The keys that no function has as an option: which splits there are, and the transforms' main arguments."""
@@ -93,11 +109,18 @@ class RecipeOptions(Options):
     val_fraction: float = option(0.0, checks.number, 0, 1)
     test_fraction: float = option(0.0, checks.number, 0, 1)
     stratify: bool = option(True, checks.flag)
+    cv_folds: int | None = option(None, checks.whole, 2)
+    cv_fold: int = option(0, checks.whole)
+    split_groups: str | None = option(form="text")
+    subset_indices: list[int] | str | None = option()
+    extra_datasets: list[Mapping[str, Any]] | None = option(None, _entries)
+    dataset_shares: list[float] | None = option()
     eval_shuffle: bool = option(False, checks.flag)
     distribute: bool = option(False, checks.flag)
     image_resize: int | list[int] = option(224)
     auto_augment: str | None = option()
     aug_splits: int = option(0, _splits)
+    augment_views: Mapping[str, Any] | None = option(None, _views)
 
 
 _FORMS: dict[Form, Check] = {
@@ -124,6 +147,6 @@ KEYS = {
     if declared.key
 }
 # These stay as typed, and their defaults depend on the dataset. They are checked together.
-TRANSFORM_KEYS = tuple(TransformOptions.declarations())
+TRANSFORM_KEYS = {declared.key or name: name for name, declared in TransformOptions.declarations().items()}
 KEYS |= dict.fromkeys(TRANSFORM_KEYS, Key(None, lambda name, value: value, None))
 TEXT_KEYS = frozenset(name for name, key in KEYS.items() if key.form not in (None, "mapping"))

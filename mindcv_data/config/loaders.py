@@ -8,8 +8,8 @@ from .. import checks
 from ..loader.options import LoaderOptions
 from ..sampling.info import DatasetInfo
 from ..transforms.options import TransformOptions
-from ..transforms_factory import transforms_for
-from .recipe import Config, load_config
+from ..transforms_factory import Transforms, transforms_for
+from .recipe import Config, load_config, view_keys
 from .splits import open_splits
 
 if TYPE_CHECKING:
@@ -25,8 +25,13 @@ class Loaders(NamedTuple):
 
 def loader_options(config: Config, training: bool, **changes: object) -> LoaderOptions:
     """Evaluation never drops a sample."""
-    separate, options = training and config.aug_splits == 3, TransformOptions.from_keys(config)
-    transform = transforms_for(config.dataset, config.image_resize, training, config.auto_augment, separate, options)
+    separate, views = training and config.aug_splits == 3, view_keys(config) if training else {}
+
+    def transform_of(keys: Mapping[str, Any]) -> Transforms:
+        options = TransformOptions.from_keys(keys)
+        return transforms_for(config.dataset, keys["image_resize"], training, keys["auto_augment"], separate, options)
+
+    transform = {name: transform_of(keys) for name, keys in views.items()} or transform_of(config)
     own = {"is_training": training, "transform": transform, "separate": separate}
     return LoaderOptions.from_keys(config, **own | {"drop_remainder": training and config.drop_remainder} | changes)
 

@@ -5,10 +5,12 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .. import checks
 from ..download.catalogue import CATALOGUE, choose_mirrors
 from ..errors import ConfigError, DataError
 from ..launcher import resolve_world
 from ..names import SMALL_SETS, dataset_name, local_path, redact
+from ..sources.request import SourceOptions
 from ..transforms.options import TransformOptions, read_size
 from ..transforms.recipes import build_stages, resizes_crops
 from .keys import KEYS, TEXT_KEYS, TRANSFORM_KEYS
@@ -58,7 +60,7 @@ class Config(Mapping[str, Any]):
         raise AttributeError(f"a config is read-only. Pass {key} to load_config() as an override.")
 
     def __repr__(self) -> str:
-        hidden = {key: "..." for key in ("storage_options", "mirrors") if self[key]}
+        hidden = {key: "..." for key in ("storage_options", "mirrors", "extra_datasets") if self[key]}
         hidden |= {key: redact(self[key]) for key in ("data_dir", "val_data_dir") if "://" in (self[key] or "")}
         return f"Config({self._values | hidden})"
 
@@ -125,8 +127,21 @@ def _unquoted(value: Any) -> Any:
 
 
 def _check_together(values: Mapping[str, Any]) -> None:
-    size = read_size(values["image_resize"])
-    build_stages(values["dataset"], size, True, values["auto_augment"], TransformOptions.from_keys(values))
+    for keys in [values, *view_keys(values).values()]:
+        size = read_size(keys["image_resize"])
+        build_stages(keys["dataset"], size, True, keys["auto_augment"], TransformOptions.from_keys(keys))
+    extra_configs(values)
+    if values["cv_folds"]:
+        checks.whole("cv_fold", values["cv_fold"], 0, values["cv_folds"] - 1)
+    for key, needed in (
+        ("cv_fold", ["cv_folds"]),
+        ("dataset_shares", ["extra_datasets"]),
+        ("split_groups", ["cv_folds", "val_fraction", "test_fraction"]),
+    ):
+        if values[key] and not any(values[name] for name in needed):
+            raise ConfigError(f"{key} has no effect without {' or '.join(needed)}. Give that too, or leave it out.")
+    if values["augment_views"] and values["aug_splits"] == 3:
+        raise ConfigError("augment_views and aug_splits both give several views. Keep one of them.")
     if values["num_shards"] != "auto" or values["shard_id"] is not None:
         resolve_world(values["num_shards"], values["shard_id"])
     if values["mirrors"] is not None:
@@ -136,15 +151,62 @@ def _check_together(values: Mapping[str, Any]) -> None:
             f"val_fraction={values['val_fraction']} and test_fraction={values['test_fraction']} leave nothing to "
             "train on. Give shares that add up to less than 1."
         )
-    for fraction, other in (("val_fraction", "val_data_dir"), ("test_fraction", "test_split")):
-        if values[fraction] and values[other] is not None:
+    for fraction, other in (
+        ("val_fraction", "val_data_dir"),
+        ("test_fraction", "test_split"),
+        ("cv_folds", "val_data_dir"),
+        ("cv_folds", "val_fraction"),
+    ):
+        if values[fraction] and values[other] not in (None, 0):
             raise ConfigError(f"{fraction}={values[fraction]} and {other} both give that split. Keep one of them.")
+
+
+def view_keys(values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """All the keys, as each of `augment_views` has them."""
+    views = {}
+    for name, own in (values["augment_views"] or {}).items():
+        own = {key: _as_meant(key, value) for key, value in (own or {}).items()}
+        for key in own:
+            checks.choice(
+                f"a key of augment_views[{name!r}]", key, ["count", "image_resize", "auto_augment", *TRANSFORM_KEYS]
+            )
+        count = checks.whole(f"augment_views[{name!r}]'s count", own.get("count", 1), 1, 100)
+        for column in [f"{name}{number}" for number in range(count)] if "count" in own else [str(name)]:
+            if column in views:
+                raise ConfigError(f"augment_views names {column!r} twice. Rename one of them.")
+            views[column] = {**values, **own}
+    return views
+
+
+def extra_configs(values: Mapping[str, Any]) -> list[Config]:
+    """A config for each of `extra_datasets`. It shares this one's cache and access to storage."""
+    shared = {key: values[key] for key in ("cache_dir", "cache_limit", "outage_seconds", "dataset_download")}
+    allowed = [
+        "dataset",
+        "data_dir",
+        "train_split",
+        "label_file",
+        *(one.key for one in SourceOptions.declarations().values() if one.key),
+    ]
+    configs = []
+    for number, entry in enumerate(values["extra_datasets"] or ()):
+        for key in entry:
+            checks.choice(f"a key of extra_datasets[{number}]", key, allowed)
+        if "data_dir" not in entry:
+            raise ConfigError(f"extra_datasets[{number}] has no data_dir. Say where its data is.")
+        remote = (
+            {"storage_options": values["storage_options"]}
+            if "://" in str(entry["data_dir"]) and not str(entry["data_dir"]).startswith("http")
+            else {}
+        )
+        configs.append(Config({"dataset": "", **shared, **remote, **entry}, f"extra_datasets[{number}]"))
+    return configs
 
 
 def _dataset_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
     """What the transforms will use where the file is silent, for the caller to read."""
     options = TransformOptions.from_keys(values).for_dataset(values["dataset"])
-    defaults = {name: getattr(options, name) for name in TRANSFORM_KEYS if values[name] is None} | {
+    defaults = {key: getattr(options, name) for key, name in TRANSFORM_KEYS.items() if values[key] is None} | {
         "re_value": values["re_value"] or 0
     }
     defaults["color_jitter"] = values["color_jitter"]

@@ -6,15 +6,19 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
+import numpy as np
+
 from ..errors import ConfigError, DataError, DatasetNotFoundError, DataWarning, MissingSplitError
 from ..names import is_url
+from ..sampling.combining import join_selections, subset_selection
 from ..sampling.selection import SamplingOptions, Selection, select
-from ..sampling.splitting import split_selection
+from ..sampling.splitting import fold_selection, split_selection
+from ..sampling.weights import POWERS
 from ..sources.base import Source
 from ..sources.files import UnusableSplitError
 from ..sources.formats import open_source
 from ..sources.request import SourceOptions, SplitTable
-from .recipe import Config
+from .recipe import Config, extra_configs
 
 Opener = Callable[[str, str, str, SourceOptions], Source]
 
@@ -52,7 +56,9 @@ def open_splits(
                     on_fault(name, error)
                 else:
                     raise
-        if not splits or (absent and "train" not in splits and (config.val_fraction or config.test_fraction)):
+        if not splits or (
+            absent and "train" not in splits and (config.val_fraction or config.test_fraction or config.cv_folds)
+        ):
             raise absent[0] if absent else ConfigError("train_split and val_split are both none. Give one of them.")
         if doubtful:
             warnings.warn(
@@ -106,16 +112,16 @@ def _open(config: Config, name: str, opened: dict[str, Selection], opener: Opene
         and opened["val"].source.locate(0) == source.locate(0)
         and len(opened["val"].source) == len(source)
         and config.val_label_file == config.test_label_file
-        and not config.val_fraction
+        and not (config.val_fraction or config.cv_folds)
     ):
         return {"test": opened["val"]}  # as for MNIST and CIFAR, whose val is their test set
-    changes: dict[str, object] = {"num_samples": None} | (
-        {} if name == "train" else {"shuffle": config.eval_shuffle, "num_aug_repeats": 0}
-    )
+    changes: dict[str, object] = {"num_samples": None}
+    if name != "train":
+        changes |= {"shuffle": config.eval_shuffle, "num_aug_repeats": 0, "weights": None}
     if config.distribute and config.num_shards is None:
         changes["num_shards"] = "auto"
     selection = select(source, SamplingOptions.from_keys(config, **changes))
-    return _carve(config, selection) if name == "train" else {name: selection}
+    return _training_parts(config, selection, opener) if name == "train" else {name: selection}
 
 
 def _labels(config: Config, name: str, root: str) -> str | Literal[False] | None:
@@ -146,13 +152,44 @@ def _source_options(config: Config, labels: str | Literal[False] | None, train: 
     return options
 
 
-def _carve(config: Config, train: Selection) -> dict[str, Selection]:
-    shares = {name: config[f"{name}_fraction"] for name in ("val", "test") if config[f"{name}_fraction"]}
-    parts = {"train": train}
-    if shares:
-        # Not the config's seed: runs with different seeds must be judged on the same samples.
-        parts = split_selection(train, {"train": 1 - sum(shares.values()), **shares}, 0, config.stratify)
-        parts |= {name: parts[name].replanned(shuffle=config.eval_shuffle) for name in shares}
+def _training_parts(config: Config, train: Selection, opener: Opener) -> dict[str, Selection]:
+    """`train`, and the splits that are carved out of it. Extra datasets go to `train` alone."""
+    if config.subset_indices is not None:
+        train = subset_selection(train, _indices(config.subset_indices), {})
+    extras = [_open(extra, "train", {}, opener)["train"] for extra in extra_configs(config)]
+    if extras:  # first, so that every part has the merged classes
+        joined = join_selections([train, *(extra.replanned(world=train.plan.world) for extra in extras)], None, {})
+        ends = np.cumsum([len(train), *map(len, extras)])
+        first, *extras = (joined.unweighted().taken(own) for own in np.split(np.arange(ends[-1]), ends[:-1]))
+        train = replace(first, weights=train.weights).replanned()
+    parts = _carve(config, train)
+    if extras:
+        by_class = {"weights": config.sample_weights} if str(config.sample_weights) in POWERS else {}
+        parts["train"] = join_selections(
+            [parts["train"], *extras], config.dataset_shares, {"shuffle": config.shuffle, **by_class}
+        )
     if config.num_samples:
         parts["train"] = parts["train"].subset(config.num_samples * train.plan.world.size, config.seed)
     return parts
+
+
+def _indices(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    try:
+        return np.loadtxt(os.path.expanduser(value), np.int64, ndmin=1, encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"cannot read subset_indices from {value}: {error}. Give a whole number a line.") from None
+
+
+def _carve(config: Config, train: Selection) -> dict[str, Selection]:
+    shares = {name: config[f"{name}_fraction"] for name in ("val", "test") if config[f"{name}_fraction"]}
+    # Not the config's seed: runs with different seeds must be judged on the same samples.
+    parts, how = {"train": train}, (0, config.stratify, config.split_groups)
+    if shares:
+        parts = split_selection(train, {"train": 1 - sum(shares.values()), **shares}, *how)
+    if config.cv_folds:
+        parts |= fold_selection(parts["train"], config.cv_folds, config.cv_fold, *how)
+    return {
+        name: part if name == "train" else part.replanned(shuffle=config.eval_shuffle) for name, part in parts.items()
+    }

@@ -33,7 +33,7 @@ class SamplingOptions(Options):
     num_shards: int | str | None = option(None, _shard_count)
     shard_id: int | None = option(None, checks.whole)
     num_aug_repeats: int = option(0, checks.whole, key="aug_repeats")
-    weights: str | ArrayLike | None = option(key=None)
+    weights: str | ArrayLike | None = option(key="sample_weights")
 
 
 @dataclass(frozen=True, eq=False)

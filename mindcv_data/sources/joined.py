@@ -40,7 +40,7 @@ class JoinedSource(Source):
                     "the same kind of target."
                 )
         self.schema = schemas[0]
-        self.class_map = ClassMap(numbers, "the joined datasets") if names else None
+        self.class_map = sources[0].class_map if self._new_labels[0] is None else ClassMap(numbers, "the joined data")
         self.image_shape = sources[0].image_shape if len({one.image_shape for one in sources}) == 1 else None
         self.reads_anywhere = all(one.reads_anywhere for one in sources)
         self.labels_need_download = any(one.labels_need_download for one in sources)

@@ -154,3 +154,67 @@ def test_a_config_as_a_dict_finds_the_same_splits(tmp_path, splits):
     config = md.load_config(PROJECT / "configs/imagenet_resnet.yaml", data_dir=write_folder(tmp_path, splits), **SMALL)
     found = md.create_loaders(dict(config))._asdict()
     assert [name for name in ("train", "val", "test") if found[name] is not None] == splits
+
+
+def test_eval_shuffle_and_stratify(root):
+    keys = SMALL | {"data_dir": root}
+    assert column(md.create_loaders(keys | {"eval_shuffle": True}).val) != column(md.create_loaders(keys).val)
+    carved = md.create_loaders(keys | {"val_fraction": 0.25, "stratify": False}).val.info
+    expected = md.split_dataset(md.create_dataset(root=root), {"train": 0.75, "val": 0.25}, stratify=False)["val"].info
+    assert carved.ids == expected.ids != md.create_loaders(keys | {"val_fraction": 0.25}).val.info.ids
+
+
+def test_dinos_views(root):
+    loaders = md.create_loaders(md.load_config(PROJECT / "configs/dino.yaml", data_dir=root, batch_size=2))
+    sides = dict(
+        zip(loaders.train.get_col_names(), (shape[-1] for shape in loaders.train.output_shapes()), strict=True)
+    )
+    assert sides == {"global0": 224, "global1": 224, **{f"local{n}": 96 for n in range(8)}, "label": 2}
+    assert ["Solarize" in repr(ops) for ops in loaders.train._batches.options.transform.values()][:3] == [
+        False,
+        True,
+        False,
+    ]
+    assert len(md.create_loaders(SMALL | {"data_dir": root, "tta_views": "five"}).val.get_col_names()) == 6
+
+
+def test_folds_groups_subsets_and_weights_as_keys(tmp_path):
+    write_images(tmp_path, *(f"images/{n}.jpg" for n in range(24)))
+    (tmp_path / "train.csv").write_text(
+        "id,label,patient\n" + "".join(f"{n},{'aab'[n % 3]},p{n // 3}\n" for n in range(24))
+    )
+    (tmp_path / "keep.txt").write_text("\ufeff" + "\r\n".join(map(str, range(3, 21))) + "\n\n")
+    keys = {"subset_indices": str(tmp_path / "keep.txt"), "cv_folds": 3, "cv_fold": 2, "split_groups": "patient"}
+    keys |= SMALL | {"data_dir": tmp_path, "label_file": "train.csv", "sample_weights": "balanced"}
+    loaders = md.create_loaders(keys)
+    dataset = md.subset_dataset(md.create_dataset(root=tmp_path, labels="train.csv"), range(3, 21))
+    parts = md.split_dataset(dataset, folds=3, fold=2, groups="patient")
+    assert (loaders.train.info.ids, loaders.val.info.ids) == (parts["train"].info.ids, parts["val"].info.ids)
+    assert [np.bincount(column(loader)).tolist() for loader in loaders[:2]] == [[6, 6], [4, 2]]
+
+
+@pytest.mark.parametrize("held_out", [{}, {"val_fraction": 0.25}])
+def test_extra_datasets_join_train_and_every_split_has_the_merged_classes(root, tmp_path, held_out):
+    extra = {"data_dir": str(write_images(tmp_path / "extra", "0/1.jpg", "0/2.jpg", "c/1.jpg")), "train_split": ""}
+    keys = SMALL | {"data_dir": root, "batch_size": 1, "extra_datasets": [extra], "dataset_shares": [2, 1]} | held_out
+    loaders = md.create_loaders(keys | {"with_index": True})
+    assert (loaders.info.class_names, set(column(loaders.val))) == (["0", "a", "b", "c"], {1, 2, 3})
+    size = loaders.info.num_samples
+    assert (size, sum(index >= size - 3 for index in column(loaders.train, 2))) == ((12, 4) if held_out else (15, 5))
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"cv_fold": 1}, "without cv_folds"),
+        ({"cv_folds": 2, "cv_fold": 2}, "cv_fold=2"),
+        ({"cv_folds": 2, "val_fraction": 0.1}, "both give"),
+        ({"augment_views": {"a": {"scales": 1}}}, "Did you mean 'scale'"),
+        ({"augment_views": {"a": {"aug_blur_prob": 2}}}, "aug_blur_prob=2"),
+        ({"extra_datasets": [{"data_dir": "x", "batch_size": 1}]}, r"extra_datasets\[0\]='batch_size'"),
+        ({"sample_weights": "balancd"}, "Did you mean 'balanced'"),
+    ],
+)
+def test_bad_experiments(root, keys, message):
+    with pytest.raises(md.ConfigError, match=message):
+        md.create_loaders(SMALL | {"data_dir": root} | keys)

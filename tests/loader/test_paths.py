@@ -147,3 +147,17 @@ def test_the_core_runs_without_mindspore(root):
     print([len(images) for images, _ in Cursor().one_pass(batches)], "mindspore" in sys.modules)
     """
     assert output_of(start_python(code, root)) == "[5, 5, 2] False\n"
+
+
+def test_only_a_training_split_is_padded_when_iterated_itself(root):
+    sizes = [len(rows(md.create_dataset("", root, split, num_shards=5, shard_id=4))) for split in ("train", "val")]
+    assert sizes == [3, 2]
+
+
+def test_ranks_of_a_foreign_dataset_draw_apart():
+    def images(rank):
+        dataset = md.from_arrays([picture()] * 4, range(4), num_shards=2, shard_id=rank).take(2)
+        return rows(md.create_loader(dataset, 2, is_training=True, transform=md.create_transforms("", 40, True)))[0][0]
+
+    assert np.array_equal(images(0), images(0))
+    assert not np.array_equal(images(0), images(1))

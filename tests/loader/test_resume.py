@@ -206,3 +206,23 @@ def test_a_checkpoint_is_the_old_or_the_new_one_wherever_saving_stops(tmp_path, 
         save(2)
         assert (offset(), len(list(tmp_path.glob("*.ckpt")))) == (8, 1)
     assert [kind for kind, *_ in file_operations(lambda: save(3))][-3:] == ["sync", "rename", "sync"]
+
+
+def test_a_rank_with_no_sample_in_the_last_step_repeats_one_from_the_step_before():
+    labels = column(make(9, 2, 2, 1, shuffle=False))
+    assert labels == [1, 3, 5, 7, 5]
+
+
+def test_restore_keeps_the_scripts_own_learning_rates(tmp_path):
+    def build(rates):
+        network = ms.nn.SequentialCell(ms.nn.Flatten(), ms.nn.Dense(192, 23))
+        return network, ms.nn.SGD(network.trainable_params(), rates), md.LoaderCheckpoint(make(), tmp_path / "a.ckpt")
+
+    network, optimizer, checkpoint = build([0.5] * 6)
+    ms.train.Model(network, ms.nn.CrossEntropyLoss(), optimizer).train(1, checkpoint._loader, [checkpoint])
+    network, optimizer, checkpoint = build([0.25] * 12)
+    checkpoint.restore(network, optimizer)
+    assert (optimizer.global_step.asnumpy()[0], optimizer.learning_rate.learning_rate.asnumpy().tolist()) == (
+        6,
+        [0.25] * 12,
+    )

@@ -290,6 +290,16 @@ def test_splits_are_disjoint(made):
     assert parts["val"].info.class_counts == ([2, 2, 2] if made.labelled else None)
 
 
+def test_weights_folds_and_joining(made):
+    fold = md.split_dataset(made.open(), folds=4, fold=1)["val"]
+    heavy = md.subset_dataset(made.open("val"), [7, 2], weights=[1, 0])
+    names = seen(rows(loader_of(md.concat_datasets([fold, heavy], shares=[3, 1]), 3, is_training=True)), made)
+    assert sorted(names) == sorted(
+        seen(rows(loader_of(fold, 6)), made)
+        + seen(rows(loader_of(md.subset_dataset(made.open("val"), [7]), 1)), made) * 2
+    )
+
+
 def test_a_copy_for_another_process(made):
     source = made.open().info._source
     np.testing.assert_equal(pickle.loads(pickle.dumps(source)).read(5), source.read(5))
@@ -311,7 +321,6 @@ def test_commands(made, config, capsys):
     mean = np.mean([sample.pixels for sample in SAMPLES["train"]], axis=(0, 1, 2))
     np.testing.assert_allclose(run("stats")["mean"], mean, atol=1e-3)
     assert run("bench", "--seconds", "0.1")["images_per_second"] > 0
-    if made.labelled:
-        assert run("preview", "--count", "4")["path"].endswith("preview.png")
+    assert run("preview", "--count", "4")["path"].endswith("preview.png")
     run("pack", "--out", "packed")
     assert sorted(seen(rows(loader_of(md.create_dataset(root="packed"), 5)), made)) == TRAIN

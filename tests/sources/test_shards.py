@@ -219,3 +219,9 @@ def test_remote_ids_and_labels_fetch_no_shard_and_a_wrong_list_is_refused(tmp_pa
     (tmp_path / "train/mindcv_data.npz").write_bytes((FIXTURES / "shards_v2/train/mindcv_data.npz").read_bytes())
     with pytest.raises(md.CorruptDataError, match="npz: it is not the one"):
         md.create_dataset(root=tmp_path).info.ids[0]
+
+
+def test_a_class_map_renumbers_the_listed_labels_too(tmp_path):
+    md.pack_dataset(md.create_dataset(root=FIXTURES / "folder", split=""), tmp_path / "train")
+    dataset = md.create_dataset(root=tmp_path, shuffle=False, class_map=["emu", "cat", "dog"])
+    assert dataset.info.labels.tolist() == column(dataset) == ["ecd".index(name[0]) for name in dataset.info.ids]

@@ -152,3 +152,8 @@ def test_num_samples_is_a_fixed_subset_for_each_shard():
 def test_bad_arrays(images, labels, message):
     with pytest.raises(md.ConfigError, match=message):
         md.from_arrays(images, labels)
+
+
+def test_cifar100_keeps_its_coarse_labels_without_the_native_reader(tmp_path):
+    fine = write_cifar(tmp_path, "cifar100")["test"][1]
+    assert column(md.create_dataset("cifar100", tmp_path, "test", False), 1) == (fine // 5).tolist()

@@ -83,3 +83,9 @@ def test_a_killed_run_leaves_nothing_that_looks_whole(tmp_path):
         md.create_dataset(root=tmp_path / "out")
     md.pack_dataset(numbered(5), tmp_path / "out/train")
     assert len(column(md.create_dataset(root=tmp_path / "out"))) == 5
+
+
+def test_quality_is_that_of_the_shrunk_files(tmp_path):
+    md.pack_dataset(md.from_samples([encode(picture())], [0]), tmp_path / "train", short_side=24, quality=35)
+    stored = Image.open(io.BytesIO(contents(md.create_dataset(root=tmp_path))[0][2]))
+    assert stored.quantization == Image.open(io.BytesIO(encode(picture(), quality=35))).quantization

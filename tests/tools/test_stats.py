@@ -33,3 +33,7 @@ def test_a_sample():
     assert md.compute_mean_std(dataset, num_samples=1)[1] == [0]
     with pytest.raises(md.ConfigError, match="before any map"):
         md.compute_mean_std(dataset.take(3))
+
+
+def test_the_seed_chooses_the_sample():
+    assert len({str(md.compute_mean_std(numbered(50), num_samples=5, seed=seed)) for seed in (0, 1, 1)}) == 2

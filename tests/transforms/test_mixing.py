@@ -79,3 +79,11 @@ def test_too_few_classes():
 
 def test_the_class_count_survives_mindspores_operations():
     assert rows(md.create_loader(numbered(9).take(4), 4, False, True, 1.0, transform=PLAIN))[0][1].shape == (4, 9)
+
+
+def test_mixing_can_be_switched_off_and_lambda_left_uncorrected():
+    images, weights = mix(40, mixup_alpha=0, cutmix_alpha=1.0, mode="elem", correct_lam=False)
+    assert not np.allclose(images.mean(axis=(1, 2, 3)), weights @ np.arange(40), atol=0.1)
+    mixup = md.Mixup(label_smoothing=0, num_classes=40)
+    mixup.mixup_enabled = False
+    assert [part.tolist() for part in mixup(images, np.arange(40))] == [images.tolist(), np.eye(40).tolist()]

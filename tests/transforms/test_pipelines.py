@@ -192,3 +192,21 @@ def test_squash_crops_only_where_crop_pct_is_given(crop_pct, side):
     margin = (side - 40) // 2
     expected = np.asarray(Image.fromarray(picture()).resize((side, side), Image.BILINEAR), int)
     assert np.abs(run(ops, picture()) - expected[margin : margin + 40, margin : margin + 40]).max() <= 1
+
+
+@pytest.mark.parametrize(("upright", "shape"), [(True, (64, 48, 3)), (False, (48, 64, 3))])
+def test_exif_transpose(upright, shape):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    assert md.create_transforms(exif_transpose=upright)[0](encode(picture(), exif=exif)).shape == shape
+
+
+def test_a_colour_mean_becomes_the_grey_of_that_colour():
+    colour = np.full((8, 8, 3), (200, 30, 90), np.uint8)
+    assert np.abs(run(md.create_transforms("", 8, in_channels=1, mean=(200, 30, 90), std=1), colour)).max() < 0.5
+
+
+def test_a_warp_uncovers_the_mean_colour():
+    ops = md.create_transforms("", 40, True, "rand-m10-p1-n20", mean=(10, 200, 90), std=1)
+    (warp,) = {edit.arguments[2] for edit in ops[3].params((40, 40), Draws(0)) if len(edit.arguments) == 3}
+    assert warp == (10, 200, 90)
