@@ -53,7 +53,8 @@ def _command_parser(command: str) -> _Parser:
         add("-o", "--out", required=True, help="the root to write <split>/ folders in")
         add("--short-side", type=int, help="shrink larger images to this short side")
         add("--quality", type=int, default=90, help="JPEG quality of shrunk images (default: %(default)s)")
-        add("--shard-size", default="64MiB", help="(default: %(default)s)")
+        add("--shard-size", help="such as 64MiB (default: one that shuffles well)")
+        add("--encoding", default="file", help="raw stores decoded pixels (default: %(default)s)")
         add("--compression", help="gz, bz2 or zstd, with an optional :level")
         add("--overwrite", action="store_true", help="replace shards that are there")
     return parser

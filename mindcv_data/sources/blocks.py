@@ -21,6 +21,8 @@ from .schema import CLASS_COLUMN, LABEL, MultiHot, Sample, Values
 
 
 class BlockSource(Source):
+    was_shuffled = False  # whether the format's writers mix the samples
+
     def __init__(self, store: Store) -> None:
         self._store, self.location = store, store.listing.location
         self.blocks = [block.samples for block in store.listing.blocks]
@@ -68,6 +70,11 @@ class BlockSource(Source):
     def _random(self) -> RandomReader:
         return RandomReader(self._store)
 
+    @functools.cached_property
+    def _classes(self) -> int:
+        """How many stored labels there may be; 0 where that is open."""
+        return len(self.new_labels or self.class_names or ()) if CLASS_COLUMN in self.schema else 0
+
     def read(self, index: int) -> Sample:
         return self._read(self._random, True, index)
 
@@ -76,14 +83,13 @@ class BlockSource(Source):
         return Reader(functools.partial(self._read, blocks, with_image), blocks.close)
 
     def _read(self, blocks: BlockReader, with_image: bool, index: int) -> Sample:
-        number, row = self._find(index)
+        number = bisect.bisect_right(self._starts, index) - 1
         try:
-            sample = self.parse(number, blocks.read(number, row), with_image)
+            sample = self.parse(number, blocks.read(number, index - self._starts[number]), with_image)
         except FormatError as error:
             raise CorruptDataError(f"{self.locate(index)} is damaged: {error}. Copy or write it again.") from None
-        if CLASS_COLUMN in self.schema:
-            classes = len(self.new_labels or self.class_names or ())
-            if classes and sample[LABEL] >= classes:
+        if classes := self._classes:
+            if sample[LABEL] >= classes:
                 raise CorruptDataError(
                     f"{self.locate(index)} has the label {sample[LABEL]}, but there are {classes} classes. Check the "
                     "dataset's name, label_column and class_map."

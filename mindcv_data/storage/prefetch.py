@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import math
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..download.waits import waiting_for
-from ..errors import CorruptDataError, DownloadError
+from ..errors import CorruptDataError, DataError, DownloadError
 from ..threads import Process, join_all
 from . import cache
 from .stores import OpenBlock, Store, Truncated
@@ -21,6 +22,8 @@ _MOST_RECENT = 40  # more than the widest shuffle window
 
 
 class BlockReader(ABC):
+    _gives_up = False  # whether a block that failed when it was needed is never tried again
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._cached = store.cached
@@ -28,7 +31,7 @@ class BlockReader(ABC):
         self._opening: dict[int, threading.Lock] = collections.defaultdict(threading.Lock)
         self._changed = threading.Condition()
         self._cancel = threading.Event()
-        self._failures: dict[int, tuple[float, str]] = {}  # when a block's download last gave up, and why
+        self._failures: dict[int, tuple[float, type[DataError], str]] = {}  # until when each holds, and what it was
         self._process = Process()
 
     @abstractmethod
@@ -74,13 +77,14 @@ class BlockReader(ABC):
         with opening:  # its holder has deadlines of its own
             block = self._open.get(number)
             if block is None and self._is_wanted(number):
-                failed, why = self._failures.get(number, (asked, ""))
-                if failed > asked:  # or each waiting thread would sit out the outage again
-                    raise DownloadError(why)
+                until, kind, why = self._failures.get(number, (asked, DataError, ""))
+                if until > asked:  # or each waiting thread would sit out the outage again
+                    raise kind(why)
                 try:
                     block = self._store.open(number, self._cancel, ahead)
-                except DownloadError as error:
-                    self._failures[number] = time.monotonic(), str(error)
+                except (DownloadError, CorruptDataError) as error:
+                    final = self._gives_up and not ahead
+                    self._failures[number] = math.inf if final else time.monotonic(), type(error), str(error)
                     raise
                 with self._changed:
                     if block and not self._cancel.is_set():
@@ -107,6 +111,8 @@ class RandomReader(BlockReader):
 
 class PassReader(BlockReader):
     """Serves each sample of one order once. It opens blocks ahead of need, and drops each after its last sample."""
+
+    _gives_up = True
 
     def __init__(self, store: Store, numbers: np.ndarray) -> None:
         super().__init__(store)

@@ -88,7 +88,7 @@ class Store(ABC):
     def _checked(self, block: Block, compressed: bool, cancel: threading.Event) -> Iterator[bytes]:
         """The plain bytes, never more than the index states. An error follows the last if they are not right."""
         algorithm = _algorithm(block)
-        digest: Any = algorithm and getattr(xxhash if algorithm.startswith("xxh") else hashlib, algorithm)()
+        digest: Any = algorithm and new_hash(algorithm)
         size = 0
         with contextlib.closing(
             self.listing.location.chunks(block.stored_name if compressed else block.name)
@@ -106,6 +106,10 @@ class Store(ABC):
             raise FormatError(f"it has {size:,} bytes, and the index states {block.size:,}")
         if algorithm and digest.hexdigest() != block.hashes[algorithm].lower():
             raise FormatError(f"its {algorithm} is not the one in the index")
+
+
+def new_hash(algorithm: str, data: bytes = b"") -> Any:
+    return getattr(xxhash if algorithm.startswith("xxh") else hashlib, algorithm)(data)
 
 
 def _algorithm(block: Block) -> str | None:

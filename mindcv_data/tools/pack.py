@@ -1,30 +1,73 @@
-"""Write one split as shuffled shards."""
+"""Write splits as shuffled shards."""
 
+import contextlib
+import io
+import itertools
 import os
-from typing import TYPE_CHECKING, Any
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
 import simplejpeg
+from PIL import Image
 
 from .. import checks
+from ..images.depth import ValueRange
+from ..images.picture import Picture
 from ..ms.attachment import require_attachment
+from ..options import Options, option
 from ..sampling.draws import Draws, derive_key
 from ..sampling.permutation import shuffled_range
 from ..sampling.selection import Selection
 from ..sources.base import Reader
-from ..sources.schema import CLASS_COLUMN, IMAGE, LABEL, Sample
+from ..sources.schema import CLASS_COLUMN, IMAGE, LABEL, Column, Sample
 from ..sources.shards.encodings import encode_pixels
 from ..sources.shards.sidecar import Roster
 from ..sources.shards.writer import MOST_SHARD_BYTES, ShardWriter
 from ..storage.compression import parse_compression
 from ..transforms.decode import Decode
 from ..transforms.geometry import ResizeCenterCrop
-from .destination import check_destination, staged
-from .walk import walk
+from ..transforms.options import TransformOptions
+from .destination import Destination
+from .walk import FirstDoubt, walk
 
 if TYPE_CHECKING:
     from ..ms.datasets import Dataset
+
+_USUAL_SHARD_BYTES = 2**26
+_ONE_SHARD_BYTES = 2**22  # a split up to this size stays in one shard, which is shuffled whole
+_AIMED_SHARDS = 160  # the shuffle is at its widest from 128, and the split's size is only an estimate
+_MEASURED_SAMPLES = 256
+_LONGEST_JPEG_SIDE = 65_500
+
+
+def _shard_size(name: str, value: object) -> int:
+    return checks.whole(name, checks.byte_size(name, value), 1, MOST_SHARD_BYTES)
+
+
+def _compression(name: str, value: str) -> str:
+    parse_compression(value)
+    return value
+
+
+@dataclass(frozen=True)
+class PackOptions(Options):
+    short_side: int | None = option(None, checks.whole, 1)
+    quality: int = option(90, checks.whole, 1, 100)
+    shard_size: int | None = option(None, _shard_size)
+    compression: str | None = option(None, _compression)
+    encoding: str = option("file", checks.choice, ("file", "raw"))
+    value_range: ValueRange | None = option(None, TransformOptions.declarations()["value_range"].check)
+    exif_transpose: bool = option(True, checks.flag)
+
+
+class _Stored(NamedTuple):
+    image: bytes
+    shape: tuple[int, ...]  # once decoded
+    targets: Sample
 
 
 def pack_dataset(
@@ -33,69 +76,76 @@ def pack_dataset(
     *,
     short_side: int | None = None,
     quality: int = 90,
-    shard_size: int | str = "64MiB",
+    shard_size: int | str | None = None,
     compression: str | None = None,
     overwrite: bool = False,
     num_parallel_workers: int | None = None,
+    encoding: str = "file",
+    value_range: ValueRange | None = None,
 ) -> None:
     """Write the whole dataset, shuffled once, as MDS shards in the folder `out`, such as `packed/train`.
 
-    Every image is decoded, so a bad one is named now. Ids and all targets are kept.
+    Every image is decoded, so a bad one is named now. Ids and all targets are kept. Whenever it is stopped, the folder
+    opens as all the old shards or all the new ones.
 
     Args:
         dataset: One of ours, before any `map`.
         out: The split's folder.
         short_side, quality: Larger images are shrunk to this short side, as JPEG files of this quality. Other files
             keep their bytes.
-        shard_size: Bytes, or a size such as `64MiB`.
+        shard_size: Bytes, or a size such as `64MiB`. None picks one that shuffles well.
         compression: `gz`, `bz2` or `zstd`, with an optional `:level`.
         overwrite: Replaces shards that are there.
         num_parallel_workers: Threads.
+        encoding: `raw` stores decoded pixels, which load faster and take more room.
+        value_range: The stored values that mean black and white in images deeper than 8 bits.
 
     Example:
         >>> pack_dataset(create_dataset(root="pets"), "packed/train", short_side=256)
     """
+    options, overwrite = PackOptions.among(locals()), checks.flag("overwrite", overwrite)
     selection = require_attachment(dataset, "pack_dataset").selection
-    pack(selection, out, short_side, quality, shard_size, compression, overwrite, num_parallel_workers)
+    destination, request = Destination(out, is_split=True), f"{selection.fingerprint} {options}"
+    if destination.recover() != request or overwrite:
+        with destination.replacing([""], [], overwrite, request) as staged:
+            write_splits({"": selection}, staged, options, num_parallel_workers)
 
 
-def pack(
-    selection: Selection,
-    out: Any,
-    short_side: int | None,
-    quality: int,
-    shard_size: int | str,
-    compression: str | None,
-    overwrite: bool,
-    workers: int | None,
+def write_splits(
+    splits: Mapping[str, Selection], folders: Mapping[str, str], options: PackOptions, workers: int | None
 ) -> None:
-    side = None if short_side is None else checks.whole("short_side", short_side, 1)
-    quality = checks.whole("quality", quality, 1, 100)
-    size_limit = checks.whole("shard_size", checks.byte_size("shard_size", shard_size), 1, MOST_SHARD_BYTES)
-    if compression is not None:
-        parse_compression(compression)
-    folder = check_destination(out, checks.flag("overwrite", overwrite))
-    source = selection.source
-    indices, reader = _shuffled(selection)
-    first = next(walk(source, indices[:1], lambda _index, sample: sample[IMAGE], "packing", 1))
-    encoding = "ndarray" if first.ndim > 1 else "png" if first[:4].tobytes() == b"\x89PNG" and not side else "jpeg"
+    for name, selection in splits.items():
+        _Packer(selection, options, f"packing {name}".strip(), workers).write(folders[name])
 
-    def work(_index: int, sample: Sample) -> tuple[bytes, tuple[int, ...], Sample]:
-        return *_stored(sample[IMAGE], encoding, side, quality), sample
 
-    with staged(folder) as staging:
-        writer = ShardWriter(staging, encoding, source.schema[1:], size_limit, compression)
+class _Packer:
+    def __init__(self, selection: Selection, options: PackOptions, title: str, workers: int | None) -> None:
+        self._selection, self._source, self._options = selection, selection.source, options
+        self._title, self._workers, self._doubt = title, workers, FirstDoubt(self._source)
+        self._encoding = "ndarray"
+
+    def write(self, folder: str) -> None:
+        source, options, indices = self._source, self._options, self._order()
+        if options.encoding != "raw":
+            first = next(walk(source, indices[:1], lambda _index, sample: sample[IMAGE], self._title, 1))
+            is_png = first[:4].tobytes() == b"\x89PNG" and not options.short_side
+            self._encoding = "ndarray" if first.ndim > 1 else "png" if is_png else "jpeg"
         shapes: set[tuple[int, ...]] = set()
         classes = np.empty(len(indices), np.int32) if source.label == CLASS_COLUMN else None
         counts = np.zeros(source.stated_classes() or 0, np.int64)
-        for row, (data, shape, sample) in enumerate(walk(source, indices, work, "packing", workers, reader=reader)):
-            writer.add(data, sample)
-            if classes is not None:
-                classes[row] = sample[LABEL]
-            elif source.label and source.label.kind == "multilabel":
-                counts += sample[LABEL].astype(np.int64)
-            if len(shapes) < 2:
-                shapes.add(shape)
+        with self._in_order(indices, folder) as samples:
+            size, samples = (options.shard_size, samples) if options.shard_size else _fit_shards(samples, len(indices))
+            # Pixels load faster than SHA-256 can check them.
+            hashes = ["sha256", "xxh3_64"] if options.encoding == "raw" else ["sha256"]
+            writer = ShardWriter(folder, self._encoding, source.schema[1:], size, options.compression, hashes)
+            for row, (image, shape, targets) in enumerate(samples):
+                writer.add(image, targets)
+                if classes is not None:
+                    classes[row] = targets[LABEL]
+                elif source.label and source.label.kind == "multilabel":
+                    counts += targets[LABEL].astype(np.int64)
+                if len(shapes) < 2:
+                    shapes.add(shape)
         writer.finish(
             Roster(source.ids(indices), classes),
             class_names=source.class_names and list(source.class_names),
@@ -103,29 +153,88 @@ def pack(
             image_shape=shapes.pop() if len(shapes) == 1 else None,
         )
 
+    @property
+    def _keeps_blocks(self) -> bool:
+        """Shards that must be fetched or inflated are shuffled by blocks, having been mixed when written."""
+        return not self._source.reads_anywhere and getattr(self._source, "was_shuffled", False)
 
-def _shuffled(selection: Selection) -> tuple[np.ndarray, Reader | None]:
-    if selection.source.reads_anywhere:
-        return selection.indices(shuffled_range(len(selection), derive_key("pack"))), Reader(selection.source.read)
-    # A full shuffle would fetch or inflate a whole block for every sample.
-    plan = selection.replanned(shuffle=True, repeats=1, seed=0).plan
-    return selection.indices(plan.samples(0, np.arange(len(selection)))), None
+    def _order(self) -> np.ndarray:
+        selection = self._selection
+        if not self._keeps_blocks:
+            return selection.indices(shuffled_range(len(selection), derive_key("pack")))
+        plan = selection.replanned(shuffle=True, repeats=1, seed=0).plan
+        return selection.indices(plan.samples(0, np.arange(len(selection))))
 
+    @contextlib.contextmanager
+    def _in_order(self, indices: np.ndarray, folder: str) -> Iterator[Iterator[_Stored]]:
+        source, turns = self._source, np.argsort(indices, kind="stable")
+        direct = source.reads_anywhere or self._keeps_blocks
+        reader = Reader(source.read) if source.reads_anywhere else None
+        read = indices if direct else indices[turns]
+        with contextlib.closing(walk(source, read, self._store, self._title, self._workers, reader=reader)) as samples:
+            if direct:
+                yield samples
+                return
+            # A full shuffle would read a whole block for every sample, so they wait in a nameless file.
+            with tempfile.TemporaryFile(dir=folder) as spool:
+                yield _reordered(samples, turns, source.schema[1:], spool)
 
-def _stored(image: np.ndarray, encoding: str, short_side: int | None, quality: int) -> tuple[bytes, tuple[int, ...]]:
-    """What to store for an image, and its shape once decoded."""
-    decode = Decode(channels=1 if image.shape[2:] == (1,) else 3)
-    picture = decode.picture(image)
-    shortest = min(picture.height, picture.width)
-    if short_side and shortest > short_side:
-        height, width = (round(side * short_side / shortest) for side in (picture.height, picture.width))
+    def _store(self, index: int, sample: Sample) -> _Stored:
+        image, options = sample[IMAGE], self._options
+        decode = Decode(1 if image.shape[2:] == (1,) else 3, options.exif_transpose, options.value_range)
+        picture = decode.picture(image)
+        shrinks = bool(options.short_side and min(picture.height, picture.width) > options.short_side)
+        pixels = self._shrunk(decode, picture) if shrinks else decode.run(picture, Draws(0))
+        self._doubt.check(index, picture)
+        if self._encoding == "ndarray":
+            data = encode_pixels(pixels)
+        elif image.ndim == 1 and not shrinks:
+            data = image.tobytes()
+        else:
+            data = _as_file(pixels, options.quality if shrinks else None)
+        return _Stored(data, pixels.shape, {name: value for name, value in sample.items() if name != IMAGE})
+
+    def _shrunk(self, decode: Decode, picture: Picture) -> np.ndarray:
+        sides, wanted = (picture.height, picture.width), self._options.short_side or 1
+        height, width = (round(side * wanted / min(sides)) for side in sides)
         resize = ResizeCenterCrop((height, width), 1.0, True, "bicubic", True)
-        pixels = np.ascontiguousarray(resize.run(decode.accept(picture), Draws(0)))
-        if encoding != "ndarray" and decode.channels == 3:
-            return simplejpeg.encode_jpeg(pixels, quality, "RGB", "420"), pixels.shape
-    else:
-        pixels = decode.run(picture, Draws(0))
-        if encoding != "ndarray" and image.ndim == 1:
-            return image.tobytes(), pixels.shape
-    data = encode_pixels(pixels) if encoding == "ndarray" else cv2.imencode(".png", pixels[:, :, ::-1])[1].tobytes()
-    return data, pixels.shape
+        return np.ascontiguousarray(resize.run(decode.accept(picture), Draws(0)))
+
+
+def _reordered(
+    samples: Iterator[_Stored], turns: np.ndarray, columns: Sequence[Column], spool: IO[bytes]
+) -> Iterator[_Stored]:
+    """Each sample in its turn."""
+    layout = [("size", "i8"), ("shape", "i8", 3), ("targets", [(c.name, c.dtype, c.shape) for c in columns])]
+    header, starts = np.dtype(layout), np.empty(len(turns), np.int64)
+    for turn, (image, shape, targets) in zip(turns, samples, strict=True):
+        starts[turn] = spool.tell()
+        spool.write(np.array((len(image), shape, tuple(targets[c.name] for c in columns)), header).tobytes())
+        spool.write(image)
+    for start in starts:
+        spool.seek(start)
+        size, sides, values = np.frombuffer(spool.read(header.itemsize), header)[0]
+        yield _Stored(spool.read(size), tuple(sides.tolist()), {c.name: values[c.name] for c in columns})
+
+
+def _as_file(pixels: np.ndarray, quality: int | None) -> bytes:
+    """JPEG if it has a quality and JPEG can hold it, else PNG."""
+    if max(pixels.shape) > _LONGEST_JPEG_SIDE:  # OpenCV's PNG writer has a limit too
+        Image.fromarray(pixels if pixels.shape[2] == 3 else pixels[:, :, 0]).save(file := io.BytesIO(), "PNG")
+        return file.getvalue()
+    if quality and pixels.shape[2] == 3:
+        return simplejpeg.encode_jpeg(pixels, quality, "RGB", "420")
+    return cv2.imencode(".png", pixels[:, :, ::-1])[1].tobytes()
+
+
+def _fit_shards(samples: Iterator[_Stored], count: int) -> tuple[int, Iterator[_Stored]]:
+    """A shard size that shuffles well, judged by the first samples, and all the samples again."""
+    first, size = [], 0
+    for sample in samples:
+        first.append(sample)
+        size += len(sample.image) + sum(np.asarray(value).nbytes for value in sample.targets.values())
+        if len(first) == _MEASURED_SAMPLES or size > _USUAL_SHARD_BYTES:
+            break
+    total = size * count // len(first)
+    fitted = _USUAL_SHARD_BYTES if total <= _ONE_SHARD_BYTES else min(total // _AIMED_SHARDS, _USUAL_SHARD_BYTES)
+    return fitted, itertools.chain(first, samples)

@@ -7,14 +7,16 @@ import cv2
 import numpy as np
 
 from .. import checks
+from ..images.depth import ValueRange
 from ..images.modes import with_channels
 from ..ms.attachment import require_attachment
-from ..sampling.draws import derive_key
+from ..sampling.draws import Draws, derive_key
 from ..sampling.selection import Selection
 from ..sources.schema import IMAGE, Sample
 from ..transforms.decode import Decode
+from ..transforms.options import TransformOptions
 from ..transforms.program import Op, as_operations, compile_chain
-from .walk import walk
+from .walk import FirstDoubt, walk
 
 if TYPE_CHECKING:
     from ..ms.datasets import Dataset
@@ -30,6 +32,7 @@ def compute_mean_std(
     transform: Op | Sequence[Op] | None = None,
     seed: int = 0,
     num_parallel_workers: int | None = None,
+    value_range: ValueRange | None = None,
 ) -> tuple[list[float], list[float]]:
     """Each channel's mean and standard deviation over every pixel, on the 0-255 scale, whatever the sharding.
 
@@ -38,16 +41,22 @@ def compute_mean_std(
         num_samples, seed: Measures a seeded sample of this size.
         transform: Measures this list's output, on that output's scale.
         num_parallel_workers: Threads.
+        value_range: Black and white in images deeper than 8 bits, unless `transform` decodes them.
 
     Example:
         >>> mean, std = compute_mean_std(dataset)
     """
     selection = require_attachment(dataset, "compute_mean_std").selection
-    return measure(selection, num_samples, transform, seed, num_parallel_workers)
+    return measure(selection, num_samples, transform, seed, num_parallel_workers, value_range)
 
 
 def measure(
-    selection: Selection, num_samples: int | None, transform: object, seed: int, workers: int | None
+    selection: Selection,
+    num_samples: int | None,
+    transform: object,
+    seed: int,
+    workers: int | None,
+    value_range: ValueRange | None,
 ) -> tuple[list[float], list[float]]:
     seed = checks.whole("seed", seed)
     if num_samples is not None:
@@ -57,13 +66,20 @@ def measure(
         groups = np.array_split(indices, min(len(indices), 1 + len(indices) * source.array[0].size // _BYTES_AT_ONCE))
         return _pooled(_moments(source.array[group].reshape(-1, *source.array.shape[2:])) for group in groups)
     ops = [] if transform is None else as_operations("transform", transform)
-    chain, decode = compile_chain(ops), Decode()
-    decodes_itself = bool(ops) and (isinstance(ops[0], Decode) or "Decode" in type(ops[0]).__name__)
+    chain, doubt = compile_chain(ops), FirstDoubt(source)
+    own = ops[0] if ops and isinstance(ops[0], Decode) else None
+    decode = own or Decode(value_range=TransformOptions(value_range=value_range).value_range)
+    decodes_natively = bool(ops) and not own and "Decode" in type(ops[0]).__name__
     channels_first = any(type(op).__name__ in ("HWC2CHW", "ToTensor") for op in ops)
 
     def work(index: int, sample: Sample) -> _Moments:
         image = sample[IMAGE]
-        result = chain.run(image if image.ndim > 1 or decodes_itself else decode(image), derive_key(seed, index))
+        picture = decode.picture(image) if image.ndim == 1 and not decodes_natively else None
+        if picture:
+            image = picture if own else decode.run(picture, Draws(0))
+        result = chain.run(image, derive_key(seed, index))
+        if picture:
+            doubt.check(index, picture)
         return _moments(result.transpose(1, 2, 0) if channels_first else with_channels(result))
 
     return _pooled(walk(source, indices, work, "measuring", workers))

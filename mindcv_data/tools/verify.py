@@ -6,53 +6,74 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from ..errors import listing
-from ..images.picture import Picture
+from ..errors import CorruptDataError, DataError, DownloadError, UnreadableImageError, listing
+from ..images.limits import ImageMemoryError
 from ..sampling.selection import Selection
 from ..sources.scan import NO_CLASS, UNREADABLE_TYPE
 from ..sources.schema import IMAGE, LABEL, Sample
+from ..transforms.decode import Decode
 from .info import balance_line, describe_split
 from .walk import walk
 
 _RECORD = np.dtype([("hash", "S16"), ("split", "u1"), ("index", "i8"), ("label", "u8")])
 
 
-def verify(splits: Mapping[str, Selection], unopened: Mapping[str, str], workers: int | None) -> dict[str, Any]:
+def verify(
+    splits: Mapping[str, Selection], unopened: Mapping[str, str], workers: int | None, decode: Decode
+) -> dict[str, Any]:
     """`unopened` holds the error of each split that could not even be listed."""
     report: dict[str, Any] = {"splits": {}, "unopened": dict(unopened)}
     records = [np.empty(0, _RECORD)]
     for number, (name, selection) in enumerate(splits.items()):
-        report["splits"][name], found = _check_split(name, number, selection, workers)
+        report["splits"][name], found = _check_split(name, number, selection, workers, decode)
         records.append(found)
     report |= _duplicates(np.concatenate(records), list(splits.values()))
     lost = any(
-        facts["unreadable"] or {UNREADABLE_TYPE, NO_CLASS} & facts["skipped"].keys()
+        facts["unreadable"] or facts["damaged"] or {UNREADABLE_TYPE, NO_CLASS} & facts["skipped"].keys()
         for facts in report["splits"].values()
     )
     return {"ok": not (lost or unopened or report["shared_between_splits"] or report["conflicting_labels"]), **report}
 
 
 def _check_split(
-    name: str, number: int, selection: Selection, workers: int | None
+    name: str, number: int, selection: Selection, workers: int | None, decode: Decode
 ) -> tuple[dict[str, Any], np.ndarray]:
-    source, unreadable = selection.source, {}
+    source = selection.source
+    unreadable: dict[int, str] = {}
+    doubtful: dict[int, str] = {}
+    damaged: dict[str, list[int]] = {}  # a damaged shard gives all its samples the same message
 
     def work(index: int, sample: Sample) -> tuple[Any, ...] | None:
         image, label = sample[IMAGE], np.array(sample.get(LABEL, 0), np.float64)
-        if image.ndim == 1:
-            picture = Picture(image)
-            picture.pixels(picture.height)
+        if not np.isfinite(label).all():
+            message = f"{source.locate(index)} has a label that is not a finite number. Mend or remove it."
+            note(index, CorruptDataError(message))
+        picture = decode.picture(image)
+        picture.pixels(picture.height)
+        if picture.doubt:
+            doubtful[index] = picture.doubt
         return xxhash.xxh3_128_digest(image.tobytes()), number, index, xxhash.xxh3_64_intdigest(label.tobytes())
 
-    def note(index: int, why: str) -> None:
-        unreadable[index] = why
+    def note(index: int, error: DataError) -> None:
+        if isinstance(error, UnreadableImageError | ImageMemoryError):
+            unreadable[index] = str(error)
+        else:
+            damaged.setdefault(str(error), []).append(index)
 
-    found = np.fromiter(
-        filter(None, walk(source, selection.indices(), work, name, workers, on_unreadable=note)), _RECORD
-    )
+    def by_file(reasons: Mapping[int, str]) -> list[dict[str, str]]:
+        return [{"file": source.locate(index), "reason": why} for index, why in sorted(reasons.items())]
+
+    found = np.fromiter(filter(None, walk(source, selection.indices(), work, name, workers, on_fault=note)), _RECORD)
+    try:
+        described = describe_split(selection)
+    except (CorruptDataError, DownloadError) as error:  # counting the classes reads the labels
+        described = {"num_samples": len(selection)}
+        damaged.setdefault(str(error), [])
     left_out = source.left_out
-    facts = describe_split(selection) | {
-        "unreadable": [{"file": source.locate(index), "reason": why} for index, why in sorted(unreadable.items())],
+    facts = described | {
+        "unreadable": by_file(unreadable),
+        "doubtful": by_file(doubtful),
+        "damaged": [{"error": error, "num_samples": len(indices)} for error, indices in sorted(damaged.items())],
         "skipped": {
             reason: {"count": count, "files": sorted(left_out.paths[reason])}
             for reason, count in left_out.counts.items()
@@ -80,11 +101,16 @@ def _duplicates(records: np.ndarray, selections: list[Selection]) -> dict[str, A
 def report_lines(report: Mapping[str, Any]) -> list[str]:
     lines = [f"{name}: FAULT: {error}" for name, error in report["unopened"].items()]
     for name, facts in report["splits"].items():
-        lines.append(f"{name}: {balance_line(facts)}")
+        size = f"{facts['num_samples']:,} samples"
+        lines.append(f"{name}: {balance_line(facts) if 'class_counts' in facts else size}")
+        lines += [f"  FAULT: {bad['error']}" for bad in facts["damaged"]]
         lines += [f"  FAULT: cannot read {bad['file']}: {bad['reason']}" for bad in facts["unreadable"]]
+        lines += [f"  DOUBT: {odd['file']} may be misread: {odd['reason']}" for odd in facts["doubtful"]]
         for reason, skipped in facts["skipped"].items():
             fault = "FAULT: " if reason in (UNREADABLE_TYPE, NO_CLASS) else ""
             lines.append(f"  {fault}skipped {skipped['count']:,} {reason}: {listing(skipped['files'], 3)}")
     for key, what in (("shared_between_splits", "in several splits"), ("conflicting_labels", "with several labels")):
         lines += [f"FAULT: one image {what}: {listing(names)}" for names in report[key]]
-    return [*lines, "No faults." if report["ok"] else "Found faults."]
+    doubts = sum(len(facts["doubtful"]) for facts in report["splits"].values())
+    verdict = "No faults." if report["ok"] else "Found faults."
+    return [*lines, f"{verdict} Images that may be misread: {doubts:,}." if doubts else verdict]

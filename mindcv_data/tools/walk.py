@@ -1,14 +1,26 @@
 """Visit samples in order, on threads, behind a progress bar."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import threading
+import warnings
+from collections.abc import Callable, Generator
 from typing import TypeVar
 
 import numpy as np
 
 from ..bars import progress_bar
-from ..errors import UnreadableImageError, unreadable
+from ..errors import (
+    CorruptDataError,
+    DataError,
+    DataWarning,
+    DownloadError,
+    UnreadableImageError,
+    printable,
+    unreadable,
+)
 from ..host import worker_count
+from ..images.limits import ImageMemoryError
+from ..images.picture import Picture
 from ..sources.base import Reader, Source
 from ..sources.schema import Sample
 from ..threads import ordered_map
@@ -18,6 +30,18 @@ Result = TypeVar("Result")
 _SAMPLES_A_TASK = 8
 
 
+class FirstDoubt:
+    """Warns of the first image that decoded, but perhaps not as it was meant."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._first = source, threading.Lock()
+
+    def check(self, index: int, picture: Picture) -> None:
+        if picture.doubt and self._first.acquire(blocking=False):
+            message = f"{self._source.locate(index)} may be misread: {picture.doubt}."
+            warnings.warn(printable(f"{message} `mindcv-data verify` lists all such."), DataWarning, stacklevel=1)
+
+
 def walk(
     source: Source,
     indices: np.ndarray,
@@ -25,20 +49,24 @@ def walk(
     title: str,
     workers: int | None,
     *,
-    on_unreadable: Callable[[int, str], Result] | None = None,
+    on_fault: Callable[[int, DataError], Result] | None = None,
     reader: Reader | None = None,
-) -> Iterator[Result]:
-    """Yield `work(index, sample)` for each index."""
+) -> Generator[Result, None, None]:
+    """Yield `work(index, sample)` for each index, or `on_fault(index, error)` where the data is at fault."""
     threads = worker_count(workers)
     read, close = reader or source.reader(indices)
 
     def visit(index: int) -> Result:
         try:
             return work(index, read(index))
-        except UnreadableImageError as error:
-            if on_unreadable is None:
+        except (CorruptDataError, DownloadError, ImageMemoryError) as error:
+            if on_fault is not None:
+                return on_fault(index, error)
+            if isinstance(error, ImageMemoryError):
+                raise ImageMemoryError(f"cannot read {source.locate(index)}: {error}.") from None
+            if isinstance(error, UnreadableImageError):
                 raise unreadable(source.locate(index), error) from None
-            return on_unreadable(index, str(error))
+            raise
 
     tasks = (indices[first : first + _SAMPLES_A_TASK].tolist() for first in range(0, len(indices), _SAMPLES_A_TASK))
     done = ordered_map(lambda task: [visit(index) for index in task], tasks, threads, 2 * threads, close)

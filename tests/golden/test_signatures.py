@@ -14,6 +14,8 @@ LOADER_METHODS = (
     *("set_epoch", "state_dict", "load_state_dict", "set_init_step", "create_tuple_iterator", "create_dict_iterator"),
     *("get_dataset_size", "get_batch_size", "num_classes", "output_shapes", "output_types"),
 )
+# Defaults that changed on purpose, since the old value still works and the new one only picks better.
+CHANGED_DEFAULTS = {("pack_dataset", "shard_size"): "None"}
 
 
 def public_callables():
@@ -55,6 +57,7 @@ def test_names_stay(released):
 def test_arguments_stay_and_new_ones_are_optional_keywords(released):
     now = offered()["arguments"]
     for name, before in released["arguments"].items():
+        before = [[old, kind, CHANGED_DEFAULTS.get((name, old), default)] for old, kind, default in before]
         kept = [argument for argument in now[name] if argument[0] in [old[0] for old in before]]
         # An argument may gain a default; it may not change or lose one.
         assert [[*new[:2], old[2] and new[2]] for new, old in zip(kept, before, strict=True)] == before, name

@@ -83,6 +83,11 @@ def test_a_class_map_renumbers_named_classes():
     assert column(mapped) == [2 - label for label in column(plain)]
 
 
+def test_a_class_map_without_the_sidecar_warns(unhashed):
+    with pytest.warns(md.DataWarning, match=r"mindcv_data\.json cannot be read \(No such file.*renumbers none"):
+        md.create_dataset(root=unhashed.parent, class_map=["emu", "dog", "cat"])
+
+
 @pytest.mark.parametrize(
     ("change", "message"), [({"version": 3}, "later release"), ({"shards_sha256": "0"}, "other shards")]
 )

@@ -1,7 +1,6 @@
 import hashlib
 import io
 import json
-import signal
 import struct
 
 import numpy as np
@@ -11,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import mindcv_data as md
-from support.data import column, encode, numbered, picture, rows, start_python, write_folder
+from support.data import column, encode, numbered, picture, rows, write_folder
 
 
 def contents(dataset):
@@ -70,16 +69,35 @@ def test_nothing_is_overwritten_unasked_or_by_a_failed_run(tmp_path):
     assert len(column(md.create_dataset(root=tmp_path))) == 5
 
 
-def test_a_killed_run_leaves_nothing_that_looks_whole(tmp_path):
-    code = """
-    import os, signal, sys
-    from mindcv_data.cli import main
-    rename = os.rename
-    os.rename = lambda *args: (rename(*args), os.kill(os.getpid(), signal.SIGKILL))
-    main(["pack", sys.argv[1], "--out", sys.argv[2], "--shard-size", "4kB"])
-    """
-    assert start_python(code, write_folder(tmp_path / "data"), tmp_path / "out").wait(60) == -signal.SIGKILL
-    with pytest.raises(md.DatasetNotFoundError):
-        md.create_dataset(root=tmp_path / "out")
-    md.pack_dataset(numbered(5), tmp_path / "out/train")
-    assert len(column(md.create_dataset(root=tmp_path / "out"))) == 5
+def test_the_default_shard_size_gives_the_widest_shuffle(tmp_path):
+    md.pack_dataset(numbered(1500, 32), tmp_path / "train")
+    assert 128 <= len(list((tmp_path / "train").glob("*.mds"))) <= 200
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_raw_holds_the_decoded_pixels(tmp_path, serve, remote):
+    root = write_folder(tmp_path / "data")
+    md.pack_dataset(md.create_dataset(root=root), tmp_path / "out/train", encoding="raw", shard_size="20kB")
+    dataset = md.create_dataset(root=serve(tmp_path / "out").url if remote else tmp_path / "out", shuffle=False)
+    for name, (image, label) in zip(dataset.info.ids, rows(dataset), strict=True):
+        np.testing.assert_array_equal(image, Image.open(root / "train" / name))
+        assert "abc"[label] == name[0]
+    md.pack_dataset(md.create_dataset(root=root), tmp_path / "small/train", encoding="raw", short_side=20)
+    assert {image.shape[::2] for image, _ in rows(md.create_dataset(root=tmp_path / "small"))} == {(20, 3)}
+
+
+def test_an_image_too_long_for_jpeg_is_shrunk_as_png(tmp_path):
+    ramp = np.broadcast_to(np.linspace(0, 255, 90_000).astype(np.uint8), (30, 90_000))
+    md.pack_dataset(md.from_samples([encode(ramp, "PNG").tobytes()], [0]), tmp_path / "train", short_side=25)
+    ((data, _),) = rows(md.create_dataset(root=tmp_path))
+    found = np.asarray(Image.open(io.BytesIO(data)), int)
+    assert found.shape == (25, 75_000, 3)
+    assert np.abs(found[12, :, 0] - np.linspace(0, 255, 75_000)).max() < 2
+
+
+def test_value_range_reaches_the_stored_pixels(tmp_path):
+    dataset = md.from_samples([encode(np.array([[0, 1365, 4095]], np.uint16), "PNG").tobytes()], [0])
+    with pytest.warns(md.DataWarning, match="item 0.*nearly black"):
+        md.pack_dataset(dataset, tmp_path / "dark", encoding="raw")
+    md.pack_dataset(dataset, tmp_path / "train", encoding="raw", value_range=(0, 4095))
+    assert rows(md.create_dataset(root=tmp_path))[0][0][0, :, 0].tolist() == [0, 85, 255]

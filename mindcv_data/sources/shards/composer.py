@@ -1,5 +1,6 @@
 """Composer's version 1 format, which is only read."""
 
+import struct
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,10 +19,8 @@ class ComposerShard(Shard):
     def offsets(self, read_at: ReadAt) -> np.ndarray:
         return np.concatenate([[0], np.cumsum(self.sample_sizes, dtype=np.int64)])
 
-    def field_sizes(self, sample: bytes) -> tuple[int, list[int]]:
-        header = Cursor(sample)
-        sizes = header.ints("<i8", len(self.columns))
-        return header.at, sizes
+    def header(self) -> struct.Struct:
+        return struct.Struct(f"<{len(self.columns)}Q")
 
 
 def parse_index(data: bytes, compression: str | None) -> list[Shard]:

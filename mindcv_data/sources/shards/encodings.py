@@ -1,7 +1,10 @@
 """A column's bytes as an image or a target. Nothing is ever unpickled."""
 
+import functools
+import io
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,15 +44,20 @@ def target_encoding(column: Column) -> tuple[str, np.dtype]:
     return f"ndarray:{stored}:{','.join(map(str, column.shape))}" if column.shape else stored, np.dtype(stored)
 
 
-def decode_target(column: Column, encoding: str, data: memoryview) -> Any:
-    cursor = Cursor(data)
-    values = cursor.array(_INTEGERS.get(encoding) or encoding.split(":")[":" in encoding], math.prod(column.shape))
-    cursor.expect_end()
-    if column.kind != "class":
-        return values.astype(column.dtype).reshape(column.shape)
-    if not 0 <= (label := int(values[0])) < 2**31:
-        raise FormatError(f"its label is {label}")
-    return label
+def target_decoder(column: Column, encoding: str) -> Callable[[memoryview], Any]:
+    stored = np.dtype(_INTEGERS.get(encoding) or encoding.split(":")[":" in encoding])
+    size, signed, is_class = stored.itemsize * math.prod(column.shape), stored.kind == "i", column.kind == "class"
+
+    def decode(data: memoryview) -> Any:
+        if len(data) != size:
+            raise FormatError(f"its {column.name} has {len(data):,} bytes, not {size:,}")
+        if not is_class:
+            return np.frombuffer(data, stored).astype(column.dtype).reshape(column.shape)
+        if not 0 <= (label := int.from_bytes(data, "little", signed=signed)) < 2**31:
+            raise FormatError(f"its label is {label}")
+        return label
+
+    return decode
 
 
 def decode_image(encoding: str, data: memoryview) -> np.ndarray:
@@ -57,7 +65,10 @@ def decode_image(encoding: str, data: memoryview) -> np.ndarray:
     if encoding == "pil":
         return _pil(Cursor(data), data)
     if encoding not in _FILES:
-        return _ndarray(Cursor(data), *encoding.split(":")[1:3])
+        shape, start = _array_layout(encoding, bytes(data[: _array_header_size(encoding, data)]))
+        if len(data) != start + math.prod(shape):
+            raise FormatError(f"its array of shape {shape} is stored in {len(data) - start:,} bytes")
+        return np.ndarray(shape, np.uint8, data, start)
     values = np.frombuffer(data, np.uint8)
     # Composer does not record encodings, and its CIFAR-10 is bare pixels.
     if encoding == "composer" and len(data) == math.prod(_CIFAR_SHAPE):
@@ -78,12 +89,25 @@ def _pil(cursor: Cursor, data: memoryview) -> np.ndarray:
     if mode == "P" or not 0 < width * height <= 8 * len(data):
         raise FormatError(f"it is a {width} x {height} image of mode {mode!r} in {len(data):,} bytes")
     try:
-        return visible_pixels(Image.frombytes(mode, (width, height), bytes(data[cursor.at :])))
+        image = Image.frombytes(mode, (width, height), bytes(data[cursor.at :]))
+        if not mode.startswith(("I", "F")):
+            return visible_pixels(image)
+        # Only the decoder knows value_range, and can doubt the result, so deep samples reach it as a file.
+        image.save(file := io.BytesIO(), "TIFF")
+        return np.frombuffer(file.getvalue(), np.uint8)
     except ValueError as error:
         raise FormatError(f"its pixels do not fit mode {mode!r}: {error}") from None
 
 
-def _ndarray(cursor: Cursor, dtype: str = "", sides: str = "") -> np.ndarray:
+def _array_header_size(encoding: str, data: memoryview) -> int:
+    at = 1 - encoding.count(":")  # of the byte that says how the shape is stored
+    return 0 if not 0 <= at < len(data) else at + 1 + (data[at] >> 2 << (data[at] & 3))
+
+
+@functools.lru_cache(4096)
+def _array_layout(encoding: str, header: bytes) -> tuple[tuple[int, int, int], int]:
+    """The pixels' shape, and where they start."""
+    cursor, (dtype, sides) = Cursor(header), [*encoding.split(":"), "", ""][1:3]
     if not (dtype == "uint8" if dtype else cursor.ints("u1", 1) == [8]):
         raise FormatError("its array is not uint8")
     if sides:
@@ -93,6 +117,4 @@ def _ndarray(cursor: Cursor, dtype: str = "", sides: str = "") -> np.ndarray:
         shape = cursor.ints(f"<u{2**width}", dimensions)
     if len(shape) not in (2, 3) or 0 in shape or shape[2:] not in ([], [1], [3], [4]):
         raise FormatError(f"its array has shape {tuple(shape)}, not height x width x 1, 3 or 4 channels")
-    pixels = cursor.array("u1", math.prod(shape))
-    cursor.expect_end()
-    return pixels.reshape(shape[0], shape[1], -1)
+    return (shape[0], shape[1], math.prod(shape[2:])), cursor.at

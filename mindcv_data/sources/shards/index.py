@@ -1,5 +1,6 @@
 """What an index says of its shards, in terms that both formats share."""
 
+import struct
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,28 +26,28 @@ class Shard(Block):
         """Where each sample starts, and where the last one ends."""
 
     @abstractmethod
-    def field_sizes(self, sample: bytes) -> tuple[int, list[int]]:
-        """The length of a sample's header, and of each of its columns."""
+    def header(self) -> struct.Struct:
+        """A sample's start: the length of each column that has no fixed size."""
 
     def unpack(self, read_at: ReadAt) -> Callable[[int], bytes]:
-        offsets = self.offsets(read_at)
+        offsets = self.offsets(read_at).data  # which gives Python's numbers, and quickly
+        return lambda row: read_at(offsets[row], offsets[row + 1] - offsets[row])
 
-        def record(row: int) -> bytes:
-            start, end = offsets[row : row + 2].tolist()
-            return read_at(start, end - start)
+    def splitter(self) -> Callable[[bytes], list[memoryview]]:
+        """A function from a sample to each column's bytes."""
+        header, fixed = self.header(), [column.size for column in self.columns]
 
-        return record
+        def split(sample: bytes) -> list[memoryview]:
+            view, fields, start = memoryview(sample), [], header.size
+            if start <= len(sample):
+                stored = iter(header.unpack_from(sample))
+                for size in fixed:
+                    fields.append(view[start : (start := start + (next(stored) if size is None else size))])
+            if start != len(sample) or not fields:
+                raise FormatError(f"its columns do not add up to its {len(sample):,} bytes")
+            return fields
 
-    def fields(self, sample: bytes) -> dict[str, tuple[str, memoryview]]:
-        """Each column's encoding and bytes."""
-        start, sizes = self.field_sizes(sample)
-        if min(sizes) < 0 or start + sum(sizes) != len(sample):
-            raise FormatError(f"its columns do not add up to its {len(sample):,} bytes")
-        view, fields = memoryview(sample), {}
-        for column, size in zip(self.columns, sizes, strict=True):
-            fields[column.name] = column.encoding, view[start : start + size]
-            start += size
-        return fields
+        return split
 
 
 class Cursor:

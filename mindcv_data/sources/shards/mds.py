@@ -1,5 +1,6 @@
 """MDS version 2, the format of mosaicml-streaming: its index, and the layout of a shard."""
 
+import struct
 from typing import Annotated, Literal
 
 import numpy as np
@@ -47,10 +48,8 @@ class MdsShard(Shard):
             raise FormatError("its sample offsets are impossible")
         return offsets
 
-    def field_sizes(self, sample: bytes) -> tuple[int, list[int]]:
-        header = Cursor(sample)
-        stored = iter(header.ints("<u4", sum(column.size is None for column in self.columns)))
-        return header.at, [next(stored) if column.size is None else column.size for column in self.columns]
+    def header(self) -> struct.Struct:
+        return struct.Struct(f"<{sum(column.size is None for column in self.columns)}I")
 
 
 def first_complaint(error: pydantic.ValidationError) -> str:

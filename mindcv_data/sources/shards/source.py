@@ -1,12 +1,24 @@
 """Samples in MDS or Composer shards, local or remote."""
 
+import functools
 import os
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...download.http import FetchError, retrying
-from ...errors import ConfigError, CorruptDataError, MissingSplitError, UnreadableImageError, listing
-from ...names import CLASS_COUNTS, CLASS_NAMES, is_url, split_spellings
+from ...errors import (
+    ConfigError,
+    CorruptDataError,
+    DataWarning,
+    MissingSplitError,
+    UnreadableImageError,
+    listing,
+    printable,
+)
+from ...names import CLASS_COUNTS, CLASS_NAMES, is_url, split_kind, split_spellings
 from ...storage.blocks import FormatError
 from ...storage.locations import LocalLocation, remote_location
 from ...storage.stores import LocalStore, Store
@@ -16,15 +28,27 @@ from ..classes import ClassMap
 from ..known import DOWNLOADABLE
 from ..layout import find_split, match_split
 from ..request import Request
-from ..scan import subfolders
+from ..scan import is_hidden, subfolders
 from ..schema import CLASS_COLUMN, IMAGE, IMAGE_COLUMN, LABEL, Column, Sample, Values
-from .encodings import decode_image, decode_target, is_image_encoding, target_column
+from .encodings import decode_image, is_image_encoding, target_column, target_decoder
 from .index import Field
+from .journal import has_leftovers, swapping
 from .manifest import Manifest, holds_shards, read_manifest
-from .sidecar import ROSTER_NAME, Roster, parse_roster, stored_name
+from .sidecar import ROSTER_NAME, SIDECAR_NAME, Roster, parse_roster, stored_name
 
 _USUAL_COLUMNS = {"image_column": ("x", "image", "img"), "label_column": ("y", "label", "class")}
 _MOST_ROSTER_BYTES = 2**32
+
+
+class _Parser(NamedTuple):
+    split: Callable[[bytes], list[memoryview]]
+    targets: list[tuple[str, int, Callable[[memoryview], Any]]]  # each one's name, place and decoder
+    image: int
+    encoding: str
+
+
+class NoIndexError(MissingSplitError):
+    """A remote root has no shards of this split, and may hold another format."""
 
 
 def open_shards(request: Request) -> "ShardSource | None":
@@ -35,20 +59,38 @@ def open_shards(request: Request) -> "ShardSource | None":
         for spelling in split_spellings(split, name):
             if manifest := read_manifest(location.child(spelling), answers):
                 return ShardSource(manifest, options.remote_store(manifest), request)
-        raise MissingSplitError(
+        raise NoIndexError(
             f"no index.json or index.mds under {location.show(split)} ({listing(sorted(set(answers)))}). Check the "
-            "address, the split and access to them; a remote root must hold shards, as `mindcv-data pack` writes them."
+            "address, the split and access to them. A remote root holds shards, WebDataset or Parquet; where it cannot "
+            "be listed, name the files, as in .../train-{0000..0146}.tar."
         )
     if not os.path.isdir(root):
         return None
     folder = match_split(root, split, name)
+    committed = swapping(folder) if folder else None
+    if folder and (committed.names if committed else holds_shards(folder)):
+        manifest = read_manifest(committed or LocalLocation(folder))
+        return ShardSource(manifest, LocalStore(manifest), request) if manifest else None
+    if committed or _is_unfinished(root, folder):
+        raise MissingSplitError(
+            f"packing into {folder or root} was interrupted, or is still running, and it has no shards of the split "
+            f"{split!r}. Run the same pack again to finish."
+        )
     if not folder and name in DOWNLOADABLE and any(holds_shards(os.path.join(root, sub)) for sub in subfolders(root)):
         find_split(root, split, name)  # says what is there, where a download would add files of another kind
-    manifest = read_manifest(LocalLocation(folder)) if folder and holds_shards(folder) else None
-    return ShardSource(manifest, LocalStore(manifest), request) if manifest else None
+    return None
+
+
+def _is_unfinished(root: str, folder: str | None) -> bool:
+    """Whether all that stands in a split's place is what a pack left."""
+    marked = has_leftovers(root) or (folder is not None and has_leftovers(folder))
+    names = os.listdir(folder or root) if marked else []
+    return marked and all(is_hidden(name) or (".mds" in name if folder else split_kind(name)) for name in names)
 
 
 class ShardSource(BlockSource):
+    was_shuffled = True
+
     def __init__(self, manifest: Manifest, store: Store, request: Request) -> None:
         super().__init__(store)
         options, sidecar = request.options, manifest.sidecar
@@ -68,6 +110,16 @@ class ShardSource(BlockSource):
         self.class_names = stored_names or (CLASS_NAMES.get(request.name) if self.label == CLASS_COLUMN else None)
         if options.class_map is not None:
             self.renumber(ClassMap.parse(options.class_map), stored_names)
+            if not sidecar and self.class_names != list(CLASS_NAMES.get(request.name, ())):
+                warnings.warn(
+                    printable(
+                        f"{self.location.show(SIDECAR_NAME)} cannot be read ({manifest.sidecar_absence}), so class_map "
+                        "only names the stored labels, and renumbers none. If the shards were packed with that file, "
+                        "copy it beside them and allow access to it."
+                    ),
+                    DataWarning,
+                    stacklevel=1,
+                )
         self.share_classes()
         self._listed: Roster | None = None
         self._lists_classes = bool(sidecar and sidecar.roster_sha256) and self._targets.get("y") == CLASS_COLUMN
@@ -98,11 +150,29 @@ class ShardSource(BlockSource):
             wanted = chosen.name
         return chosen
 
+    @functools.cached_property
+    def _parsers(self) -> list[_Parser]:
+        """One for each shard. All that the columns decide is settled here, and not for every sample."""
+        made = {}
+        for columns, shard in {shard.columns: shard for shard in self._shards}.items():
+            places = {field.name: place for place, field in enumerate(columns)}
+            targets = [
+                (column.name, places[name], target_decoder(column, columns[places[name]].encoding))
+                for name, column in self._targets.items()
+            ]
+            image = places[self._image_field]
+            made[columns] = _Parser(shard.splitter(), targets, image, columns[image].encoding)
+        return [made[shard.columns] for shard in self._shards]
+
     def parse(self, number: int, record: bytes, with_image: bool) -> Sample:
-        fields = self._shards[number].fields(record)
-        sample = {column.name: decode_target(column, *fields[name]) for name, column in self._targets.items()}
+        split, targets, image, encoding = self._parsers[number]
+        fields, sample = split(record), {}
+        for name, place, decode in targets:
+            sample[name] = decode(fields[place])
         try:
-            return sample | {IMAGE: decode_image(*fields[self._image_field])} if with_image else sample
+            if with_image:
+                sample[IMAGE] = decode_image(encoding, fields[image])
+            return sample
         except FormatError as error:
             raise UnreadableImageError(str(error)) from None
 

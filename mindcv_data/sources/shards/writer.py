@@ -12,6 +12,7 @@ import numpy as np
 
 from ...errors import ConfigError
 from ...storage.compression import compress, parse_compression
+from ...storage.stores import new_hash
 from ..schema import Column, Sample
 from .encodings import target_encoding
 from .manifest import shards_digest
@@ -25,11 +26,17 @@ class ShardWriter:
     """Holds one shard in memory. A sample larger than `size_limit` gets a shard of its own."""
 
     def __init__(
-        self, folder: str, encoding: str, targets: Sequence[Column], size_limit: int, compression: str | None
+        self,
+        folder: str,
+        encoding: str,
+        targets: Sequence[Column],
+        size_limit: int,
+        compression: str | None,
+        hashes: list[str],
     ) -> None:
         self._folder, self._size_limit = folder, size_limit
         self._compression = None if compression is None else parse_compression(compression)
-        self._targets = targets
+        self._targets, self._hashes = targets, hashes
         # mosaicml-streaming's own writer sorts the columns by name.
         fields = sorted([("x", encoding, None), *((stored_name(t), target_encoding(t)[0], t) for t in targets)])
         self._layout = [target and (target.name, target_encoding(target)[1]) for _, _, target in fields]
@@ -39,7 +46,7 @@ class ShardWriter:
             "column_sizes": [t and target_encoding(t)[1].itemsize * math.prod(t.shape) for _, _, t in fields],
             "compression": self._compression and "{}:{}".format(*self._compression),
             "format": "mds",
-            "hashes": ["sha256"],
+            "hashes": hashes,
             "size_limit": size_limit,
             "version": 2,
         }
@@ -76,19 +83,17 @@ class ShardWriter:
         data = b"".join([struct.pack("<I", count), offsets.tobytes(), self._description, *self._samples])
         self._samples, self._size = [], self._empty_size
         name = f"shard.{len(self._entries):05}.mds"
-        entry = {**self._shared, "samples": count, "raw_data": _describe(name, data), "zip_data": None}
+        entry = {**self._shared, "samples": count, "raw_data": self._describe(name, data), "zip_data": None}
         if self._compression:
             name, data = f"{name}.{self._compression[0]}", compress(data, *self._compression)
-            entry["zip_data"] = _describe(name, data)
+            entry["zip_data"] = self._describe(name, data)
         self._write(name, data)
         self._entries.append(entry)
 
     def _write(self, name: str, data: bytes) -> None:
         with open(os.path.join(self._folder, name), "wb") as file:
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
 
-
-def _describe(name: str, data: bytes) -> dict[str, Any]:
-    return {"basename": name, "bytes": len(data), "hashes": {"sha256": hashlib.sha256(data).hexdigest()}}
+    def _describe(self, name: str, data: bytes) -> dict[str, Any]:
+        hashes = {algorithm: new_hash(algorithm, data).hexdigest() for algorithm in self._hashes}
+        return {"basename": name, "bytes": len(data), "hashes": hashes}
