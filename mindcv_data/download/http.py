@@ -62,9 +62,10 @@ def join_url(base: str, name: str) -> str:
 
 
 @contextmanager
-def request(url: str, offset: int = 0, method: str = "GET") -> Iterator[Reply]:
-    """Ask for a file, from `offset` if the server allows it. Nothing of the body is read until `chunks` is."""
-    headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={offset}-"} if offset else {})}
+def request(url: str, offset: int = 0, method: str = "GET", size: int | None = None) -> Iterator[Reply]:
+    """Ask for a file, or a part if the server allows it. Nothing of the body is read until `chunks` is."""
+    span = f"bytes={offset}-{offset + size - 1 if size else ''}"
+    headers = {"Accept-Encoding": "identity", **({"Range": span} if offset or size else {})}
     try:
         with requests.request(method, url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
             status = response.status_code

@@ -27,7 +27,7 @@ class BlockSource(Source):
         self._store, self.location = store, store.listing.location
         self.blocks = [block.samples for block in store.listing.blocks]
         self._starts = [0, *itertools.accumulate(self.blocks)]
-        self.reads_anywhere = not store.cached and not any(block.compression for block in store.listing.blocks)
+        self.reads_anywhere = not store.cached and all(block.reads_anywhere for block in store.listing.blocks)
         self.labels_need_download = store.cached
         self.new_labels: list[int] | None = None  # for each stored one, where a class map changes them
         self._columns: dict[str, Values] = {}

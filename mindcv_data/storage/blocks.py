@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from .locations import Location
@@ -15,6 +15,14 @@ class FormatError(Exception):
     """What is wrong with some bytes; whoever knows the file's name adds it."""
 
 
+class File(NamedTuple):
+    """A file as it was when it was looked at."""
+
+    name: str
+    size: int
+    stamp: str  # changes when the file does; empty where a server gives none
+
+
 @dataclass(frozen=True, eq=False)
 class Block(ABC):
     samples: int
@@ -23,6 +31,13 @@ class Block(ABC):
     hashes: Mapping[str, str]
     compression: str | None
     stored_name: str  # the compressed file's, if there is one
+    file: File | None = field(default=None, kw_only=True)  # what it must still be, where no index describes it
+    start: int | None = field(default=None, kw_only=True)  # where it is only a part of a remote file
+
+    @property
+    def reads_anywhere(self) -> bool:
+        """False where one sample costs as much as all."""
+        return not self.compression
 
     @abstractmethod
     def unpack(self, read_at: ReadAt) -> Callable[[int], Any]:
@@ -31,7 +46,7 @@ class Block(ABC):
 
 @dataclass(frozen=True)
 class Listing:
-    """The blocks at a location, and the index file that lists them."""
+    """The blocks at a location, and the index file that lists them, if one does."""
 
     location: "Location"
     index_name: str

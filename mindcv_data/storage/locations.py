@@ -1,13 +1,16 @@
 """Where a split's files are: a local folder, an HTTP server, or anything that fsspec opens."""
 
 import concurrent.futures
+import contextlib
+import html
 import os
 import re
+import sys
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 from urllib.parse import unquote
 
 from ..download import http
@@ -15,18 +18,33 @@ from ..download.http import FetchError
 from ..errors import ConfigError
 from ..names import redact
 from . import s3
+from .blocks import File
 from .compression import undo_content_encoding
 
 Result = TypeVar("Result")
+Span = tuple[int, int]  # an offset and a size
 
 _SMALLEST_READ, _LARGEST_READ = 2**16, 2**23
+_MOST_PAGE_BYTES = 2**24
+_STAMP_KEYS = ("etag", "lastmodified", "last_modified", "mtime", "updated", "created")
 
 
 class Location(ABC):
     """A folder of files. A failure is a FetchError."""
 
     @abstractmethod
-    def chunks(self, name: str) -> Generator[bytes, None, None]: ...
+    def chunks(self, name: str, span: Span | None = None) -> Generator[bytes, None, None]:
+        """A file's bytes, or only some where `serves_ranges`."""
+
+    def serves_ranges(self, name: str) -> bool:
+        return True
+
+    @abstractmethod
+    def names(self) -> list[str]:
+        """What the folder holds. A folder's name ends with a slash."""
+
+    @abstractmethod
+    def describe(self, name: str) -> File: ...
 
     @abstractmethod
     def stamp(self, name: str) -> str:
@@ -40,19 +58,49 @@ class Location(ABC):
     def child(self, name: str) -> "Location": ...
 
 
+def local_file(name: str, status: os.stat_result) -> File:
+    return File(name, status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}")
+
+
+@contextlib.contextmanager
+def _local_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        absent = isinstance(error, FileNotFoundError | NotADirectoryError)
+        forbidden = isinstance(error, PermissionError)
+        raise FetchError(str(error.strerror), again=False, absent=absent, forbidden=forbidden) from None
+
+
+def _spanned(file: BinaryIO, span: Span | None, read: Callable[[int], bytes]) -> Iterator[bytes]:
+    start, left = span or (0, sys.maxsize)
+    if start:
+        file.seek(start)
+    while left and (chunk := read(left)):
+        left -= len(chunk)
+        yield chunk
+
+
 class LocalLocation(Location):
     def __init__(self, folder: str) -> None:
         self.folder = folder
 
-    def chunks(self, name: str) -> Generator[bytes, None, None]:
-        try:
-            with open(self.show(name), "rb") as file:
-                while chunk := file.read(2**20):
-                    yield chunk
-        except OSError as error:
-            absent = isinstance(error, FileNotFoundError | NotADirectoryError)
-            forbidden = isinstance(error, PermissionError)
-            raise FetchError(str(error.strerror), again=False, absent=absent, forbidden=forbidden) from None
+    def chunks(self, name: str, span: Span | None = None) -> Generator[bytes, None, None]:
+        with _local_errors(), open(self.show(name), "rb") as file:
+            yield from _spanned(file, span, lambda most: file.read(min(most, 2**20)))
+
+    def names(self) -> list[str]:
+        with _local_errors(), os.scandir(self.folder) as entries:
+            return [entry.name + "/" * entry.is_dir() for entry in entries]
+
+    def describe(self, name: str) -> File:
+        with _local_errors():
+            status = os.stat(self.show(name))
+        # A second write within one tick of the file system's clock would not show, so that tick must be over.
+        tick = 0.02 if status.st_ctime_ns % 10**9 else 2.0
+        if 0 <= (age := time.time() - status.st_ctime) < tick:
+            time.sleep(tick - age)
+        return local_file(name, status)
 
     def stamp(self, name: str) -> str:
         return ""  # nothing local is cached
@@ -68,19 +116,47 @@ class HttpLocation(Location):
     def __init__(self, url: str) -> None:
         self._url = url
 
-    def chunks(self, name: str) -> Generator[bytes, None, None]:
-        with http.request(http.join_url(self._url, name)) as reply:
+    def chunks(self, name: str, span: Span | None = None) -> Generator[bytes, None, None]:
+        start, size = span or (0, None)
+        with http.request(http.join_url(self._url, name), start, size=size) as reply:
+            if span and not reply.resumed:
+                raise FetchError("the server sent all of it when asked for a part", again=False)
             yield from undo_content_encoding(reply.chunks, reply.headers.get("Content-Encoding", ""), name)
+
+    def serves_ranges(self, name: str) -> bool:
+        with http.request(http.join_url(self._url, name), 1, size=1) as reply:
+            return reply.resumed
+
+    def names(self) -> list[str]:
+        """From the page of links that nginx, Apache and Python's server make of a folder."""
+        page = b""
+        with contextlib.closing(self.chunks("")) as chunks:
+            for chunk in chunks:
+                if len(page := page + chunk) > _MOST_PAGE_BYTES:
+                    raise FetchError("its listing is over the limit of 16 MiB", again=False)
+        links = re.findall(r"""href=["'](?:\./)?([^"'/?#:]+/?)["']""", page.decode(errors="replace"), re.IGNORECASE)
+        names = (unquote(html.unescape(link)) for link in links)
+        return list(dict.fromkeys(name for name in names if "/" not in name[:-1]))
+
+    def describe(self, name: str) -> File:
+        with http.request(http.join_url(self._url, name), method="HEAD") as reply:
+            if not (size := reply.headers.get("Content-Length", "")).isdecimal():
+                raise FetchError("the server does not state its size", again=False)
+            return File(name, int(size), _http_stamp(reply.headers).strip())
 
     def stamp(self, name: str) -> str:
         with http.request(http.join_url(self._url, name), method="HEAD") as reply:
-            return " ".join(reply.headers.get(key, "") for key in ("ETag", "Last-Modified"))
+            return _http_stamp(reply.headers)
 
     def show(self, name: str = "") -> str:
         return redact(http.join_url(self._url, name)).rstrip("/")
 
     def child(self, name: str) -> Location:
         return HttpLocation(http.join_url(self._url, name))
+
+
+def _http_stamp(headers: Mapping[str, str]) -> str:
+    return " ".join(headers.get(key, "") for key in ("ETag", "Last-Modified"))
 
 
 class FsspecLocation(Location):
@@ -111,27 +187,41 @@ class FsspecLocation(Location):
 
         return fsspec.core.url_to_fs(self._url, **{"skip_instance_cache": True, **self._options})
 
-    def chunks(self, name: str) -> Generator[bytes, None, None]:
+    def chunks(self, name: str, span: Span | None = None) -> Generator[bytes, None, None]:
         system, path = self._system()
         system.invalidate_cache()
         with self._call(lambda: system.open(f"{path}/{name}", "rb", cache_type="none"), first=True) as file:
             size = _SMALLEST_READ
 
-            def read() -> bytes:
+            def read(most: int) -> bytes:
                 """Only a whole read can be timed, so its size follows the line's speed."""
                 nonlocal size
                 started = time.monotonic()
-                chunk = self._call(lambda: file.read(size))
+                chunk = self._call(lambda: file.read(min(size, most)))
                 quick = time.monotonic() - started < http.TIMEOUT_SECONDS / 16
                 size = min(4 * size, _LARGEST_READ) if quick else max(size // 2, _SMALLEST_READ)
                 return chunk
 
-            yield from http.paced(read)
+            chunks = _spanned(file, span, read)
+            yield from http.paced(lambda: next(chunks, b""))
+
+    def names(self) -> list[str]:
+        system, path = self._system()
+        system.invalidate_cache()
+        entries = self._call(lambda: system.ls(path, detail=True), first=True)
+        inside = [entry for entry in entries if entry["name"].strip("/") != path.strip("/")]
+        return [entry["name"].rstrip("/").rpartition("/")[2] + "/" * (entry["type"] == "directory") for entry in inside]
+
+    def describe(self, name: str) -> File:
+        info = self._info(name)
+        marks = [
+            str(value) for key, value in sorted(info.items()) if key.lower() in (*_STAMP_KEYS, "blob_id") and value
+        ]
+        return File(name, int(str(info["size"])), " ".join(marks))
 
     def stamp(self, name: str) -> str:
         info = self._info(name)
-        keys = ("etag", "lastmodified", "last_modified", "mtime", "updated", "created", "size")
-        return " ".join(str(value) for key, value in sorted(info.items()) if key.lower() in keys)
+        return " ".join(str(value) for key, value in sorted(info.items()) if key.lower() in (*_STAMP_KEYS, "size"))
 
     def _info(self, name: str) -> Mapping[str, object]:
         system, path = self._system()
@@ -188,15 +278,16 @@ class S3Location(FsspecLocation):
         system.retries = 1  # that is, one try
         return system, path
 
-    def _ask(self, method: str, name: str) -> dict[str, Any]:
+    def _ask(self, method: str, name: str, **more: str) -> dict[str, Any]:
         system, path = self._system()
         bucket, _, key = f"{path}/{name}".partition("/")
-        return self._call(lambda: system.call_s3(method, Bucket=bucket, Key=key, **system.req_kw), first=True)
+        return self._call(lambda: system.call_s3(method, Bucket=bucket, Key=key, **system.req_kw, **more), first=True)
 
-    def chunks(self, name: str) -> Generator[bytes, None, None]:
+    def chunks(self, name: str, span: Span | None = None) -> Generator[bytes, None, None]:
         from fsspec.asyn import sync
 
-        loop, reply = self._system()[0].loop, self._ask("get_object", name)
+        part = {"Range": f"bytes={span[0]}-{sum(span) - 1}"} if span else {}
+        loop, reply = self._system()[0].loop, self._ask("get_object", name, **part)
         try:
             chunks = http.paced(lambda: self._call(lambda: sync(loop, reply["Body"].read, _LARGEST_READ)))
             yield from undo_content_encoding(chunks, reply.get("ContentEncoding", ""), name)

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import os
 import threading
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -20,6 +21,7 @@ from ..errors import ConfigError, CorruptDataError, DownloadError
 from .blocks import Block, FormatError, Listing
 from .cache import CHECKSUM_BYTES, Cache
 from .compression import inflate
+from .locations import local_file
 
 _HASHES = (  # the first of these that a block has is checked
     *("xxh3_128", "xxh3_64", "xxh128", "xxh64", "sha256", "sha1", "sha512", "sha384", "sha224", "md5"),
@@ -90,9 +92,11 @@ class Store(ABC):
         algorithm = _algorithm(block)
         digest: Any = algorithm and new_hash(algorithm)
         size = 0
-        with contextlib.closing(
-            self.listing.location.chunks(block.stored_name if compressed else block.name)
-        ) as stored:
+        name, span = (
+            block.stored_name if compressed else block.name,
+            None if block.start is None else (block.start, block.size),
+        )
+        with contextlib.closing(self.listing.location.chunks(name, span)) as stored:
             for chunk in inflate(stored, block.compression) if compressed and block.compression else stored:
                 size += len(chunk)
                 if cancel.is_set():
@@ -132,9 +136,28 @@ class LocalStore(Store):
         super().__init__(listing)
         self._trusted: dict[str, os.stat_result] = {}  # by the block's name
         for block in listing.blocks:
-            if not _algorithm(block):
+            if not _algorithm(block) and block.name not in self._trusted:
                 with contextlib.suppress(OSError):  # reported when it is read
-                    self._trusted[block.name] = os.stat(self._path(block)[0])
+                    self._trusted[block.name] = status = os.stat(self._path(block)[0])
+                    if block.file and block.file != local_file(block.name, status):
+                        raise self._changed(block.name)
+
+    def read_once(self, block: Block, offset: int, size: int) -> bytes:
+        """Bytes of a plain block without a hash, whose file does not stay open."""
+        path, trusted = self.listing.location.show(block.name), self._trusted.get(block.name)
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                data, status = os.pread(descriptor, size, offset), os.fstat(descriptor)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise DownloadError(
+                f"cannot read {path}: {error.strerror}. Check that it is there and can be read."
+            ) from None
+        if not trusted or not _is_same_file(trusted, status):
+            raise self._changed(block.name)
+        return data
 
     def _path(self, block: Block) -> tuple[str, bool]:
         """The block's file, and whether it is the plain one."""
@@ -177,7 +200,8 @@ class RemoteStore(Store):
         )
         self.cache = cache
         self._stamps: dict[str, str] = {}
-        if not all(map(_algorithm, listing.blocks)):
+        self._visit = uuid.uuid4().hex  # stands in for a stamp that the server does not give
+        if not all(_algorithm(block) or block.file for block in listing.blocks):
             where = listing.location.show(listing.index_name)
             try:
                 with waiting_for(where) as wait:
@@ -186,7 +210,8 @@ class RemoteStore(Store):
                 raise DownloadError(f"cannot ask {where} for its date: {error}. Check the server.") from None
 
     def require_room(self, blocks_at_once: int) -> None:
-        sizes = sorted(block.size + CHECKSUM_BYTES for block in self.listing.blocks)[-blocks_at_once - 1 :]
+        fetched = {(block.name, block.start): block.size + CHECKSUM_BYTES for block in self.listing.blocks}
+        sizes = sorted(fetched.values())[-blocks_at_once - 1 :]
         if self.cache.limit and self.cache.limit < sum(sizes):
             raise ConfigError(
                 f"cache_limit={show_bytes(self.cache.limit)} is too small for {self.listing.location.show()}, which is "
@@ -200,15 +225,22 @@ class RemoteStore(Store):
         return self._stamps[name]
 
     def _open(self, block: Block, cancel: threading.Event, ahead: bool) -> OpenBlock | None:
-        stamped = [] if _algorithm(block) else [self.listing.index_name, block.stored_name]
+        stamped = [] if _algorithm(block) or block.file else [self.listing.index_name, block.stored_name]
 
         def download() -> Iterator[bytes]:
             yield from self._checked(block, True, cancel)
             if any(self.listing.location.stamp(name) != self._stamp(name) for name in stamped):
                 raise self._changed()
+            if block.file and self.listing.location.describe(block.name) != block.file:
+                raise self._changed(block.name)
 
         def attempt() -> BinaryIO | None:
             parts = [self.listing.location.show(block.name), self.listing.index_sha256, *map(self._stamp, stamped)]
+            parts += (
+                [ascii((block.file.size, block.file.stamp or self._visit, block.start, block.size))]
+                if block.file
+                else []
+            )
             key = hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
             return self.cache.open(key, block.size, download, cancel, ahead)
 

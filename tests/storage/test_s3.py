@@ -8,6 +8,7 @@ import pytest
 import requests
 
 import mindcv_data as md
+from support.containers import write_parquet, write_webdataset
 from support.data import PROJECT, assert_same, column, numbered, rows, write_cifar
 from support.servers import free_port
 
@@ -63,6 +64,20 @@ def test_pack_upload_and_train_from_the_shipped_config(endpoint, tmp_path, monke
     assert_same(rows(remote.train) + rows(remote.val), rows(local.train) + rows(local.val))
     with pytest.raises(md.DatasetNotFoundError, match="s3://sets/cifar10/extra"):
         md.create_dataset("", "s3://sets/cifar10", "extra", storage_options=options)
+
+
+@pytest.mark.parametrize("writer", [write_parquet, write_webdataset])
+def test_containers_are_listed_and_read(endpoint, tmp_path, writer):
+    import s3fs
+
+    images = [b"image %d" % number for number in range(10)]
+    writer(tmp_path / "set", "train", [f"{number}.jpg" for number in range(10)], images, range(10))
+    options, bucket = {"endpoint_url": endpoint, "key": USER, "secret": PASSWORD}, writer.__name__[6:]
+    store = s3fs.S3FileSystem(**options, skip_instance_cache=True)
+    store.mkdir(bucket)
+    store.put(str(tmp_path / "set"), f"{bucket}/set", recursive=True)
+    dataset = md.create_dataset(root=f"s3://{bucket}/set", shuffle=False, storage_options=options)
+    assert [(label, image.tobytes()) for image, label in rows(dataset)] == list(enumerate(images))
 
 
 def test_wrong_keys_are_not_shown(endpoint):

@@ -1,6 +1,8 @@
 """A loopback file server that misbehaves on request."""
 
 import collections
+import contextlib
+import functools
 import gzip
 import http.server
 import socket
@@ -66,6 +68,19 @@ class FileServer:
         self._server.server_close()
 
 
+@contextlib.contextmanager
+def served_with_listings(folder):
+    """Python's own server, which lists folders and serves no ranges."""
+    handler = type("Quiet", (http.server.SimpleHTTPRequestHandler,), {"log_message": lambda *_: None})
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(handler, directory=folder)) as server:
+        server.handle_error = lambda *_: None
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
 class _Server(http.server.ThreadingHTTPServer):
     request_queue_size = 64
 
@@ -124,14 +139,16 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             body = gzip.compress(body)
         if fault == "flip":
             body = body[:-20] + bytes([body[-20] ^ 1]) + body[-19:]
-        offset = int(self.headers.get("Range", "bytes=0-")[6:-1]) if owner.ranges and fault != "html" else 0
+        ranged = owner.ranges and fault != "html" and "Range" in self.headers
+        first, last = self.headers["Range"][6:].split("-") if ranged else ("0", "")
+        offset = int(first)
         if offset >= len(body):
             return self._reply(416)
-        body = body[offset:]
+        body = body[offset : int(last) + 1 if last else None]
         owner.log.append((path.name, offset, len(body)))
         encoded = fault == "gzip" or (fault == "gzip-label" and path.suffix == ".gz")
         headers = {"Content_Type": "text/html" if fault == "html" else "binary"}
-        self._reply(206 if offset else 200, len(body), **headers, **({"Content_Encoding": "gzip"} if encoded else {}))
+        self._reply(206 if ranged else 200, len(body), **headers, **({"Content_Encoding": "gzip"} if encoded else {}))
         self.wfile.write(body[: len(body) // 2])
         if fault == "stall":
             owner.stalled.set()

@@ -53,11 +53,11 @@ class Swapping(LocalLocation):
 
     def __init__(self, folder: str, staging: str, names: list[str]) -> None:
         super().__init__(folder)
-        self._staging, self.names = staging, frozenset(names)
+        self._staging, self.committed = staging, frozenset(names)
 
     def show(self, name: str = "") -> str:
         staged = os.path.join(self._staging, name)
-        return staged if name and (name not in self.names or os.path.exists(staged)) else super().show(name)
+        return staged if name and (name not in self.committed or os.path.exists(staged)) else super().show(name)
 
 
 def swapping(folder: str) -> Swapping | None:

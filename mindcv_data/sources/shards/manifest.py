@@ -44,8 +44,8 @@ def shards_digest(hashes: Iterable[str]) -> str:
 def read_manifest(location: Location, absences: list[str] | None = None) -> Manifest | None:
     """None where there is no index; what the location answered is added to `absences`."""
     for name in INDEX_NAMES:
-        with _naming(location, name):
-            data = _read_if_present(location, name, absences)
+        with naming(location, name):
+            data = read_if_present(location, name, absences)
             if data is None:
                 continue
             if name == mds.INDEX_NAME:
@@ -63,8 +63,8 @@ def read_manifest(location: Location, absences: list[str] | None = None) -> Mani
 
 def _read_sidecar(location: Location, shards: Sequence[Shard]) -> tuple[Sidecar | None, str | None]:
     absences: list[str] = []
-    with _naming(location, SIDECAR_NAME):
-        data = _read_if_present(location, SIDECAR_NAME, absences)
+    with naming(location, SIDECAR_NAME):
+        data = read_if_present(location, SIDECAR_NAME, absences)
         if data is None:
             return None, absences[0]
         sidecar = parse_sidecar(data)
@@ -74,7 +74,7 @@ def _read_sidecar(location: Location, shards: Sequence[Shard]) -> tuple[Sidecar 
 
 
 @contextlib.contextmanager
-def _naming(location: Location, name: str) -> Iterator[None]:
+def naming(location: Location, name: str) -> Iterator[None]:
     try:
         yield
     except FormatError as error:
@@ -85,7 +85,7 @@ def _naming(location: Location, name: str) -> Iterator[None]:
         ) from None
 
 
-def _read_if_present(location: Location, name: str, absences: list[str] | None = None) -> bytes | None:
+def read_if_present(location: Location, name: str, absences: list[str] | None = None) -> bytes | None:
     try:
         with waiting_for(location.show(name)) as wait:
             return retrying(lambda: _join(location.chunks(name)), wait=wait)

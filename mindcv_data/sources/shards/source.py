@@ -67,11 +67,11 @@ def open_shards(request: Request) -> "ShardSource | None":
     if not os.path.isdir(root):
         return None
     folder = match_split(root, split, name)
-    committed = swapping(folder) if folder else None
-    if folder and (committed.names if committed else holds_shards(folder)):
-        manifest = read_manifest(committed or LocalLocation(folder))
+    swap = swapping(folder) if folder else None
+    if folder and (swap.committed if swap else holds_shards(folder)):
+        manifest = read_manifest(swap or LocalLocation(folder))
         return ShardSource(manifest, LocalStore(manifest), request) if manifest else None
-    if committed or _is_unfinished(root, folder):
+    if swap or _is_unfinished(root, folder):
         raise MissingSplitError(
             f"packing into {folder or root} was interrupted, or is still running, and it has no shards of the split "
             f"{split!r}. Run the same pack again to finish."

@@ -1,0 +1,150 @@
+"""What one file holds. Finding that out takes a pass over the file, so it is kept in the cache folder."""
+
+import contextlib
+import hashlib
+import io
+import json
+import os
+import uuid
+import zipfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...download import locks
+from ...download.waits import waiting_for
+from ...errors import ConfigError, listing
+from ...storage.blocks import File, FormatError, ReadAt
+
+INDEX_FOLDER = "mindcv_data-contents-v1"
+MOST_SAMPLES = 2**24  # in one file
+MOST_IMAGE_BYTES, MOST_LABEL_BYTES = 2**30, 2**24
+
+USUAL_IMAGES = ("image", "img", "data", "x", "jpg", "png", "image_bytes")
+USUAL_LABELS = ("label", "labels", "class", "cls", "target", "y", "fine_label", "class_id", "category")
+USUAL_IDS = ("file_name", "filename", "path", "image_id", "id")
+
+
+class Columns(NamedTuple):
+    """What the user asked for."""
+
+    image: str | None
+    label: str | None
+    labelled: bool
+
+
+class Contents(NamedTuple):
+    """Ids and labels stay JSON until they are wanted, as a million Python objects would take 100 MB."""
+
+    places: np.ndarray  # where the images are, in the format's own terms
+    ids: bytes  # null where a sample has none
+    labels: bytes  # as stored
+    facts: dict[str, Any]  # `samples`, `digest` (of some pixels), `class_names`, and the format's own
+    footer: bytes = b""
+
+    @classmethod
+    def of(cls, places: object, ids: list[Any], labels: list[Any], footer: bytes = b"", **facts: Any) -> "Contents":
+        facts = {"samples": len(ids), "class_names": None, **facts}
+        return cls(np.array(places, np.int64), _dumped(ids), _dumped(labels), facts, footer)
+
+
+def _dumped(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+class NoSuchColumn(ConfigError):
+    """Whoever knows the file's name puts it in front."""
+
+
+def choose_column(
+    argument: str,
+    wanted: str | None,
+    usual: Sequence[str],
+    usable: Iterable[str],
+    present: Iterable[str],
+    sure: str = "",
+) -> str:
+    """The column that was asked for, or one with a usual name in any case, or else `sure`."""
+    by_case = {name.lower(): name for name in usable}
+    found = (
+        [wanted]
+        if wanted in by_case.values()
+        else [by_case.get(name.lower()) for name in ([wanted] if wanted else usual)]
+    )
+    if chosen := next(filter(None, found), None) or (not wanted and sure):
+        return chosen
+    unlabelled = ", or pass labels=False" if argument == "label_column" else ""
+    raise NoSuchColumn(
+        f"has no usable {argument}{f'={wanted!r}' if wanted else ' by a usual name'} (it has: {listing(present, 12)}). "
+        f"Name one as {argument}{unlabelled}."
+    )
+
+
+def id_column(usable: Mapping[str, object]) -> str | None:
+    return next((name for usual in USUAL_IDS for name in usable if name.lower() == usual), None)
+
+
+class Window:
+    """Reads inside a file's bounds, and a little ahead, so that small reads in a row cost one."""
+
+    def __init__(self, read_at: ReadAt, size: int, least: int) -> None:
+        self._read_at, self.size, self._least = read_at, size, least
+        self._start, self._held = 0, b""
+
+    def __call__(self, offset: int, size: int) -> bytes:
+        at = offset - self._start
+        if at < 0 or size < 0 or at + size > len(self._held):
+            if offset < 0 or size < 0 or offset + size > self.size:
+                raise FormatError(f"it ends after {self.size:,} bytes, and should have {size:,} at {offset:,}")
+            ahead = min(max(size, self._least), self.size - offset)
+            self._start, self._held, at = offset, self._read_at(offset, ahead) if size else b"", 0
+        return self._held[at : at + size]
+
+
+def cached(cache_folder: str, what: object, files: Sequence[File], scan: Callable[[], Contents]) -> Contents:
+    """What `scan` gives, which one process of a node runs for as long as the files stay as they are."""
+    if not all(file.stamp for file in files):
+        return scan()
+    path = os.path.join(cache_folder, INDEX_FOLDER, hashlib.sha256(ascii(what).encode()).hexdigest()[:32])
+    state = ascii([(file.size, file.stamp) for file in files])
+    if contents := _load(path, state):
+        return contents
+    with contextlib.ExitStack() as held:
+        try:
+            wait = held.enter_context(waiting_for(f"the list of samples in {files[0].name}", background=True))
+            held.enter_context(locks.heartbeat(held.enter_context(locks.locked(f"{path}.lock", wait))))
+        except OSError:  # a cache that cannot be written only costs time
+            return scan()
+        if not (contents := _load(path, state)):
+            contents = scan()
+            _save(path, state, contents)
+        return contents
+
+
+def _load(path: str, state: str) -> Contents | None:
+    """A zip has a checksum for each member, so a damaged one is not believed."""
+    try:
+        with zipfile.ZipFile(f"{path}.zip") as stored:
+            if stored.read("state") != state.encode():
+                return None
+            places, ids, labels, facts, footer = map(stored.read, Contents._fields)
+    except (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile):
+        return None
+    return Contents(np.load(io.BytesIO(places), allow_pickle=False), ids, labels, json.loads(facts), footer)
+
+
+def _save(path: str, state: str, contents: Contents) -> None:
+    np.save(places := io.BytesIO(), contents.places)
+    members = contents._asdict()
+    members |= {"state": state, "places": places.getvalue(), "facts": _dumped(contents.facts)}
+    draft = f"{path}.{uuid.uuid4().hex}.part"
+    try:
+        with contextlib.suppress(OSError):
+            with zipfile.ZipFile(draft, "w") as stored:
+                for name, data in members.items():
+                    stored.writestr(name, data)
+            os.replace(draft, f"{path}.zip")
+    finally:
+        with contextlib.suppress(OSError):
+            os.remove(draft)
