@@ -4,6 +4,8 @@ import io
 import shutil
 import tarfile
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 import mindcv_data as md
 from mindcv_data.sources.containers import mindrecord, parquet, tar, webdataset
 from mindcv_data.sources.containers.contents import Columns, Window
+from mindcv_data.sources.containers.parquet_pages import plain_values
 from mindcv_data.storage.blocks import File, FormatError
 from support.containers import write_mindrecord, write_parquet, write_webdataset
 
@@ -43,6 +46,7 @@ def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("containers")
     for writer in (write_webdataset, write_parquet, write_mindrecord):
         writer(root, "train", *SAMPLES, files=1)
+    write_parquet(root / "plain", "train", *SAMPLES, files=1, compression="none", use_dictionary=False)
     return root
 
 
@@ -87,18 +91,29 @@ def test_fuzzed_webdataset(root, changes, mend_checksums):
 
 
 @settings(max_examples=300)
-@given(edits)
-def test_fuzzed_parquet(root, changes):
-    data = changed(next(root.rglob("*.parquet")).read_bytes(), changes)
+@given(edits, st.sampled_from(["data", "plain/data"]))
+def test_fuzzed_parquet(root, changes, folder):
+    data = changed(next((root / folder).iterdir()).read_bytes(), changes)
     try:
         contents = parquet.scan(reader(data), len(data), COLUMNS)
-        for number, (rows, _, _) in enumerate(contents.places.tolist()):
-            own = contents.footer, number, contents.facts["image"], "cache"
+        for number, (rows, *place) in enumerate(contents.places.tolist()):
+            own = contents.footer, number, contents.facts["image"], parquet._Chunk(*place), "cache"
             group = parquet._RowGroup(rows, "", len(data), {}, None, "", *own, file=File("", len(data), ""))
             record = group.unpack(reader(data))
             assert [record(row).row for row in range(rows)] == list(range(rows))
     except (FormatError, md.ConfigError):
         pass
+
+
+@given(st.lists(st.none() | st.binary(max_size=300), min_size=1, max_size=12), st.booleans(), st.integers(1, 500))
+def test_plain_pages_give_what_pyarrow_wrote(values, nullable, page_size):
+    nullable |= None in values
+    table = pa.table([values], pa.schema([pa.field("image", pa.binary(), nullable)]))
+    options = {"compression": "none", "use_dictionary": False, "data_page_size": page_size, "write_batch_size": 2}
+    pq.write_table(table, file := io.BytesIO(), **options)
+    read, chunk = reader(file.getvalue()), pq.read_metadata(file).row_group(0).column(0)
+    spans = plain_values(read, chunk.data_page_offset, chunk.total_compressed_size, len(values), nullable)
+    assert (spans and [read(*span) for span in spans]) == (None if None in values else values)
 
 
 @settings(max_examples=200)

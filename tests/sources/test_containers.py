@@ -306,6 +306,8 @@ def test_a_large_row_group_waits_on_disk_and_a_bomb_is_refused(tmp_path, monkeyp
     monkeypatch.setattr(parquet, "_HELD_BYTES", 600)
     root = write(write_parquet, tmp_path / "a")
     assert samples(root) == list(zip(IMAGES, LABELS, strict=True))
+    plain = write(write_parquet, tmp_path / "plain", compression="none", use_dictionary=False)
+    assert samples(plain, cache_dir=next(root.rglob("*.parquet"))) == samples(root)  # read in place
     with pytest.raises(md.DownloadError, match="change cache_dir"):
         samples(root, cache_dir=next(root.rglob("*.parquet")))
     monkeypatch.setattr(parquet, "MOST_GROUP_BYTES", 2**20)

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from ...errors import ConfigError, DataError, DownloadError
 from ...storage.blocks import Block, File, FormatError, ReadAt
 from ..base import digest
@@ -26,6 +28,7 @@ from .contents import (
     choose_column,
     id_column,
 )
+from .parquet_pages import plain_values
 from .source import Container, Record
 
 if TYPE_CHECKING:
@@ -95,14 +98,15 @@ def _metadata(footer: bytes) -> "pq.FileMetaData":
         return _pyarrow().parquet.read_metadata(_pyarrow().BufferReader(_MAGIC + footer))
 
 
-def _values(stream: _Stream, footer: bytes, group: int, path: list[str], most_bytes: int) -> Iterator[list[Any]]:
-    """A row group's values in a column, or in a field of one, some at a time."""
+def _arrays(
+    stream: _Stream, footer: bytes, group: int, path: list[str], stated: int, most_bytes: int
+) -> Iterator["pa.Array"]:
+    """A row group's values in a column, or in a field of one, some at a time. `stated` is their size in the footer."""
     metadata, count, inflated = _metadata(footer), 0, 0
     rows = metadata.row_group(group).num_rows
     what = f"the column {'.'.join(path)} of row group {group}"
     too_large = FormatError(f"{what} inflates past the limit of {most_bytes >> 20:,} MiB; use smaller row groups")
     with _reading(what, stream):
-        stated = _chunk(metadata, stream.size, group, path).inflated
         if stated > most_bytes:
             raise too_large
         file = _pyarrow().parquet.ParquetFile(
@@ -118,8 +122,7 @@ def _values(stream: _Stream, footer: bytes, group: int, path: list[str], most_by
             count, inflated = count + len(batch), inflated + batch.get_total_buffer_size()
             if inflated > most_bytes:
                 raise too_large
-            values = batch.column(path[0]).to_pylist()
-            yield [value and value[path[1]] for value in values] if path[1:] else values
+            yield batch.column(path[0]).flatten()[0] if path[1:] else batch.column(path[0])
     if count != rows:
         raise FormatError(f"{what} has {count:,} of its {rows:,} rows")
 
@@ -128,6 +131,8 @@ class _Chunk(NamedTuple):
     start: int
     size: int
     inflated: int
+    is_compressed: bool
+    is_nullable: bool
 
 
 def _chunk(metadata: "pq.FileMetaData", file_size: int, group: int, path: list[str]) -> _Chunk:
@@ -147,7 +152,8 @@ def _chunk(metadata: "pq.FileMetaData", file_size: int, group: int, path: list[s
         file.read_row_group(group, [name], use_threads=False)
     if len(leaves) != 1 or len(asked) != 1 or not asked[0][1]:
         raise FormatError(f"its row group {group} has no column {name} that can be read")
-    return _Chunk(*asked[0], metadata.row_group(group).column(leaves[0]).total_uncompressed_size)
+    stored, levels = metadata.row_group(group).column(leaves[0]), metadata.schema.column(leaves[0]).max_definition_level
+    return _Chunk(*asked[0], stored.total_uncompressed_size, stored.compression != "UNCOMPRESSED", levels > 0)
 
 
 def _plain(kind: "pa.DataType") -> "pa.DataType":
@@ -221,10 +227,14 @@ def scan(read_at: ReadAt, size: int, columns: Columns) -> Contents:
         for group in range(metadata.num_row_groups):
             if not 0 <= (rows := metadata.row_group(group).num_rows) <= MOST_SAMPLES - len(ids):
                 raise FormatError(f"it has more than the limit of {MOST_SAMPLES:,} rows")
-            places.append((rows, *(_chunk(metadata, size, group, image)[:2] if rows else (0, 0))))
+            places.append((rows, *(_chunk(metadata, size, group, image) if rows else [0] * len(_Chunk._fields))))
             for path, values in ((id_path, ids), ([label] if label else None, labels)):
-                batches = _values(stream, footer, group, path, _MOST_SMALL_COLUMN_BYTES) if path and rows else None
-                values += itertools.chain.from_iterable(batches) if batches else [None] * rows
+                if not (path and rows):
+                    values += [None] * rows
+                    continue
+                stated = _chunk(metadata, size, group, path).inflated
+                for array in _arrays(stream, footer, group, path, stated, _MOST_SMALL_COLUMN_BYTES):
+                    values += array.to_pylist()
     facts = {
         "image": image,
         "class_names": _class_names(schema).get(label or ""),
@@ -238,6 +248,7 @@ class _RowGroup(Block):
     footer: bytes
     number: int
     path: list[str]
+    chunk: _Chunk
     cache_folder: str
 
     @property
@@ -246,34 +257,60 @@ class _RowGroup(Block):
 
     def unpack(self, read_at: ReadAt) -> Callable[[int], Record]:
         assert self.file
-        read, start = Window(read_at, self.size, 0), self.start or 0
-        stream = _Stream(lambda offset, size: read(offset - start, size), self.file.size)
-        images = itertools.chain.from_iterable(_values(stream, self.footer, self.number, self.path, MOST_GROUP_BYTES))
-        held, size = [], 0
-        for image in images:
-            held.append(image)
-            if (size := size + len(image or b"")) > _HELD_BYTES:
-                return self._spooled(itertools.chain(held, images))
-        return lambda row: Record(row, held[row] or None)
+        chunk, first = self.chunk, self.start or 0
 
-    def _spooled(self, images: Iterator[bytes | None]) -> Callable[[int], Record]:
+        def read(offset: int, size: int) -> bytes:
+            if not first <= offset <= offset + size <= first + self.size:
+                raise FormatError(f"its row group {self.number} lies outside it")
+            return read_at(offset - first, size)
+
+        in_place = not chunk.is_compressed and chunk.inflated <= MOST_GROUP_BYTES
+        if spans := in_place and plain_values(read, chunk.start, chunk.size, self.samples, chunk.is_nullable):
+            return lambda row: Record(row, read(*spans[row]) or None)
+        stream = _Stream(read, self.file.size)
+        arrays = _arrays(stream, self.footer, self.number, self.path, chunk.inflated, MOST_GROUP_BYTES)
+        held, size = [], 0
+        for array in arrays:
+            held.append(array)
+            if (size := size + array.get_total_buffer_size()) > _HELD_BYTES:
+                return self._spooled(itertools.chain(held, arrays))
+        images = [image for array in held for image in array.to_pylist()]
+        return lambda row: Record(row, images[row] or None)
+
+    def _spooled(self, arrays: Iterator["pa.Array"]) -> Callable[[int], Record]:
         """The shuffle keeps up to 32 row groups in use. In a nameless file they cost only the system's page cache."""
 
         def record(row: int) -> Record:
             return Record(row, os.pread(spool.fileno(), ends[row + 1] - ends[row], ends[row]) or None)
 
+        ends = [0]
         try:
             os.makedirs(self.cache_folder, exist_ok=True)
             spool = tempfile.TemporaryFile(dir=self.cache_folder)  # noqa: SIM115
             weakref.finalize(record, spool.raw.close)
-            ends = [0, *itertools.accumulate(spool.write(image or b"") for image in images)]
+            for array in arrays:
+                offsets, data = _joined(array)
+                ends += (offsets[1:] - offsets[0] + ends[-1]).tolist()
+                spool.write(data[offsets[0] : offsets[-1]])
             spool.flush()
+        except DataError:
+            raise
         except OSError as error:
             raise DownloadError(
                 f"cannot unpack a row group of {self.name} in {self.cache_folder}: {error}. Free some space, or change "
                 "cache_dir."
             ) from None
         return record
+
+
+def _joined(array: "pa.Array") -> tuple[np.ndarray, memoryview]:
+    """Where each value starts and the last one ends, in the array's own memory if it has them in a row."""
+    if str(array.type) in ("binary", "large_binary") and not array.null_count:
+        _, offsets, data = array.buffers()
+        width = np.int32 if str(array.type) == "binary" else np.int64
+        return np.frombuffer(offsets, width)[array.offset :][: len(array) + 1].astype(np.int64), memoryview(data)
+    values = [value or b"" for value in array.to_pylist()]
+    return np.cumsum([0, *map(len, values)]), memoryview(b"".join(values))
 
 
 class Parquet(Container):
@@ -308,8 +345,9 @@ class Parquet(Container):
         assert contents
         _pyarrow()
         folder, path, blocks = self.request.options.cache_folder, contents.facts["image"], list[Block]()
-        for number, (rows, start, size) in enumerate(contents.places.tolist()):
-            start, size = (start, size) if self._by_ranges else (None, file.size)
-            own = contents.footer, number, path, folder
+        for number, (rows, *place) in enumerate(contents.places.tolist()):
+            chunk = _Chunk(*place)
+            start, size = (chunk.start, chunk.size) if self._by_ranges else (None, file.size)
+            own = contents.footer, number, path, chunk, folder
             blocks.append(_RowGroup(rows, file.name, size, {}, None, file.name, *own, file=file, start=start))
         return blocks
