@@ -117,7 +117,8 @@ def _arrays(
             page_checksum_verification=True,
         )
         # With a dictionary, every row may be as large as all that is stored.
-        batch_rows = min(max(_BATCH_BYTES // max(stated, 1), 1), _MOST_BATCH_ROWS)
+        batch_rows = max(min(_BATCH_BYTES, rows * _HELD_BYTES) // max(stated, 1), 1)
+        batch_rows = min(batch_rows, _MOST_BATCH_ROWS)
         for batch in file.iter_batches(batch_rows, [group], [".".join(path)], use_threads=False):
             count, inflated = count + len(batch), inflated + batch.get_total_buffer_size()
             if inflated > most_bytes:
