@@ -68,8 +68,8 @@ def open_splits(
                 stacklevel=1,
             )
         for selection in splits.values():
-            found = selection.source.num_classes()
-            if config.num_classes and found and config.num_classes < found:
+            found = config.num_classes and selection.source.num_classes()
+            if found and config.num_classes < found:
                 raise ConfigError(
                     f"num_classes={config.num_classes} is smaller than the {found:,} classes of the data. Raise it, "
                     "leave it out, or pick classes with class_indexing."

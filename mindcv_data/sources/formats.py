@@ -5,14 +5,14 @@ from collections.abc import Callable
 from .. import checks
 from ..names import is_url
 from .base import Source
+from .containers.opener import open_shards_or_containers
 from .files import open_files
 from .known import open_known, resolve_root
 from .request import Request, SourceOptions
-from .shards.source import open_shards
 
 # Each opens the request if it recognises it, and else returns None. The first that does decides.
 FORMATS: list[Callable[[Request], Source | None]] = [
-    open_shards,
+    open_shards_or_containers,
     open_known,
 ]
 

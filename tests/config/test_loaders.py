@@ -159,9 +159,9 @@ def test_a_config_as_a_dict_finds_the_same_splits(tmp_path, splits):
 def test_eval_shuffle_and_stratify(root):
     keys = SMALL | {"data_dir": root}
     assert column(md.create_loaders(keys | {"eval_shuffle": True}).val) != column(md.create_loaders(keys).val)
-    carved = md.create_loaders(keys | {"val_fraction": 0.25, "stratify": False}).val.info
-    expected = md.split_dataset(md.create_dataset(root=root), {"train": 0.75, "val": 0.25}, stratify=False)["val"].info
-    assert carved.ids == expected.ids != md.create_loaders(keys | {"val_fraction": 0.25}).val.info.ids
+    carved = [md.create_loaders(keys | {"val_fraction": 0.4, "stratify": on}).val.info.ids for on in (False, True)]
+    expected = md.split_dataset(md.create_dataset(root=root), {"train": 0.6, "val": 0.4}, stratify=False)["val"]
+    assert expected.info.ids == carved[0] != carved[1]
 
 
 def test_dinos_views(root):

@@ -13,6 +13,7 @@ import yaml
 import mindcv_data as md
 from mindcv_data.cli import main
 from support.archives import archive
+from support.containers import write_mindrecord, write_parquet, write_webdataset
 from support.data import assert_same, encode, picture, rows
 from support.servers import FileServer
 
@@ -132,10 +133,21 @@ def shards(top, samples, serve):
     return Made({"data_dir": str(top / "packed")})
 
 
-def remote(maker):
+def container(write, keys=(), **options):
+    def make(top, samples, serve):
+        for split, part in samples.items():
+            write(top / "set", split, *zip(*((f"{s.name}.png", s.png, s.label) for s in part), strict=True), **options)
+        return Made({"data_dir": str(top / "set"), "cache_dir": str(top / "cache")} | dict(keys))
+
+    return make
+
+
+def remote(maker, pattern=""):
     def make(top, samples, serve):
         made = maker(top, samples, serve)
-        return made._replace(keys=made.keys | {"data_dir": serve(made.keys["data_dir"]), "cache_dir": f"{top}/cache"})
+        return made._replace(
+            keys=made.keys | {"data_dir": serve(made.keys["data_dir"]) + pattern, "cache_dir": f"{top}/cache"}
+        )
 
     return make
 
@@ -155,6 +167,13 @@ MAKERS = {
     "class tars": class_tars,
     "table in a zip": archived(table, "set.zip", method=zipfile.ZIP_STORED),
     "unlabelled in a tar": archived(unlabelled, "set.tar", wrapper="./"),
+    "webdataset": container(write_webdataset, {"class_map": CLASSES}),
+    "remote webdataset": remote(container(write_webdataset, {"class_map": CLASSES}, info=True)),
+    "parquet": container(write_parquet, class_names=CLASSES),
+    "remote parquet": remote(
+        container(write_parquet, class_names=CLASSES), "/data/{train,val}-{00000..00001}-of-00002.parquet"
+    ),
+    "mindrecord": container(write_mindrecord, {"class_map": CLASSES}),
 }
 
 pytestmark = pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
