@@ -69,6 +69,10 @@ class Source(ABC):
         """For reading each of these once, in about this order."""
         return Reader(self.read)
 
+    def files(self, indices: list[int]) -> list[str] | None:
+        """The images' paths, for the kernel to read, if `read` gives just their bytes and the values of `column`."""
+        return None
+
     def require_room(self, blocks_at_once: int) -> None:  # noqa: B027
         """Refuse an order that keeps more blocks in use than can be held."""
 

@@ -50,6 +50,9 @@ class FolderSource(Source):
         path, number = self._find(index)
         return {IMAGE: read_file(path), LABEL: self._class_labels[number]}
 
+    def files(self, indices: list[int]) -> list[str]:
+        return [self._find(index)[0] for index in indices]
+
     def column(self, name: str) -> np.ndarray:
         return np.repeat(np.array(self._class_labels, np.int32), np.diff(self._starts))
 
