@@ -9,7 +9,7 @@ from support.data import PROJECT, output_of, start_python
 
 LAYERS = [
     *("__main__", "cli", "config", "tools", "loader_factory", "dataset_factory", "transforms_factory", "ms", "loader"),
-    *("transforms", "sampling", "sources", "storage", "images", "download"),
+    *("transforms", "sampling", "sources", "storage", "images", "download", "kernel"),
 ]
 MODULES = {
     ".".join(path.relative_to(PROJECT).with_suffix("").parts): ast.parse(path.read_text())

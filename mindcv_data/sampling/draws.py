@@ -16,6 +16,8 @@ _FIRST, _SECOND = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 _UNIT = 2.0**-53
 # NumPy takes longer to convert a scalar than to hash a batch's keys with it.
 _AS_ARRAY = {value: np.array([value], np.uint64) for value in (11, 27, 30, 31, _FIRST, _SECOND)}
+_READY = 7  # enough for most operations; and on up to 500 values, NumPy does not hand the GIL over
+_STEPS_BACK = np.array([_STEP * number & _MASK for number in range(_READY, 0, -1)], np.uint64)
 
 
 def _scramble(x: int) -> int:
@@ -58,15 +60,24 @@ def uniforms(keys: np.ndarray, count: int) -> np.ndarray:
     return ((scramble(keys + steps) >> _AS_ARRAY[11]).view(np.int64) * _UNIT).T
 
 
+def draws_of(keys: np.ndarray) -> list["Draws"]:
+    """`Draws(key)` for each key, with the first few numbers of them all hashed at once."""
+    states = keys[:, None] + _STEPS_BACK
+    return list(map(Draws, states[:, 0].tolist(), scramble(states).tolist()))
+
+
 class Draws:
     """The numbers of one key, in order."""
 
-    __slots__ = ("_state",)
+    __slots__ = ("_ready", "_state")
 
-    def __init__(self, key: int) -> None:
-        self._state = key
+    def __init__(self, key: int, ready: list[int] | None = None) -> None:
+        """`ready` holds numbers that come before the key's own, the first one last."""
+        self._state, self._ready = key, ready
 
     def bits(self) -> int:
+        if self._ready:
+            return self._ready.pop()
         self._state = state = self._state + _STEP & _MASK
         return _scramble(state)
 

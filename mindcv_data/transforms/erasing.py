@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import ConfigError
+from ..kernel import Instruction
 from ..sampling.draws import Draws
 from .operation import Operation, Size
 
@@ -77,6 +78,16 @@ class RandomErasing(Operation[list[Hole]]):
     def erase(self, planes: np.ndarray, holes: list[Hole]) -> None:
         for top, left, rows, columns, seed in holes:
             planes[:, top : top + rows, left : left + columns] = self._fill((len(self.value), rows, columns), seed)
+
+    def instructions(self, holes: list[Hole], dtype: np.dtype) -> list[Instruction]:
+        """What `erase` does, for the kernel."""
+        pastes: list[Instruction] = []
+        for top, left, rows, columns, seed in holes:
+            fill = self._fill((len(self.value), rows, columns), seed).astype(dtype, copy=False)
+            pastes.append(
+                ("paste", (top, left, rows, columns), fill if self.mode == "pixel" else fill.repeat(columns, 2))
+            )
+        return pastes
 
     def _fill(self, shape: tuple[int, int, int], seed: int) -> np.ndarray:
         if self.mode == "const":

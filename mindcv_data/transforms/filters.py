@@ -1,4 +1,4 @@
-"""Pillow's image operations on OpenCV's kernels. Each takes and gives height x width x channels bytes."""
+"""Pillow's image operations in OpenCV. Each takes and gives height x width x channels bytes."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from .. import kernel
 from ..images.modes import with_channels
 from .operation import Operation
 
@@ -23,10 +24,25 @@ class Edit(NamedTuple):
     filter: Callable[..., np.ndarray]
     arguments: tuple[Any, ...] = ()
 
+    def instruction(self, channels: int) -> kernel.Instruction | None:
+        """None for an edit that the kernel does not know."""
+        if self.filter in _BY_LEVEL:
+            return "look_up", self.filter(_LEVELS, *self.arguments)
+        if self.filter in _IN_KERNEL:
+            return self.filter.__name__, *self.arguments
+        if self.filter is not warp or self.arguments[1] == "nearest":
+            return None
+        matrix, interpolation, fill = self.arguments
+        fill = [min(round(level), 255) for level in ([fill[0]] * 3 if channels == 1 else [*fill, 0, 0][:3])]
+        return "warp", _WARP_MODES.get(interpolation) == cv2.INTER_CUBIC, _centred(matrix), fill
+
 
 def apply_edits(image: np.ndarray, edits: Sequence[Edit]) -> np.ndarray:
-    for edit, arguments in edits:
-        image = edit(image, *arguments)
+    """The kernel makes those that it knows, so that every path gives the same bytes."""
+    for edit in edits:
+        instruction = None if kernel.absence else edit.instruction(image.shape[2])
+        made = kernel.apply(image, [instruction], image.shape) if instruction else None
+        image = edit.filter(image, *edit.arguments) if made is None else made
     return image
 
 
@@ -42,7 +58,7 @@ def identity(image: np.ndarray) -> np.ndarray:
 
 
 def _look_up(image: np.ndarray, table: np.ndarray) -> np.ndarray:
-    return with_channels(cv2.LUT(image, table))
+    return table if image is _LEVELS else with_channels(cv2.LUT(image, table))
 
 
 def _blend_with_level(image: np.ndarray, level: int, factor: float) -> np.ndarray:
@@ -95,9 +111,9 @@ def hue(image: np.ndarray, turns: float) -> np.ndarray:
 
 
 def sharpness(image: np.ndarray, factor: float) -> np.ndarray:
-    kernel = _SMOOTH * np.float32(1 - factor)
-    kernel[1, 1] += factor
-    result = with_channels(cv2.filter2D(image, -1, kernel, delta=_TRUNCATE))
+    weights = _SMOOTH * np.float32(1 - factor)
+    weights[1, 1] += factor
+    result = with_channels(cv2.filter2D(image, -1, weights, delta=_TRUNCATE))
     result[0], result[-1], result[:, 0], result[:, -1] = image[0], image[-1], image[:, 0], image[:, -1]
     return result
 
@@ -108,8 +124,8 @@ def gaussian_blur(image: np.ndarray, radius: float) -> np.ndarray:
     half = math.floor((math.sqrt(12 * variance + 1) - 1) / 2)
     end = (2 * half + 1) * (half * (half + 1) - 3 * variance) / (6 * (variance - (half + 1) ** 2))
     box = np.array([end, *[1] * (2 * half + 1), end])
-    kernel = np.convolve(np.convolve(box, box), box) / box.sum() ** 3
-    return with_channels(cv2.sepFilter2D(image, -1, kernel, kernel, borderType=cv2.BORDER_REPLICATE))
+    weights = np.convolve(np.convolve(box, box), box) / box.sum() ** 3
+    return with_channels(cv2.sepFilter2D(image, -1, weights, weights, borderType=cv2.BORDER_REPLICATE))
 
 
 def _histograms(image: np.ndarray) -> list[np.ndarray]:
@@ -138,10 +154,14 @@ def equalize(image: np.ndarray) -> np.ndarray:
 
 def warp(image: np.ndarray, matrix: Sequence[float], interpolation: str, fill: Sequence[float]) -> np.ndarray:
     """`matrix` takes an output position to its input position, with pixel centres at halves, as in Pillow."""
-    a, b, c, d, e, f = matrix
-    centred = np.array([[a, b, c + (a + b - 1) / 2], [d, e, f + (d + e - 1) / 2]])
+    centred = np.array(_centred(matrix)).reshape(2, 3)
     flags = _WARP_MODES.get(interpolation, cv2.INTER_LINEAR) | cv2.WARP_INVERSE_MAP
     return with_channels(cv2.warpAffine(image, centred, image.shape[1::-1], flags=flags, borderValue=fill))
+
+
+def _centred(matrix: Sequence[float]) -> tuple[float, ...]:
+    a, b, c, d, e, f = matrix
+    return a, b, c + (a + b - 1) / 2, d, e, f + (d + e - 1) / 2
 
 
 def rotation(height: int, width: int, degrees: float) -> tuple[float, ...]:
@@ -149,3 +169,7 @@ def rotation(height: int, width: int, degrees: float) -> tuple[float, ...]:
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     x, y = width / 2, height / 2
     return cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y
+
+
+_BY_LEVEL = {invert, posterize, solarize, solarize_add, brightness}  # given all the levels, each returns its table
+_IN_KERNEL = {contrast, autocontrast, equalize, color, sharpness}

@@ -1,20 +1,24 @@
 """Crops, resizes and flips."""
 
 import math
+from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from ..images.modes import to_channels, with_channels
+from ..images.modes import with_channels
 from ..images.picture import Picture
 from ..sampling.draws import Draws, uniforms
 from .decode import Undecoded
 from .operation import Operation, Params, Size
-from .resample import Axis, resize, resize_antialiased
+from .resample import KERNEL_MODES, Window, resize
 
-_SHRINK_MARGIN = 2  # decoding shrinks a JPEG only to twice the size wanted, so that the kernel decides the look
+BestShrink = Callable[[float], int]  # as `Picture.best_shrink`
+
+_SHRINK_MARGIN = 2  # decoding shrinks a JPEG only to twice the size wanted, so that the filter decides the look
 _LONGEST_ASPECT = 16
 
 
@@ -30,7 +34,9 @@ class Box(NamedTuple):
 
 
 @dataclass(eq=False)
-class _Resizing(Operation[Params]):
+class Resizing(Operation[Params]):
+    """Makes its pixels from a window of the image, and pads them with black if they are too few."""
+
     crops_while_decoding = True
 
     size: Size
@@ -44,9 +50,24 @@ class _Resizing(Operation[Params]):
         pixels = super().accept(image)
         return Undecoded(Picture(pixels), pixels.shape[2])
 
+    @abstractmethod
+    def window(self, size: Size, best_shrink: BestShrink, params: Params) -> Window: ...
+
+    @abstractmethod
+    def suits_kernel(self) -> bool:
+        """Whether the kernel knows the interpolation of every window."""
+
+    def apply(self, image: Undecoded, params: Params) -> np.ndarray:
+        picture = image.picture
+        window = self.window((picture.height, picture.width), picture.best_shrink, params)
+        return self._padded(resize(picture.pixels(window.rows_read, window.shrink), window, image.channels))
+
+    def _padded(self, pixels: np.ndarray) -> np.ndarray:
+        return pixels
+
 
 @dataclass(eq=False)
-class RandomResizedCrop(_Resizing[tuple[Box, str]]):
+class RandomResizedCrop(Resizing[tuple[Box, str]]):
     stream = "RandomResizedCrop"
 
     scale: tuple[float, float]
@@ -69,22 +90,25 @@ class RandomResizedCrop(_Resizing[tuple[Box, str]]):
     def params(self, size: Size, draws: Draws) -> tuple[Box, str]:
         return self.box(*size, draws), pick_interpolation(self.interpolation, draws)
 
-    def apply(self, image: Undecoded, params: tuple[Box, str]) -> np.ndarray:
-        (top, left, rows, columns), interpolation = params
-        picture, (height, width) = image.picture, self.size
+    def suits_kernel(self) -> bool:
+        return self.interpolation in (*KERNEL_MODES, "random")
+
+    def window(self, size: Size, best_shrink: BestShrink, params: tuple[Box, str]) -> Window:
+        (box, interpolation), (height, width) = params, self.size
+        top, left, rows, columns = box
         if not self.antialias:
-            crop = picture.pixels(top + rows)[top : top + rows, left : left + columns]
-            return resize(to_channels(crop, image.channels), height, width, interpolation)
-        shrink = picture.best_shrink(min(rows / height, columns / width) / _SHRINK_MARGIN)
+            down, across = (0.0, rows / height, height), (0.0, columns / width, width)
+            return Window(interpolation, False, 1, top + rows, box, down, across)
+        shrink = best_shrink(min(rows / height, columns / width) / _SHRINK_MARGIN)
         bottom, right = -(-(top + rows) // shrink), -(-(left + columns) // shrink)
-        crop = picture.pixels(bottom, shrink)[top // shrink : bottom, left // shrink : right]
-        down = Axis(top % shrink / shrink, rows / height / shrink, height)
-        across = Axis(left % shrink / shrink, columns / width / shrink, width)
-        return resize_antialiased(to_channels(crop, image.channels), down, across, interpolation)
+        box = Box(top // shrink, left // shrink, bottom - top // shrink, right - left // shrink)
+        down = top % shrink / shrink, rows / height / shrink, height
+        across = left % shrink / shrink, columns / width / shrink, width
+        return Window(interpolation, True, shrink, bottom, box, down, across)
 
 
 @dataclass(eq=False)
-class ResizeCenterCrop(_Resizing[None]):
+class ResizeCenterCrop(Resizing[None]):
     """Resizes to `size / crop_pct` and keeps the centre, padding with black where `crop_pct` is above 1.
 
     A square size keeps the image's aspect, unless `squash` is set. Sizes and offsets are rounded as MindSpore rounds
@@ -106,42 +130,35 @@ class ResizeCenterCrop(_Resizing[None]):
         unchanged = images.shape[1:3] == self.size == self.scaled_size(*self.size)
         return images if unchanged else super().run_batch(images, keys)
 
-    def _window(self, scaled: int, wanted: int) -> tuple[int, int, int]:
-        """The first scaled pixel that is kept, how many are, and the padding before them."""
-        if scaled < wanted:
-            return 0, scaled, (wanted - scaled + (not self.antialias)) // 2
-        return round((scaled - wanted) / 2) if self.antialias else (scaled - wanted) // 2, wanted, 0
+    def suits_kernel(self) -> bool:
+        return self.interpolation in KERNEL_MODES and self.crop_pct <= 1
 
-    def apply(self, image: Undecoded, params: None) -> np.ndarray:
-        picture = image.picture
-        height, width = self.scaled_size(picture.height, picture.width)
-        top, rows, above = self._window(height, self.size[0])
-        left, columns, before = self._window(width, self.size[1])
-        step_down, step_across = picture.height / height, picture.width / width
-        down, across = Axis(top * step_down, step_down, rows), Axis(left * step_across, step_across, columns)
-        if self.antialias or height * width > _LONGEST_ASPECT * rows * columns * max(1, self.crop_pct**-2):
-            crop = self._window_only(image, down, across)  # all of a thin strip, enlarged, would fill memory
-        else:
-            pixels = to_channels(picture.pixels(_rows_read(down, 1)), image.channels)
-            crop = resize(pixels, height, width, self.interpolation)[top : top + rows, left : left + columns]
+    def _first_kept(self, scaled: int, kept: int) -> int:
+        return round((scaled - kept) / 2) if self.antialias else (scaled - kept) // 2
+
+    def window(self, size: Size, best_shrink: BestShrink, params: None) -> Window:
+        height, width = self.scaled_size(*size)
+        rows, columns = min(height, self.size[0]), min(width, self.size[1])
+        # All of a thin strip, enlarged by OpenCV, would fill memory.
+        antialias = self.antialias or height * width > _LONGEST_ASPECT * rows * columns * max(1, self.crop_pct**-2)
+        step_down, step_across = size[0] / height, size[1] / width
+        shrink = best_shrink(min(step_down, step_across) / _SHRINK_MARGIN) if antialias else 1
+        step_down, step_across = step_down / shrink, step_across / shrink
+        down = self._first_kept(height, rows) * step_down, step_down, rows
+        across = self._first_kept(width, columns) * step_across, step_across, columns
+        # As far as the widest filter reads.
+        rows_read = math.ceil(down[0] + step_down * rows + 4 * (max(1, step_down) if antialias else 1)) + 1
+        box = 0, 0, min(rows_read, -(-size[0] // shrink)) if antialias else size[0], -(-size[1] // shrink)
+        return Window(self.interpolation, antialias, shrink, rows_read, box, down, across)
+
+    def _padded(self, pixels: np.ndarray) -> np.ndarray:
+        rows, columns, channels = pixels.shape
         if (rows, columns) == self.size:
-            return crop
-        padded = np.zeros((*self.size, image.channels), np.uint8)
-        padded[above : above + rows, before : before + columns] = crop
+            return pixels
+        above, before = ((spare + (not self.antialias)) // 2 for spare in (self.size[0] - rows, self.size[1] - columns))
+        padded = np.zeros((*self.size, channels), np.uint8)
+        padded[above : above + rows, before : before + columns] = pixels
         return padded
-
-    def _window_only(self, image: Undecoded, down: Axis, across: Axis) -> np.ndarray:
-        picture = image.picture
-        shrink = picture.best_shrink(min(down.step, across.step) / _SHRINK_MARGIN)
-        down, across = (Axis(axis.start / shrink, axis.step / shrink, axis.length) for axis in (down, across))
-        rows = _rows_read(down, down.step)
-        pixels = to_channels(picture.pixels(rows, shrink)[:rows], image.channels)
-        return resize_antialiased(pixels, down, across, self.interpolation)
-
-
-def _rows_read(axis: Axis, stretch: float) -> int:
-    """The input rows, from the top, that the widest kernel reads."""
-    return math.ceil(axis.start + axis.step * axis.length + 4 * max(1, stretch)) + 1
 
 
 @dataclass(eq=False)

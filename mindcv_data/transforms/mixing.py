@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import checks
+from .. import checks, kernel
 from ..errors import ConfigError
 from ..sampling.draws import Draws
 from .operation import CalledDirectly
@@ -17,6 +17,12 @@ from .operation import CalledDirectly
 class _Mix(NamedTuple):
     own: float = 1.0  # the weight of the sample's own label
     box: tuple[slice, slice, slice] | None = None
+
+    def for_kernel(self) -> tuple[float, ...]:
+        if not self.box:
+            return (self.own,)
+        _, rows, columns = self.box
+        return self.own, rows.start, columns.start, rows.stop - rows.start, columns.stop - columns.start
 
 
 class Mixup(CalledDirectly):
@@ -74,16 +80,14 @@ class Mixup(CalledDirectly):
         if images.ndim != 4 or len(images) != len(labels):
             raise ConfigError(f"mixing needs NCHW images and a label each, and got {images.shape} and {labels.shape}.")
         count = len(images)
-        own = np.ones(count, np.float32)
+        mixes = [_Mix()] * count
         if draws:
             shared = self._draw(images, draws) if self.mode == "batch" else None
             for first in range(count // 2):
-                last = count - 1 - first
-                one = shared or self._draw(images, draws)
-                other = self._draw(images, draws) if self.mode == "elem" else one
-                _exchange(images[first], images[last], one, other)
-                own[first], own[last] = one.own, other.own
-        return self._label_rows(labels, own)
+                mixes[first] = shared or self._draw(images, draws)
+                mixes[-1 - first] = self._draw(images, draws) if self.mode == "elem" else mixes[first]
+            _mix(images, mixes)
+        return self._label_rows(labels, np.array([mix.own for mix in mixes], np.float32))
 
     def _draw(self, images: np.ndarray, draws: Draws) -> _Mix:
         can_cut = self.cutmix_alpha > 0 or self.cutmix_minmax is not None
@@ -121,6 +125,14 @@ class Mixup(CalledDirectly):
         rows[np.arange(count), labels] += kept * own
         rows[np.arange(count), labels[::-1]] += kept * (1 - own)
         return rows
+
+
+def _mix(images: np.ndarray, mixes: list[_Mix]) -> None:
+    if images.dtype == np.float32 and images.flags.carray and images.size and kernel.takes(*images.shape[2:]):
+        kernel.native.mix(images, [mix.for_kernel() for mix in mixes])
+        return
+    for first in range(len(images) // 2):
+        _exchange(images[first], images[-1 - first], mixes[first], mixes[-1 - first])
 
 
 def _exchange(first: np.ndarray, last: np.ndarray, one: _Mix, other: _Mix) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from .. import kernel
 from ..errors import ConfigError
 from ..images.modes import with_channels
 from .operation import Operation
@@ -37,6 +38,10 @@ class Normalize(Operation[None]):
     @functools.cached_property
     def _affine(self) -> tuple[np.ndarray, np.ndarray]:
         return np.array(self.mean, np.float32)[:, None], (1 / np.array(self.std)).astype(np.float32)[:, None]
+
+    @functools.cached_property
+    def _instruction(self) -> kernel.Instruction:
+        return "store", *(tuple(np.resize(values, 3).tolist()) for values in self._affine)
 
     @functools.cached_property
     def _tables(self) -> np.ndarray:
@@ -71,9 +76,20 @@ class HWC2CHW(Operation[None]):
         return np.ascontiguousarray(image.transpose(2, 0, 1))
 
 
+def store_instruction(normalize: Normalize | None) -> kernel.Instruction | None:
+    """What `write_planes` does, for the kernel. None for a type that it does not write."""
+    if normalize is None:
+        return ("store",)
+    return normalize._instruction if normalize.dtype in ("float32", "float16") else None
+
+
 def write_planes(images: np.ndarray, out: np.ndarray, normalize: Normalize | None) -> None:
     """Normalize and HWC2CHW in one, from count x height x width x channels bytes straight into a batch."""
     count, height, width, channels = images.shape
+    if kernel.takes(height, width) and (store := store_instruction(normalize)):
+        if not kernel.native.run_alike(np.ascontiguousarray(images), (False, [store], out)):
+            raise MemoryError
+        return
     planes = np.empty((channels, count, height * width), np.uint8)
     cv2.split(images.reshape(count, height * width, channels), tuple(planes))
     if normalize is None:

@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..errors import ConfigError
+from ..kernel import Instruction
 from ..sampling.draws import Draws, derive_key
 from .decode import Decode
 from .erasing import RandomErasing
-from .normalize import HWC2CHW, Normalize, write_planes
+from .normalize import HWC2CHW, Normalize, store_instruction, write_planes
 from .operation import Operation, Size
 
 Op = Callable[..., Any]  # one of our operations, one of MindSpore's, or a user's function
@@ -63,10 +64,11 @@ class Chain:
         self._runners = [_runner(step, after) for step, after in zip(steps, [*ops[1:], None], strict=False)]
         while end and isinstance(ops[end - 1], RandomErasing):
             end -= 1
-        self._erasers = self.steps[end:]
+        self.erasers = self.steps[end:]
         self._fuses = end > 0 and isinstance(ops[end - 1], HWC2CHW)
         self._normalize = ops[end - 2] if self._fuses and end > 1 and isinstance(ops[end - 2], Normalize) else None
-        self._tail_at = end - 1 - (self._normalize is not None) if self._fuses else len(ops)
+        self.tail_at = end - 1 - (self._normalize is not None) if self._fuses else len(ops)
+        self.stored_dtype = self._normalize.dtype if self._normalize else "uint8"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Chain, (self.steps,)
@@ -93,26 +95,29 @@ class Chain:
             images = op.run_batch(images, keys ^ np.uint64(stream or 0))
         return images
 
-    def write(self, image: Any, key: int, claim: Claim) -> None:
-        self._finish(self.run(image, key, 0, self._tail_at)[None], [key], claim)
+    def write(self, image: Any, key: int, claim: Claim, first: int = 0) -> None:
+        self._finish(self.run(image, key, first, self.tail_at)[None], [key], claim)
 
     def write_batch(self, images: np.ndarray, keys: np.ndarray, claim: Claim) -> None:
-        self._finish(self.run_batch(images, keys, self._tail_at), keys.tolist(), claim)
+        self._finish(self.run_batch(images, keys, self.tail_at), keys.tolist(), claim)
+
+    def store_instruction(self, channels: int) -> Instruction | None:
+        """How the kernel writes such an image into a batch, if the last steps are fused and made for its channels."""
+        counts = [len(op.value) for op, _ in self.erasers] + [len(op.mean) for op in [self._normalize] if op]
+        return store_instruction(self._normalize) if self._fuses and set(counts) <= {channels} else None
 
     def _finish(self, images: np.ndarray, keys: list[int], claim: Claim) -> None:
         normalize = self._normalize
         fits = images.ndim == 4 and images.dtype == np.uint8 and images.shape[3] in (1, 3)
         if not (self._fuses and fits) or (normalize and len(normalize.mean) != images.shape[3]):
             if self._fuses:
-                images = np.stack(
-                    [self.run(image, key, self._tail_at) for image, key in zip(images, keys, strict=True)]
-                )
+                images = np.stack([self.run(image, key, self.tail_at) for image, key in zip(images, keys, strict=True)])
             claim(images.shape[1:], batch_dtype(images))[...] = images
             return
         _, height, width, channels = images.shape
-        out = claim((channels, height, width), normalize.dtype if normalize else np.uint8)
+        out = claim((channels, height, width), self.stored_dtype)
         write_planes(images, out, normalize)
-        for eraser, stream in self._erasers:
+        for eraser, stream in self.erasers:
             eraser.accept(out[0])
             for image, key in zip(out, keys, strict=True):
                 eraser.erase(image, eraser.params((height, width), Draws(key ^ (stream or 0))))

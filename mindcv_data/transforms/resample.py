@@ -1,6 +1,6 @@
-"""Resizing: OpenCV's, which is MindSpore's, or antialiased with Pillow's kernels.
+"""Resizing: OpenCV's, which is MindSpore's, or antialiased with Pillow's filters.
 
-The antialiased one is a banded matrix product, so that BLAS does the work with SIMD and without the GIL.
+Without the kernel, the antialiased one is a banded matrix product, so that BLAS does the work, without the GIL.
 """
 
 import functools
@@ -11,7 +11,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ..images.modes import with_channels
+from .. import kernel
+from ..images.modes import to_channels, with_channels
 
 OPENCV_MODES = {
     "bilinear": cv2.INTER_LINEAR,
@@ -20,6 +21,7 @@ OPENCV_MODES = {
     "area": cv2.INTER_AREA,
     "lanczos": cv2.INTER_LANCZOS4,
 }
+KERNEL_MODES = ("bilinear", "bicubic")
 _BAND = 4  # output rows that share one small matrix
 _ONE_THREAD = 2**18 - 1  # OpenBLAS starts threads of its own for a product of more multiplications
 _CACHED_VALUES = 2**16  # the floats in use at once stay in the processor's cache
@@ -30,7 +32,7 @@ def _cubic(x: np.ndarray) -> np.ndarray:
     return np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, np.where(x < 2, ((2.5 - 0.5 * x) * x - 4) * x + 2, 0))
 
 
-_KERNELS: dict[str, tuple[float, Callable[[np.ndarray], np.ndarray]]] = {
+_FILTERS: dict[str, tuple[float, Callable[[np.ndarray], np.ndarray]]] = {
     "bilinear": (1, lambda x: np.maximum(0, 1 - np.abs(x))),
     "bicubic": (2, _cubic),
     "area": (0.5, lambda x: 1.0 * ((x > -0.5) & (x <= 0.5))),
@@ -38,23 +40,45 @@ _KERNELS: dict[str, tuple[float, Callable[[np.ndarray], np.ndarray]]] = {
 }
 
 
-class Axis(NamedTuple):
-    """`length` output pixels, each `step` input pixels wide, the first of which starts at `start`."""
-
-    start: float
-    step: float
-    length: int
+# `length` output pixels, each `step` input pixels wide, the first of which starts at `start`: (start, step, length)
+Axis = tuple[float, float, int]
 
 
-def resize(pixels: np.ndarray, height: int, width: int, interpolation: str) -> np.ndarray:
-    return with_channels(cv2.resize(pixels, (width, height), None, 0, 0, OPENCV_MODES[interpolation]))
+class Window(NamedTuple):
+    """How pixels are made from an image that is decoded at 1/`shrink` of its size."""
+
+    interpolation: str
+    antialias: bool
+    shrink: int
+    rows_read: int  # from the top; those below need not be decoded
+    box: tuple[int, int, int, int]  # top, left, rows and columns of what the axes measure. Nothing outside it is read
+    down: Axis
+    across: Axis
+
+    def instruction(self) -> kernel.Instruction:
+        return "resize", self.interpolation == "bicubic", *self[1:]
 
 
-def resize_antialiased(pixels: np.ndarray, down: Axis, across: Axis, interpolation: str) -> np.ndarray:
+def resize(pixels: np.ndarray, window: Window, channels: int) -> np.ndarray:
+    """`pixels` are already shrunk. Where the kernel is built it does this, so that every path gives the same bytes."""
+    interpolation, antialias, _, _, (top, left, rows, columns), down, across = window
+    if interpolation in KERNEL_MODES and not kernel.absence:
+        instruction = window._replace(shrink=1).instruction()
+        if (made := kernel.apply(pixels, [instruction], (down[2], across[2], channels))) is not None:
+            return made
+    pixels = to_channels(pixels[top : top + rows, left : left + columns], channels)
+    if antialias:
+        return _resize_antialiased(pixels, down, across, interpolation)
+    size = round(columns / across[1]), round(rows / down[1])
+    kept = (slice(round(start / step), round(start / step) + length) for start, step, length in (down, across))
+    return with_channels(cv2.resize(pixels, size, None, 0, 0, OPENCV_MODES[interpolation]))[tuple(kept)]
+
+
+def _resize_antialiased(pixels: np.ndarray, down: Axis, across: Axis, interpolation: str) -> np.ndarray:
     if interpolation == "nearest":
         rows, columns = (
-            np.minimum(axis.start + (np.arange(axis.length) + 0.5) * axis.step, size - 1).astype(np.intp)
-            for axis, size in zip((down, across), pixels.shape, strict=False)
+            np.minimum(start + (np.arange(length) + 0.5) * step, size - 1).astype(np.intp)
+            for (start, step, length), size in zip((down, across), pixels.shape, strict=False)
         )
         return pixels.take(rows, 0).take(columns, 1)
     # Across first, and rounded to bytes in between, as Pillow does.
@@ -65,14 +89,14 @@ def resize_antialiased(pixels: np.ndarray, down: Axis, across: Axis, interpolati
 @functools.lru_cache(maxsize=2048)
 def _bands(size: int, axis: Axis, interpolation: str) -> tuple[np.ndarray, np.ndarray]:
     """For each band of output rows, the input rows that it reads and their weights."""
-    support, kernel = _KERNELS[interpolation]
-    stretch = max(axis.step, 1.0)
+    (start, step, length), (support, weigh) = axis, _FILTERS[interpolation]
+    stretch = max(step, 1.0)
     reach = support * stretch
-    outputs = np.minimum(np.arange(-(-axis.length // _BAND) * _BAND), axis.length - 1).reshape(-1, _BAND)
-    centres = axis.start + (outputs + 0.5) * axis.step
+    outputs = np.minimum(np.arange(-(-length // _BAND) * _BAND), length - 1).reshape(-1, _BAND)
+    centres = start + (outputs + 0.5) * step
     firsts = np.floor(centres[:, :1] - reach + 0.5).astype(np.intp)
-    rows = firsts + np.arange(math.floor((_BAND - 1) * axis.step + 2 * reach) + 1)
-    weights = kernel((rows[:, None] + 0.5 - centres[:, :, None]) / stretch) * ((rows >= 0) & (rows < size))[:, None]
+    rows = firsts + np.arange(math.floor((_BAND - 1) * step + 2 * reach) + 1)
+    weights = weigh((rows[:, None] + 0.5 - centres[:, :, None]) / stretch) * ((rows >= 0) & (rows < size))[:, None]
     weights /= weights.sum(axis=2, keepdims=True)
     # With 14-bit weights every sum is exact in float32, so the result is the same for any BLAS and processor.
     totals = np.rint(weights.cumsum(axis=2) * 2**14)
@@ -97,4 +121,4 @@ def _resample_rows(pixels: np.ndarray, axis: Axis, interpolation: str) -> np.nda
         if interpolation in ("bicubic", "lanczos"):  # their undershoot must not come back as its absolute value
             cv2.threshold(sums, 0, 0, cv2.THRESH_TOZERO, sums)
         cv2.convertScaleAbs(sums, result[first * _BAND : (first + bands) * _BAND])
-    return result[: axis.length].reshape(axis.length, -1, pixels.shape[2])
+    return result[: axis[2]].reshape(axis[2], -1, pixels.shape[2])

@@ -1,0 +1,123 @@
+/* Running a job: one decode, and then each view's instructions. */
+#include <string.h>
+
+#include "kernel.h"
+
+const Rows *rows = &portable_rows;
+
+/* The window that a view starts with, which tells what to decode. */
+static const Window *first_window(const View *view) {
+    return view->count && view->instructions[0].verb == RESIZE ? &view->instructions[0].window : NULL;
+}
+
+static int shrink_of(const View *view) { return first_window(view) ? first_window(view)->shrink : 1; }
+
+static bool load_whole(const Pixels *pixels, bool grey, Scratch *scratch, Planes *image) {
+    if (pixels->held.rows != pixels->height || pixels->held.columns != pixels->width ||
+        !new_planes(scratch, pixels->height, pixels->width, image))
+        return false;
+    uint8_t *red = plane(*image, 0), *green = plane(*image, 1), *blue = plane(*image, 2);
+    const size_t count = area(*image);
+    if (pixels->channels == 1)
+        memcpy(red, pixels->data, count);
+    else
+        rows->split(pixels->data, red, green, blue, count);
+    for (size_t n = 0; grey && pixels->channels == 3 && n < count; n++)
+        red[n] = (uint8_t)grey_level(red[n], green[n], blue[n]);
+    if (grey || pixels->channels == 1)
+        memcpy(green, red, count), memcpy(blue, red, count);
+    return true;
+}
+
+static bool resize_again(Planes *image, const Window *window, Scratch *scratch) {
+    const int height = image->height, width = image->width;
+    const size_t size = 3 * area(*image);
+    uint8_t *rgb = reserve(&scratch->joined, size);
+    if (!rgb || window->shrink != 1)
+        return false;
+    rows->join(plane(*image, 0), plane(*image, 1), plane(*image, 2), rgb, area(*image));
+    const Pixels pixels = {rgb, rgb + size, (size_t)3 * width, height, width, 3, {0, 0, height, width}};
+    return resize(&pixels, false, window, scratch, image);
+}
+
+static bool flip(Planes *image, bool across, Scratch *scratch) {
+    const Planes before = *image;
+    const size_t height = (size_t)before.height, width = (size_t)before.width;
+    if (!new_planes(scratch, before.height, before.width, image))
+        return false;
+    for (int channel = 0; channel < 3; channel++)
+        for (size_t y = 0; y < height; y++) {
+            const uint8_t *row = plane(before, channel) + y * width;
+            if (across)
+                rows->mirror(row, plane(*image, channel) + y * width, width);
+            else
+                memcpy(plane(*image, channel) + (height - 1 - y) * width, row, width);
+        }
+    return true;
+}
+
+static bool follow(const Instruction *step, Planes *image, Array out, Scratch *scratch) {
+    switch (step->verb) {
+    case RESIZE: return resize_again(image, &step->window, scratch);
+    case MIRROR: return flip(image, true, scratch);
+    case UPEND: return flip(image, false, scratch);
+    case LOOK_UP: look_up(*image, step->values.data); return true;
+    case CONTRAST: contrast(*image, step->factor); return true;
+    case AUTOCONTRAST: autocontrast(*image); return true;
+    case EQUALIZE: equalize(*image); return true;
+    case COLOR: color(*image, step->factor); return true;
+    case SHARPNESS: return sharpness(image, step->factor, scratch);
+    case WARP: return warp(image, step, scratch);
+    case JOIN: return join_channels(*image, out);
+    case STORE: return store(*image, &step->affine, out);
+    case PASTE: return paste(step->values, step->box, out);
+    }
+    return false;
+}
+
+bool run_view(const Pixels *pixels, const View *view, Scratch *scratch) {
+    const Window *window = first_window(view);
+    Planes image;
+    bool done = window ? resize(pixels, view->grey, window, scratch, &image)
+                       : load_whole(pixels, view->grey, scratch, &image);
+    for (size_t n = window != NULL; done && n < view->count; n++)
+        done = follow(&view->instructions[n], &image, view->out, scratch);
+    return done;
+}
+
+/* Decodes the smallest box that holds what the views at this scale read. */
+static bool decode_for_views(const Job *job, int shrink, Scratch *scratch, Pixels *pixels) {
+    Header header;
+    if (!read_header(job->file, job->size, &header))
+        return false;
+    const int height = (header.height + shrink - 1) / shrink, width = (header.width + shrink - 1) / shrink;
+    int top = height, left = width, bottom = 0, right = 0, checked = job->check_all ? height : 0;
+    for (const View *view = job->views; view < job->views + job->count; view++) {
+        const Window *window = first_window(view);
+        Box read = {0, 0, height, width};
+        if (shrink_of(view) != shrink)
+            continue;
+        if (window && !window_reads(window, height, width, &read))
+            return false;
+        top = clamp(read.top, 0, top), bottom = clamp(read.top + read.rows, bottom, height);
+        left = clamp(read.left, 0, left), right = clamp(read.left + read.columns, right, width);
+        checked = clamp(window ? window->rows_read : height, checked, height);
+    }
+    const Box wanted = {top, left, bottom - top, right - left};
+    return decode(job->file, job->size, shrink, wanted, checked, &scratch->decoded, pixels);
+}
+
+bool run_job(const Job *job, Scratch *scratch) {
+    size_t made = 0;
+    for (int shrink = 1; shrink <= (job->file ? 8 : 1); shrink *= 2) {
+        Pixels pixels = job->pixels;
+        for (const View *view = job->views; view < job->views + job->count; view++) {
+            if (shrink_of(view) != shrink)
+                continue;
+            if ((!pixels.data && !decode_for_views(job, shrink, scratch, &pixels)) || !run_view(&pixels, view, scratch))
+                return false;
+            made++;
+        }
+    }
+    return made == job->count;
+}

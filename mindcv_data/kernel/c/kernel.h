@@ -1,0 +1,159 @@
+/* What the kernel's files share. Only module.c knows Python, and nothing else runs with the GIL.
+   A function that returns false has met a size that does not fit, a complaint of libjpeg's, or a lack of memory. */
+#pragma once
+
+#include "rows.h"
+
+enum { MOST_SIDE = 1 << 16, MOST_PIXELS = 1 << 28 }; /* so that a byte's offset in any image fits 31 bits */
+
+extern const Rows *rows; /* chosen once, on import */
+
+typedef struct {
+    int top, left, rows, columns;
+} Box;
+
+/* Grey or RGB pixels as they come in. `data` holds the part `held` of an image, and may be read up to `end`. */
+typedef struct {
+    const uint8_t *data, *end;
+    size_t stride;
+    int height, width, channels;
+    Box held;
+} Pixels;
+
+/* An image while it is worked on: three planes in a row. A grey image has three equal ones. */
+typedef struct {
+    uint8_t *data;
+    int height, width;
+} Planes;
+
+/* An array of the caller's, with items of 1, 2 or 4 bytes. */
+typedef struct {
+    uint8_t *data;
+    int item, shape[3];
+} Array;
+
+typedef struct {
+    double start, step;
+    int length;
+} Axis;
+
+/* As `Window` in transforms/resample.py. */
+typedef struct {
+    int cubic, antialias, shrink, rows_read;
+    Box box;
+    Axis down, across;
+} Window;
+
+typedef struct {
+    float shift[3], scale[3];
+} Affine;
+
+typedef enum {
+    RESIZE, MIRROR, UPEND, LOOK_UP, CONTRAST, AUTOCONTRAST, EQUALIZE, COLOR, SHARPNESS, WARP, JOIN, STORE, PASTE
+} Verb;
+
+typedef struct {
+    Verb verb;
+    union {
+        Window window;
+        float factor;
+        struct { int cubic; double matrix[6]; uint8_t fill[3]; } warp;
+        Affine affine;
+        Box box;
+    };
+    Array values; /* LOOK_UP's table, or what PASTE writes */
+} Instruction;
+
+/* One output of a job. Its instructions write `out` with JOIN or STORE. */
+typedef struct {
+    Array out;
+    int grey;
+    size_t count;
+    Instruction *instructions;
+} View;
+
+/* All that is made from one file or array, which is decoded once. */
+typedef struct {
+    const uint8_t *file; /* or NULL, and then there are pixels */
+    size_t size;
+    Pixels pixels;
+    int check_all; /* look for damage below the rows that are used, too */
+    size_t count;
+    View *views;
+    bool done;
+} Job;
+
+/* Memory that grows, and is used again by the next row. Growing loses what it held. */
+typedef struct {
+    void *data;
+    size_t size;
+} Buffer;
+
+typedef struct {
+    Buffer decoded, planes[2], joined, line, across, down, ring;
+    int turn; /* which of the planes is the next to be written */
+} Scratch;
+
+typedef struct {
+    int height, width;
+    size_t exif_start, exif_end;
+} Header;
+
+/* What one image gives to another in mixing: a box if `cut`, else 1 - `own` of each value. */
+typedef struct {
+    double own;
+    int cut;
+    Box box;
+} Mix;
+
+static inline size_t area(Planes image) { return (size_t)image.height * image.width; }
+static inline uint8_t *plane(Planes image, int channel) { return image.data + channel * area(image); }
+static inline int grey_level(int r, int g, int b) { return (r * 9798 + g * 19235 + b * 3735 + (1 << 14)) >> 15; }
+
+static inline bool size_fits(int64_t height, int64_t width) {
+    return height > 0 && width > 0 && height <= MOST_SIDE && width <= MOST_SIDE && height * width <= MOST_PIXELS;
+}
+
+static inline bool box_fits(Box box, int height, int width) {
+    return box.top >= 0 && box.left >= 0 && box.rows >= 0 && box.columns >= 0 && box.rows <= height - box.top &&
+           box.columns <= width - box.left;
+}
+
+/* scratch.c */
+void *reserve(Buffer *buffer, size_t size);
+bool new_planes(Scratch *scratch, int height, int width, Planes *image);
+void release(Scratch *scratch);
+
+/* files.c */
+size_t read_files(const char *const *paths, size_t count, uint8_t *room, size_t size, size_t *lengths);
+
+/* decode.c */
+bool read_header(const uint8_t *file, size_t size, Header *header);
+bool decode(const uint8_t *file, size_t size, int shrink, Box wanted, int rows_checked, Buffer *into, Pixels *pixels);
+
+/* resize.c */
+bool window_reads(const Window *window, int height, int width, Box *read);
+bool resize(const Pixels *pixels, bool grey, const Window *window, Scratch *scratch, Planes *image);
+void opencv_weights(bool cubic, float fraction, float weights[4]);
+
+/* warp.c */
+void prepare_warps(void);
+bool warp(Planes *image, const Instruction *how, Scratch *scratch);
+
+/* colour.c */
+void look_up(Planes image, const uint8_t table[256]);
+void contrast(Planes image, float factor);
+void autocontrast(Planes image);
+void equalize(Planes image);
+void color(Planes image, float factor);
+bool sharpness(Planes *image, float factor, Scratch *scratch);
+
+/* batch.c */
+bool join_channels(Planes image, Array out);
+bool store(Planes image, const Affine *affine, Array out);
+bool paste(Array values, Box box, Array out);
+bool exchange(float *first, float *last, const int shape[3], Mix one, Mix other, Scratch *scratch);
+
+/* job.c */
+bool run_view(const Pixels *pixels, const View *view, Scratch *scratch);
+bool run_job(const Job *job, Scratch *scratch);

@@ -1,0 +1,82 @@
+/* The inner loops in plain C. They define what the vector ones must give. */
+#include <string.h>
+
+#include "rows.h"
+
+static int rounded(int32_t sum, Rounding how) {
+    return clamp((sum + how.bias + (sum >> how.shift & how.to_even)) >> how.shift, how.low, how.high);
+}
+
+static void across(const uint8_t *rgb, const int32_t *offsets, const int16_t *weights, int pairs, Rounding rounding,
+                   int16_t *out, int count) {
+    for (int x = 0; x < count; x++) {
+        int32_t sums[3] = {0};
+        for (int pair = 0; pair < pairs; pair++) {
+            const uint8_t *taps = rgb + offsets[x] + 6 * pair;
+            const int16_t *two = weights + 2 * ((size_t)pair * count + x);
+            for (int channel = 0; channel < 3; channel++)
+                sums[channel] += taps[channel] * two[0] + taps[3 + channel] * two[1];
+        }
+        for (int channel = 0; channel < 3; channel++)
+            out[channel * count + x] = (int16_t)rounded(sums[channel], rounding);
+    }
+}
+
+static void down(const int16_t *const *rows, size_t at, const int16_t *weights, int pairs, Rounding rounding,
+                 uint8_t *out, int count) {
+    for (int x = 0; x < count; x++) {
+        int32_t sum = 0;
+        for (int tap = 0; tap < 2 * pairs; tap++)
+            sum += rows[tap][at + x] * weights[tap];
+        out[x] = (uint8_t)rounded(sum, rounding);
+    }
+}
+
+static void down_bilinear(const int16_t *above, const int16_t *below, const int16_t *weights, uint8_t *out, int count) {
+    const int16_t upper = weights[0], lower = weights[1];
+    for (int x = 0; x < count; x++)
+        out[x] = (uint8_t)(((above[x] * upper >> 16) + (below[x] * lower >> 16) + 2) >> 2);
+}
+
+static void warp(const uint8_t *rgb, size_t stride, const int32_t *offsets, const int32_t *phases,
+                 const int16_t (*weights)[16], uint8_t *out, int count) {
+    for (int x = 0; x < count; x++)
+        for (int channel = 0; channel < 3; channel++) {
+            int32_t sum = 1 << (WARP_BITS - 1);
+            for (int tap = 0; tap < 16; tap++)
+                sum += rgb[offsets[x] + tap / 4 * stride + tap % 4 * 3 + channel] * weights[phases[x]][tap];
+            out[3 * x + channel] = (uint8_t)clamp(sum >> WARP_BITS, 0, 255);
+        }
+}
+
+static void to_floats(const uint8_t *bytes, float shift, float scale, float *out, size_t count) {
+    for (size_t x = 0; x < count; x++)
+        out[x] = (bytes[x] - shift) * scale;
+}
+
+/* To the nearest half float, and to the even one in a tie. */
+static uint16_t half(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    const uint32_t sign = bits >> 16 & 0x8000, size = bits & 0x7FFFFFFF;
+    if (size >= 0x47800000) /* 65536 or more, or no number */
+        return (uint16_t)(sign | (size > 0x7F800000 ? 0x7E00 : 0x7C00));
+    if (size >= 0x38800000)
+        return (uint16_t)(sign | (size - 0x38000000 + 0xFFF + (size >> 13 & 1)) >> 13);
+    value = (sign ? -value : value) + 0.5f; /* the addition rounds a subnormal half into the low bits */
+    memcpy(&bits, &value, sizeof bits);
+    return (uint16_t)(sign | (bits - 0x3F000000));
+}
+
+static void to_halves(const uint8_t *bytes, float shift, float scale, uint16_t *out, size_t count) {
+    for (size_t x = 0; x < count; x++)
+        out[x] = half((bytes[x] - shift) * scale);
+}
+
+PLAIN_ROWS()
+
+const Rows portable_rows = {"portable C", across, down, down_bilinear, warp, to_floats, to_halves, split, join, mirror};
+
+#if !defined(__x86_64__) && !defined(__aarch64__)
+const Rows *vector_rows(void) { return NULL; }
+#endif
