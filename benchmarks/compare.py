@@ -1,7 +1,9 @@
 """Our loader against its peers, in turn, as ratios within each round. A peer that is not installed is left out."""
 
 import argparse
+import collections
 import contextlib
+import itertools
 import json
 import os
 import statistics
@@ -12,7 +14,7 @@ from pathlib import Path
 from subprocess import PIPE
 
 import psutil
-from inputs import link_photos, served, write_cifar
+from inputs import link_photos, served, write_cifar, write_tar
 from tqdm import tqdm
 
 Run = tuple[str, str, str]  # contender, work, data
@@ -22,9 +24,16 @@ COMPARISONS: dict[str, tuple[str, Run, list[Run]]] = {
     "train": (
         "ImageNet training",
         ("ours", "train", "files"),
-        [(peer, "train", "files") for peer in ("mindcv", "dali", "floor")],
+        [
+            ("mindcv", "train", "files"),
+            ("dali", "train", "files"),
+            ("turboloader", "train", "tar"),
+            ("floor", "train", "files"),
+        ],
     ),
     "packed": ("Training from shards at 256", ("ours", "train", "packed"), [("mindcv", "train", "files")]),
+    "raw": ("Training from raw shards at 256", ("ours", "train", "raw"), [("mindcv", "train", "files")]),
+    "decoded": ("Training, decoded in memory", ("ours", "decoded", "files"), [("mindcv", "train", "files")]),
     "stream": ("Streaming, warm cache", ("ours", "train", "remote"), [("ours", "train", "packed")]),
     "class": ("A class that returns JPEG bytes", ("ours", "class", "files"), [("ours", "train", "files")]),
     "antialias": ("Antialiased training", ("ours", "antialias", "files"), [("timm", "antialias", "files")]),
@@ -37,10 +46,34 @@ NAMES = {
     "before": "the other checkout",
     "mindcv": "mindcv.data",
     "dali": "DALI (CPU)",
+    "turboloader": "TurboLoader",
     "timm": "timm",
     "floor": "JPEG decoding alone",
 }
-SAMPLES = 2048
+SAMPLES = 1024
+Results = dict[Run, list[dict[str, float]]]
+
+
+def pairs(ours: Run, peer: Run) -> list[tuple[Run, Run]]:
+    """Against mindcv.data there are two ways: one iterator with Tensors, and a new one each epoch with NumPy."""
+    anew = (f"{ours[0]}+anew", *ours[1:]), (f"{peer[0]}+anew", *peer[1:])
+    return [(ours, peer), anew] if peer[0] == "mindcv" else [(ours, peer)]
+
+
+def heats(chosen: list[str]) -> list[list[Run]]:
+    """The runs in groups that are compared only among themselves, so that few processes are alive at once."""
+    groups: list[list[Run]] = []
+    for _, ours, peers in map(COMPARISONS.get, chosen):
+        runs = [run for peer in peers for pair in pairs(ours, peer) for run in pair[::-1]]
+        linked = [group for group in groups if set(group) & set(runs)]
+        groups = [group for group in groups if group not in linked]
+        groups.append(list(dict.fromkeys(itertools.chain(*linked, runs))))
+    return groups
+
+
+def environment(checkout: str) -> dict[str, str]:
+    """With another checkout first on the path, or else the one that this script is in."""
+    return os.environ | {"PYTHONPATH": checkout or str(Path(__file__).resolve().parents[1])}
 
 
 class Contender:
@@ -57,15 +90,17 @@ class Contender:
                 stderr=log,
                 text=True,
                 cwd=folder,
-                env=os.environ | {"PYTHONPATH": path},
+                env=environment(path),
             )
         self._family = [self._process]
-        self.installed = self._answer(optional=run[0] != "ours") is not None
+        # How it shows that a peer is not installed, or that this checkout does not have the feature.
+        absence = "in_memory" if run[1] == "decoded" else None if run[0].startswith("ours") else "ModuleNotFoundError"
+        self.installed = self._answer(absence) is not None
 
-    def _answer(self, optional: bool = False) -> dict[str, float] | None:
+    def _answer(self, absence: str | None = None) -> dict[str, float] | None:
         line = next((line for line in self._process.stdout if line.startswith("{")), None)
         if line is None:
-            if optional and "ModuleNotFoundError" in self._log.read_text():
+            if absence and absence in self._log.read_text().strip().rpartition("\n")[2]:
                 return None
             raise SystemExit(f"{self._log.stem} failed:\n{self._log.read_text()[-2000:]}")
         self._family = [self._process, *self._process.children(recursive=True)]
@@ -85,17 +120,23 @@ class Contender:
                 process.kill()
 
 
-def report(chosen: list[str], results: dict[Run, list[dict[str, float]]]) -> list[tuple[str, list[float]]]:
-    print("| Work | Against | Ratio, median | Lowest to highest |\n| --- | --- | --- | --- |")
+def report(chosen: list[str], results: Results) -> list[tuple[str, list[float]]]:
+    """Of two ways, the lower ratio is the result."""
+    print(
+        "| Work | Against | Ratio, median | Lowest to highest | One iterator; a new one each epoch |\n|" + " --- |" * 5
+    )
     bars = []
     for title, ours, peers in (COMPARISONS[key] for key in chosen):
-        for peer in (peer for peer in peers if results[peer]):
-            ratios = sorted(a["rate"] / b["rate"] for a, b in zip(results[ours], results[peer], strict=True))
-            median = statistics.median(ratios)
-            print(
-                f"| {title} | {NAMES[peer[0]].format(peer[2])} | {median:.2f} | {ratios[0]:.2f} to {ratios[-1]:.2f} |"
-            )
-            bars.append((f"{title} / {NAMES[peer[0]].format(peer[2])}", ratios))
+        for peer in (peer for peer in peers if results[ours] and results[peer]):
+            ways = [
+                sorted(a["rate"] / b["rate"] for a, b in zip(results[one], results[other], strict=True))
+                for one, other in pairs(ours, peer)
+            ]
+            ratios, name = min(ways, key=statistics.median), NAMES[peer[0]].format(peer[2])
+            both = "; ".join(f"{statistics.median(way):.2f}" for way in ways) if len(ways) > 1 else ""
+            spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
+            print(f"| {title} | {name} | {statistics.median(ratios):.2f} | {spread} | {both} |")
+            bars.append((f"{title} / {name}", ratios))
     print("\n| Contender, work, data | Images/s | CPU ms an image | Peak MB | First batch, s |\n|" + " --- |" * 5)
     for run, rounds in results.items():
         if rounds:
@@ -125,50 +166,50 @@ def draw(bars: list[tuple[str, list[float]]], path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
+def prepare(photos: Path, folder: Path, checkout: str) -> dict[str, Path]:
+    """The data in each of its forms. Raw shards are left out where the checkout cannot pack them."""
+    files = link_photos(photos, folder / "files", SAMPLES)
+    roots = {"files": files, "tar": write_tar(files), "cifar": write_cifar(folder)}
+    for name, options in (("packed", ["--shard-size=8MiB"]), ("raw", ["--encoding=raw"])):
+        command = [sys.executable, "-m", "mindcv_data", "pack", str(files), f"--out={name}", "--short-side=256"]
+        done = subprocess.run(
+            [*command, *options], cwd=folder, env=environment(checkout), check=name != "raw", stdout=PIPE
+        )
+        if not done.returncode:
+            roots[name] = folder / name
+    return roots
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder of JPEG photos")
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--only", nargs="+", choices=COMPARISONS, default=list(COMPARISONS))
-    parser.add_argument("--torch-python", default=sys.executable, help="the Python that has timm and DALI")
+    parser.add_argument("--torch-python", default=sys.executable, help="the Python that has timm, DALI and TurboLoader")
     parser.add_argument("--chart", type=Path, help="write a PNG; needs matplotlib")
     parser.add_argument("--before", type=Path, help="compare with this other checkout, in place of the peers")
     args = parser.parse_args()
     for key in args.only if args.before else ():
         title, ours, _ = COMPARISONS[key]
         COMPARISONS[key] = title, ours, [("before", *ours[1:])]
-    results: dict[Run, list] = {
-        run: []
-        for key in args.only
-        for run in [*COMPARISONS[key][2][:1], COMPARISONS[key][1], *COMPARISONS[key][2][1:]]
-    }
-    with tempfile.TemporaryDirectory() as name, served(Path(name) / "packed") as url, contextlib.ExitStack() as stack:
+    results: Results = collections.defaultdict(list)
+    other = str(args.before.resolve()) if args.before else ""  # it packs too, so that both can read the shards
+    with tempfile.TemporaryDirectory() as name, served(Path(name) / "packed") as url:
         folder = Path(name)
-        files = link_photos(args.photos, folder / "files", SAMPLES)
-        other = str(args.before.resolve()) if args.before else ""  # it packs too, so that both can read the shards
-        pack = ["pack", str(files), "--out=packed", "--short-side=256", "--shard-size=8MiB"]
-        subprocess.run(
-            [sys.executable, "-m", "mindcv_data", *pack],
-            cwd=folder,
-            env=os.environ | {"PYTHONPATH": other},
-            check=True,
-            stdout=PIPE,
-        )
-        roots = {
-            "files": str(files),
-            "packed": str(folder / "packed"),
-            "remote": url,
-            "cifar": str(write_cifar(folder)),
-        }
-        contenders = {}
-        for run in results:
-            python = args.torch_python if run[0] in ("timm", "dali") else sys.executable
-            contender = Contender(run, python, roots[run[2]], folder, other if run[0] == "before" else "")
-            contenders[run] = stack.enter_context(contextlib.closing(contender))
-        present = [run for run in results if contenders[run].installed]
-        for number in tqdm(range(args.rounds), unit="round", disable=None):
-            for run in present[:: -1 if number % 2 else 1]:
-                results[run].append(contenders[run].turn())
+        roots = prepare(args.photos, folder, other) | {"remote": url}
+        for heat in heats(args.only):
+            with contextlib.ExitStack() as stack:
+                contenders = {}
+                for run in (run for run in heat if run[2] in roots):
+                    python = args.torch_python if run[0] in ("timm", "dali", "turboloader") else sys.executable
+                    contender = Contender(run, python, str(roots[run[2]]), folder, other if run[0] == "before" else "")
+                    contenders[run] = stack.enter_context(contextlib.closing(contender))
+                present = [run for run in contenders if contenders[run].installed]
+                for run in (run for run in heat if run not in present):
+                    print(f"left out, as it is not there: {', '.join(run)}", file=sys.stderr)
+                for number in tqdm(range(args.rounds), heat[0][1], unit="round", disable=None):
+                    for run in present[:: -1 if number % 2 else 1]:
+                        results[run].append(contenders[run].turn())
     bars = report(args.only, results)
     if args.chart:
         draw(bars, args.chart)

@@ -4,6 +4,7 @@ For each line on its input it runs whole epochs and prints their figures as JSON
 Each builder returns a function that gives one epoch's image batches.
 """
 
+import itertools
 import json
 import sys
 import time
@@ -21,6 +22,10 @@ SHORTEST_TURN_SECONDS = 0.7
 MEAN, STD = [0.485 * 255, 0.456 * 255, 0.406 * 255], [0.229 * 255, 0.224 * 255, 0.225 * 255]
 DEIT = {"interpolation": "bicubic", "auto_augment": "randaug-m9-mstd0.5-inc1", "re_prob": 0.25}
 OPTIONS = {"antialias": {"antialias": True}, "eval": {"interpolation": "bicubic"}, "deit": DEIT}
+LOADER_OPTIONS: dict[str, dict[str, Any]] = {
+    "deit": {"mixup": 0.8, "cutmix": 1.0, "cutmix_prob": 1.0, "num_classes": 1000},
+    "decoded": {"in_memory": "decoded"},
+}
 
 
 class JpegBytes:
@@ -36,30 +41,31 @@ class JpegBytes:
         return self.paths[index].read_bytes(), index % 10
 
 
-def mindspore_epoch(library: Any, work: str, root: str, **where: Any) -> Epoch:
-    """The same script for us and for mindcv.data."""
+def mindspore_epoch(library: Any, work: str, root: str, anew: bool, **where: Any) -> Epoch:
+    """The same script for us and for mindcv.data: one iterator with Tensors or, `anew`, one an epoch with NumPy."""
     name, size, batch = ("cifar10", 32, 128) if work == "cifar" else ("imagenet", 224, BATCH)
     training = work != "eval"
-    mixing = {"mixup": 0.8, "cutmix": 1.0, "cutmix_prob": 1.0, "num_classes": 1000} if work == "deit" else {}
     if work == "class":
         dataset = library.from_samples(JpegBytes(root))
     else:
         dataset = library.create_dataset(name, root, "train", training, num_parallel_workers=WORKERS, **where)
     ops = library.create_transforms(name, size, training, **OPTIONS.get(work, {}))
     loader = library.create_loader(
-        dataset, batch, False, training, transform=ops, num_parallel_workers=WORKERS, **mixing
+        dataset, batch, False, training, transform=ops, num_parallel_workers=WORKERS, **LOADER_OPTIONS.get(work, {})
     )
+    if anew:
+        return lambda: (images for images, _ in loader.create_tuple_iterator(num_epochs=1, output_numpy=True))
     iterator = loader.create_tuple_iterator()
     return lambda: (images for images, _ in iterator)
 
 
-def ours() -> Callable[[str, str], Epoch]:
+def ours(anew: bool = False) -> Callable[[str, str], Epoch]:
     import mindspore  # noqa: F401
 
     import mindcv_data
     from mindcv_data import create_dataset, create_loader  # noqa: F401  (imports are not timed)
 
-    return lambda work, root: mindspore_epoch(mindcv_data, work, root, cache_dir="cache")
+    return lambda work, root: mindspore_epoch(mindcv_data, work, root, anew, cache_dir="cache")
 
 
 def before() -> Callable[[str, str], Epoch]:
@@ -67,10 +73,10 @@ def before() -> Callable[[str, str], Epoch]:
     return ours()
 
 
-def mindcv() -> Callable[[str, str], Epoch]:
+def mindcv(anew: bool = False) -> Callable[[str, str], Epoch]:
     import mindcv.data
 
-    return lambda work, root: mindspore_epoch(mindcv.data, work, root)
+    return lambda work, root: mindspore_epoch(mindcv.data, work, root, anew)
 
 
 def timm() -> Callable[[str, str], Epoch]:
@@ -108,6 +114,26 @@ def dali() -> Callable[[str, str], Epoch]:
     return build
 
 
+def turboloader() -> Callable[[str, str], Epoch]:
+    """It reads a tar of the same files. Its pool has a thread for each core, so limit a larger machine with taskset."""
+    import turboloader
+
+    def build(work: str, root: str) -> Epoch:
+        options = {"image_size": 224, "output_format": "pytorch", "transform": turboloader.ImageNetNormalize()}
+        loader, epochs = (
+            turboloader.DataLoader(root, BATCH, WORKERS, True, train_aug=True, **options),
+            itertools.count(),
+        )
+
+        def epoch() -> Iterable[Any]:
+            loader.set_epoch(next(epochs))
+            return (images for images, _ in loader)
+
+        return epoch
+
+    return build
+
+
 def floor() -> Callable[[str, str], Epoch]:
     """Whole JPEG files, already in memory, decoded and thrown away."""
     import simplejpeg
@@ -134,7 +160,8 @@ def status_bytes(key: str) -> int:
 
 
 def main(contender: str, work: str, root: str) -> None:
-    build = globals()[contender]()
+    name, _, way = contender.partition("+")
+    build = globals()[name](True) if way == "anew" else globals()[name]()
     after_imports, started = status_bytes("VmRSS"), time.perf_counter()
     epoch, first_batch = build(work, root), 0.0
     for _ in epoch():  # a whole epoch of warm-up, which also fills every queue

@@ -1,4 +1,4 @@
-"""How the loader scales: the GIL's share, memory over epochs and samples, a large scan, a large photo, and fetching."""
+"""How the loader scales: the GIL's share, a trainer that holds it, memory, a large scan, a large photo, fetching."""
 
 import argparse
 import io
@@ -14,11 +14,11 @@ import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import contenders
 import cv2
 import numpy as np
 import psutil
 import simplejpeg
-from contenders import OPTIONS
 from inputs import link_photos
 from PIL import Image
 
@@ -32,7 +32,7 @@ from mindcv_data.transforms.program import compile_chain
 
 def loader(root: Path, work: str = "train", workers: int = 2):
     mixing = {"mixup": 0.8, "cutmix": 1.0} if work == "deit" else {}
-    ops = md.create_transforms("imagenet", 224, True, **OPTIONS.get(work, {}))
+    ops = md.create_transforms("imagenet", 224, True, **contenders.OPTIONS.get(work, {}))
     return md.create_loader(
         md.create_dataset(root=root), 64, True, True, transform=ops, num_parallel_workers=workers, **mixing
     )
@@ -58,6 +58,28 @@ def gil(photos: Path, folder: Path) -> None:
         # A stack that changed while it was read is an error to py-spy, and only the GIL's holder can change one.
         held = sum(int(done.stdout.partition(word)[2].split()[0]) for word in ("Samples:", "Errors:"))
         print(f"GIL, {work}: held {held / (rate * seconds):.1%} of one worker's time")
+
+
+def spinning(photos: Path, folder: Path) -> None:
+    """How long a trainer waits for each batch, when its step is 200 ms of Python that never lets go of the GIL."""
+    root = str(link_photos(photos, folder / "spinning", 2048))
+    for contender in (contenders.ours, contenders.mindcv):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            try:
+                waits = process.submit(waits_while_spinning, contender, root).result()
+            except ModuleNotFoundError:
+                continue
+        print(f"spinning trainer, {contender.__name__}: waits {np.mean(waits):.1f} ms a step")
+
+
+def waits_while_spinning(contender, root: str) -> list[float]:
+    waits, asked = [], time.perf_counter()
+    for _ in contender()("train", root)():
+        given = time.perf_counter()
+        waits.append(1000 * (given - asked))
+        while (asked := time.perf_counter()) < given + 0.2:
+            pass
+    return waits[4:]  # the first steps wait for the loader to start
 
 
 def opencv(photos: Path, folder: Path) -> None:
@@ -139,7 +161,7 @@ def fetching(photos: Path, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (gil, memory, opencv, scan, order, large_photo, fetching)}
+    parts = {part.__name__: part for part in (gil, spinning, memory, opencv, scan, order, large_photo, fetching)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import http.server
 import itertools
+import tarfile
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,6 +22,14 @@ def link_photos(photos: Path, root: Path, count: int) -> Path:
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(file)
     return root
+
+
+def write_tar(root: Path) -> Path:
+    """An image folder's files in one archive beside it."""
+    with tarfile.open(root.with_suffix(".tar"), "w", format=tarfile.USTAR_FORMAT, dereference=True) as archive:
+        for path in sorted(root.glob("train/*/*")):
+            archive.add(path, path.name)
+    return root.with_suffix(".tar")
 
 
 def write_cifar(root: Path) -> Path:
