@@ -1,14 +1,21 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Installing builds the kernel, where there are a compiler and libjpeg-turbo's headers.
+BUILT_FROM := pyproject.toml setup.py $(wildcard mindcv_data/kernel/c/*)
+# The tests whose code takes another way without the kernel.
+PIXEL_TESTS := tests/golden tests/transforms tests/images/test_decode.py tests/loader/test_bad_files.py tests/loader/test_paths.py
 
-.PHONY: demo test lint
+.PHONY: demo test test-without-kernel lint
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/train.py -c configs/demo.yaml
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n auto --dist worksteal
+
+test-without-kernel: $(VENV)/.installed-dev
+	MINDCV_DATA_KERNEL=off $(BIN)/python -m pytest -n auto --dist worksteal $(PIXEL_TESTS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -18,10 +25,10 @@ lint: $(VENV)/.installed-dev
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml | $(BIN)/python
+$(VENV)/.installed: $(BUILT_FROM) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e .
 	touch $@
 
-$(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
+$(VENV)/.installed-dev: $(BUILT_FROM) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e ".[dev]"
 	touch $@ $(VENV)/.installed

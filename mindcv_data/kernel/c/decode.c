@@ -136,6 +136,8 @@ static bool try_decoding(Decoder *decoder, const uint8_t *file, size_t size, int
     if (jpeg_read_header(jpeg, TRUE) != JPEG_HEADER_OK || !is_usual(jpeg) ||
         !size_fits(jpeg->image_height, jpeg->image_width))
         return false;
+    if (shrink > 1 && jpeg->image_height < LEAST_COLUMNS && jpeg->image_width < LEAST_COLUMNS)
+        return false; /* several scales give one size, and Python's decoder may take another of them */
     jpeg->out_color_space = JCS_EXT_RGB;
     jpeg->scale_num = 1, jpeg->scale_denom = (unsigned)shrink;
     jpeg->buffered_image = jpeg->progressive_mode;

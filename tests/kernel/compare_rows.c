@@ -1,0 +1,58 @@
+/* Runs this processor's vector loops and the portable ones on the same random rows. Prints the set's name if all agree. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "rows.h"
+
+enum { MOST = 20000, PAIRS = 5, STRIDE = 300 };
+
+static uint8_t bytes[3 * MOST];
+static int16_t words[2 * PAIRS][MOST], weights[2 * PAIRS * MOST], table[8][16];
+static int32_t offsets[MOST], phases[MOST];
+static float made[2][MOST + 16];
+
+static int between(int low, int high) { return low + rand() % (high - low + 1); }
+
+#define COMPARE(call)                                                                                                  \
+    for (int which = 0; which < 2; which++) {                                                                          \
+        const Rows *rows = which ? vector_rows() : &portable_rows;                                                     \
+        uint8_t *out = (uint8_t *)memset(made[which], 0, sizeof made[which]) + 4 * (round % 8);                        \
+        call;                                                                                                          \
+        if (which && memcmp(made[0], made[1], sizeof made[0]))                                                         \
+            return printf("%s differs in round %d\n", #call, round), 1;                                                \
+    }
+
+int main(void) {
+    if (!vector_rows())
+        return puts("none"), 0;
+    const Rounding roundings[] = {{4, 0, 0, 0, 32767}, {5, 16, 0, -32768, 32767}, {14, 8191, 1, 0, 255}, {3, 3, 1, 0, 255}};
+    for (int round = 0; round < 300; round++) {
+        const int count = between(1, 90), whole = (count + LANES - 1) / LANES * LANES, pairs = between(1, PAIRS);
+        const int most_weight = round % 3 ? 4000 : 2; /* small weights make ties */
+        for (int n = 0; n < (round ? 3000 : 3 * MOST); n++)
+            bytes[n] = (uint8_t)rand();
+        const int16_t *inputs[2 * PAIRS];
+        for (int n = 0; n < 2 * PAIRS * 100; n++) {
+            words[n / 100][n % 100] = (int16_t)between(0, round % 3 ? 32640 : 255);
+            weights[n] = (int16_t)between(-most_weight / 2, most_weight);
+            table[n / 16 % 8][n % 16] = (int16_t)between(-3000, 5000);
+            offsets[n] = between(0, 1000), phases[n] = between(0, 7), inputs[n / 100] = words[n / 100];
+        }
+        const int16_t upper = (int16_t)between(0, 2048), two[] = {upper, 2048 - upper};
+        /* From subnormal half floats to infinite ones. */
+        const float shift = between(0, 2550) / 10.f, scale = (float)(1LL << between(0, 42)) / between(1, 99) / 4e9f;
+        const size_t floats = round % 10 ? count : MOST - count;
+
+        COMPARE(rows->across(bytes, offsets, weights, pairs, roundings[round % 4], (int16_t *)out, whole))
+        COMPARE(rows->down(inputs, round % 9, weights, pairs, roundings[2 + round % 2], out, count))
+        COMPARE(rows->down_bilinear(words[0], words[1], two, out, count))
+        COMPARE((rows->warp(bytes, STRIDE, offsets, phases, table, out, count), out[3 * count] = 0))
+        COMPARE(rows->to_floats(bytes, shift, scale, (float *)out, floats))
+        COMPARE(rows->to_halves(bytes, shift, round % 7 ? scale : 999, (uint16_t *)out, floats))
+        COMPARE(rows->split(bytes, out, out + 100, out + 200, count))
+        COMPARE(rows->join(bytes, bytes + 100, bytes + 200, out, count))
+        COMPARE(rows->mirror(bytes, out, count))
+    }
+    return puts(vector_rows()->name), 0;
+}
