@@ -57,13 +57,17 @@ def sample_keys(seed: int, epoch: int, positions: np.ndarray) -> np.ndarray:
 def uniforms(keys: np.ndarray, count: int) -> np.ndarray:
     """For each key, the first `count` numbers of `Draws(key).uniform()`."""
     steps = np.array([[_STEP * number & _MASK] for number in range(1, count + 1)], np.uint64)
-    return ((scramble(keys + steps) >> _AS_ARRAY[11]).view(np.int64) * _UNIT).T
+    return _as_uniform(keys + steps).T
+
+
+def _as_uniform(states: np.ndarray) -> np.ndarray:
+    return (scramble(states) >> _AS_ARRAY[11]).view(np.int64) * _UNIT
 
 
 def draws_of(keys: np.ndarray) -> list["Draws"]:
     """`Draws(key)` for each key, with the first few numbers of them all hashed at once."""
     states = keys[:, None] + _STEPS_BACK
-    return list(map(Draws, states[:, 0].tolist(), scramble(states).tolist()))
+    return list(map(Draws, states[:, 0].tolist(), _as_uniform(states).tolist()))
 
 
 class Draws:
@@ -71,21 +75,22 @@ class Draws:
 
     __slots__ = ("_ready", "_state")
 
-    def __init__(self, key: int, ready: list[int] | None = None) -> None:
-        """`ready` holds numbers that come before the key's own, the first one last."""
+    def __init__(self, key: int, ready: list[float] | None = None) -> None:
+        """`ready` holds uniform numbers that lead up to this key, the first one last."""
         self._state, self._ready = key, ready
 
     def bits(self) -> int:
         if self._ready:
-            return self._ready.pop()
+            self._ready.pop()
+            return _scramble(self._state - len(self._ready) * _STEP & _MASK)
         self._state = state = self._state + _STEP & _MASK
         return _scramble(state)
 
     def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
-        return low + (high - low) * ((self.bits() >> 11) * _UNIT)
+        return low + (high - low) * (self._ready.pop() if self._ready else (self.bits() >> 11) * _UNIT)
 
     def below(self, count: int) -> int:
-        return int(self.uniform() * count)
+        return int((self._ready.pop() if self._ready else self.uniform()) * count)
 
     def sign(self) -> int:
         return 1 if self.uniform() < 0.5 else -1

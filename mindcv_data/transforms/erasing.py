@@ -81,17 +81,14 @@ class RandomErasing(Operation[list[Hole]]):
 
     def instructions(self, holes: list[Hole], dtype: np.dtype) -> list[Instruction]:
         """What `erase` does, for the kernel."""
-        pastes: list[Instruction] = []
-        for top, left, rows, columns, seed in holes:
-            fill = self._fill((len(self.value), rows, columns), seed).astype(dtype, copy=False)
-            pastes.append(
-                ("paste", (top, left, rows, columns), fill if self.mode == "pixel" else fill.repeat(columns, 2))
-            )
-        return pastes
+        return [
+            ("paste", hole[:4], self._fill((len(self.value), hole.rows, hole.columns), hole.noise_seed).astype(dtype))
+            for hole in holes
+        ]
 
     def _fill(self, shape: tuple[int, int, int], seed: int) -> np.ndarray:
         if self.mode == "const":
-            fill = np.reshape(self.value, (-1, 1, 1))
+            fill = np.array(self.value)[:, None, None]
         else:
             fill = _normal_noise(shape if self.mode == "pixel" else (shape[0], 1, 1), seed)
         if self.pending is None:

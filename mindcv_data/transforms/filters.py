@@ -1,5 +1,6 @@
 """Pillow's image operations in OpenCV. Each takes and gives height x width x channels bytes."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -27,14 +28,23 @@ class Edit(NamedTuple):
     def instruction(self, channels: int) -> kernel.Instruction | None:
         """None for an edit that the kernel does not know."""
         if self.filter in _BY_LEVEL:
-            return "look_up", self.filter(_LEVELS, *self.arguments)
+            return "look_up", _table_of(self)
         if self.filter in _IN_KERNEL:
             return self.filter.__name__, *self.arguments
         if self.filter is not warp or self.arguments[1] == "nearest":
             return None
         matrix, interpolation, fill = self.arguments
-        fill = [min(round(level), 255) for level in ([fill[0]] * 3 if channels == 1 else [*fill, 0, 0][:3])]
-        return "warp", _WARP_MODES.get(interpolation) == cv2.INTER_CUBIC, _centred(matrix), fill
+        return "warp", _WARP_MODES.get(interpolation) == cv2.INTER_CUBIC, _centred(matrix), _rgb(tuple(fill), channels)
+
+
+@functools.lru_cache(1024)
+def _table_of(edit: Edit) -> bytes:
+    return edit.filter(_LEVELS, *edit.arguments).tobytes()
+
+
+@functools.lru_cache(64)
+def _rgb(fill: tuple[float, ...], channels: int) -> tuple[int, ...]:
+    return tuple(min(max(round(level), 0), 255) for level in (fill[:1] * 3 if channels == 1 else (*fill, 0, 0)[:3]))
 
 
 def apply_edits(image: np.ndarray, edits: Sequence[Edit]) -> np.ndarray:
@@ -171,5 +181,5 @@ def rotation(height: int, width: int, degrees: float) -> tuple[float, ...]:
     return cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y
 
 
-_BY_LEVEL = {invert, posterize, solarize, solarize_add, brightness}  # given all the levels, each returns its table
-_IN_KERNEL = {contrast, autocontrast, equalize, color, sharpness}
+_BY_LEVEL = {invert, posterize, solarize, solarize_add}  # given all the levels, each returns its table
+_IN_KERNEL = {brightness, contrast, autocontrast, equalize, color, sharpness}

@@ -55,7 +55,7 @@ class Resizing(Operation[Params]):
 
     @abstractmethod
     def suits_kernel(self) -> bool:
-        """Whether the kernel knows the interpolation of every window."""
+        """Whether the kernel can make every image: it knows two interpolations, and does not pad."""
 
     def apply(self, image: Undecoded, params: Params) -> np.ndarray:
         picture = image.picture

@@ -27,9 +27,8 @@ ClaimRows = Callable[[View, int, tuple[int, ...], DTypeLike], np.ndarray]  # a v
 _TINY_PIXELS = 64 * 64
 
 
-def _resize(op: Resizing[Any], params: Any, size: Size, channels: int, shrink: BestShrink) -> list[Instruction] | None:
-    window = op.window(size, shrink, params)
-    return [window.instruction()] if (window.down[2], window.across[2]) == op.size else None  # else it needs padding
+def _resize(op: Resizing[Any], params: Any, size: Size, channels: int, shrink: BestShrink) -> list[Instruction]:
+    return [op.window(size, shrink, params).instruction()]
 
 
 def _shift(op: PadCrop, corner: tuple[int, int], size: Size, channels: int, _: BestShrink) -> list[Instruction]:
@@ -45,14 +44,14 @@ def _edit(op: object, edits: list[filters.Edit], size: Size, channels: int, _: B
 _TRANSLATIONS: dict[object, Translate] = {
     Resizing.apply: _resize,
     PadCrop.apply: _shift,
-    RandomHorizontalFlip.apply: lambda op, flip, *_: [("mirror",)] if flip else [],
-    RandomVerticalFlip.apply: lambda op, flip, *_: [("upend",)] if flip else [],
+    RandomHorizontalFlip.apply: lambda op, flip, size, channels, _: (("mirror",),) if flip else (),
+    RandomVerticalFlip.apply: lambda op, flip, size, channels, _: (("upend",),) if flip else (),
     filters.EditingOperation.apply: _edit,
 }
 
 
 def _translation(op: object) -> Translate | None:
-    if isinstance(op, Resizing) and not op.suits_kernel():
+    if isinstance(op, Resizing) and not (op.suits_kernel() and kernel.takes(*op.size)):
         return None
     return _TRANSLATIONS.get(getattr(type(op), "apply", None))
 
@@ -129,13 +128,15 @@ class KernelProgram:
 
     def _job(self, image: np.ndarray, rows: range, makers: list["_Maker"], rests: list[Rest]) -> kernel.Job | None:
         image, outputs = np.ascontiguousarray(image), []
-        shrink = functools.partial(_shrink_file, image) if image.ndim == 1 and not self._decodes_apart else None
+        shrink = (
+            functools.partial(_shrink_file, image) if image.ndim == 1 and not self._decodes_apart else _never_shrink
+        )
         try:
             if not (size := self._size(image)):
                 return None
             for row in rows:
                 for maker in makers:
-                    if not (output := maker.output(row, size, shrink or _never_shrink, rests)):
+                    if not (output := maker.output(row, size, shrink, rests)):
                         return None
                     outputs.append(output)
         except DataError:  # the Python way meets it again, and knows what to do
@@ -144,7 +145,7 @@ class KernelProgram:
 
     def _size(self, image: np.ndarray) -> Size | None:
         """Of plain pixels, or of an ordinary JPEG that need not be turned."""
-        if image.dtype != np.uint8:
+        if image.dtype.char != "B":
             return None
         if image.ndim != 1:
             size = image.shape[0], image.shape[1]
@@ -168,19 +169,21 @@ class _Maker:
 
         steps = route.chain.steps[1 : len(route.known) + 1]
         self._route, self._claim = route, claim
-        self._steps: list[tuple[Any, Any, list[Draws]]] = [(op, _translation(op), draws(key)) for op, key in steps]
+        self._steps: list[tuple[Any, Any, list[Draws], Size | None]] = [
+            (op, _translation(op), draws(stream), op.size if isinstance(op, Resizing) else None) for op, stream in steps
+        ]
         self._erasers = [(op, draws(stream)) for op, stream in route.chain.erasers if route.store]
         self._place: tuple[int, np.ndarray] | None = None
 
     def output(self, row: int, size: Size, shrink: BestShrink, rests: list[Rest]) -> kernel.Output | None:
         route, channels, done = self._route, self._route.channels, 0
         instructions: list[Instruction] = []
-        for op, translate, draws in self._steps:
+        for op, translate, draws, new_size in self._steps:
             if (made := translate(op, op.params(size, draws[row]), size, channels, shrink)) is None:
                 break
             instructions += made
-            size, shrink, done = op.output_size(size), _never_shrink, done + 1
-        if done < (route.least or 0) or not kernel.takes(*size):
+            size, shrink, done = new_size or size, _never_shrink, done + 1
+        if done < (route.least or 0):
             return None
         if not (route.store and route.view and done == len(self._steps)):
             rests.append(Rest(row, route, np.empty((*size, channels), np.uint8), done + 1))

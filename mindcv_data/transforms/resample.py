@@ -56,7 +56,7 @@ class Window(NamedTuple):
     across: Axis
 
     def instruction(self) -> kernel.Instruction:
-        return "resize", self.interpolation == "bicubic", *self[1:]
+        return "resize", self
 
 
 def resize(pixels: np.ndarray, window: Window, channels: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-/* Runs this processor's vector loops and the portable ones on the same random rows. Prints the set's name if all agree. */
+/* Runs this processor's vector loops and the portable ones on the same random rows. If all agree, prints its name. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,7 +26,8 @@ static int between(int low, int high) { return low + rand() % (high - low + 1); 
 int main(void) {
     if (!vector_rows())
         return puts("none"), 0;
-    const Rounding roundings[] = {{4, 0, 0, 0, 32767}, {5, 16, 0, -32768, 32767}, {14, 8191, 1, 0, 255}, {3, 3, 1, 0, 255}};
+    const Rounding roundings[] = {
+        {4, 0, 0, 0, 32767}, {5, 16, 0, -32768, 32767}, {14, 8191, 1, 0, 255}, {3, 3, 1, 0, 255}};
     for (int round = 0; round < 300; round++) {
         const int count = between(1, 90), whole = (count + LANES - 1) / LANES * LANES, pairs = between(1, PAIRS);
         const int most_weight = round % 3 ? 4000 : 2; /* small weights make ties */

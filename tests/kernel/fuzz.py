@@ -59,19 +59,19 @@ def box(height, width):
 
 def window(size, shrink):
     within = box(*(-(-side // shrink) for side in size))
-    cubic, antialias = random.choices([False, True], k=2)
-    return "resize", cubic, antialias, shrink, random.randrange(100), within, axis(within[2]), axis(within[3])
+    mode, antialias = random.choice(["bilinear", "bicubic"]), random.random() < 0.5
+    return mode, antialias, shrink, random.randrange(100), within, axis(within[2]), axis(within[3])
 
 
 def output(size, shrinks):
     steps = []
     for number in range(random.randrange(5)):
         if random.random() < (0.2 if number else 0.8):
-            steps.append(window(size, 1 if number else random.choice(shrinks)))
-            size = steps[-1][-2][2], steps[-1][-1][2]
+            steps.append(("resize", made := window(size, 1 if number else random.choice(shrinks))))
+            size = made[-2][2], made[-1][2]
             continue
         choices = [(verb,) for verb in ("mirror", "upend", "autocontrast", "equalize")]
-        choices += [(verb, random.uniform(-3, 3)) for verb in ("contrast", "color", "sharpness")]
+        choices += [(verb, random.uniform(-3, 3)) for verb in ("brightness", "contrast", "color", "sharpness")]
         matrix = tuple(random.gauss(0, random.choice([1, 1, 99])) for _ in range(6))
         choices += [("look_up", np.zeros(256, np.uint8)), *[("warp", random.random() < 0.5, matrix, (1, 2, 3))] * 2]
         steps.append(random.choice(choices))
@@ -79,7 +79,7 @@ def output(size, shrinks):
     if random.random() < 0.3:
         return channels == 1, [*steps, ("join",)], np.empty((*size, channels), np.uint8)
     hole = box(*size)
-    paste = "paste", hole, np.zeros((channels, random.choice([1, hole[2]]), hole[3]), dtype)
+    paste = "paste", hole, np.zeros((channels, *random.choice([(1, 1), hole[2:]])), dtype)
     return channels == 1, [*steps, ("store", (1, 2, 3), (1, 0.1, 9)), paste], np.empty((channels, *size), dtype)
 
 

@@ -97,7 +97,7 @@ def test_any_part_decodes_as_in_the_whole(file, seed):
             (top, bottom), (left, right) = (sorted(rng.choice(side + 1, 2, False).tolist()) for side in whole.shape[:2])
             part = np.empty((bottom - top, right - left, 3), np.uint8)
             box, axes = (top, left, *part.shape[:2]), [(0, 1, side) for side in part.shape[:2]]
-            copy = "resize", False, False, shrink, bottom, box, *axes
+            copy = "resize", ("bilinear", False, shrink, bottom, box, *axes)
             assert kernel.native.run([(file, False, [(False, [copy, kernel.JOIN], part)])], b"") == []
             np.testing.assert_array_equal(part, whole[top:bottom, left:right])
 
@@ -296,8 +296,10 @@ def test_mixing_agrees(mode):
 def test_draws_made_together_are_each_keys_own():
     keys = [0, 1, 2**63, 2**64 - 1]
     for key, draws in zip(keys, draws_of(np.array(keys, np.uint64)), strict=True):
-        alone = Draws(key)
-        assert [draws.bits() for _ in range(30)] == [alone.bits() for _ in range(30)]
+        ours, alone = (
+            [(one.uniform(2, 5), one.bits(), one.below(99)) for _ in range(9)] for one in (draws, Draws(key))
+        )
+        assert ours == alone
 
 
 def test_the_description_names_the_path():
@@ -310,3 +312,13 @@ def test_the_description_names_the_path():
     assert described(interpolation="nearest").startswith("Python, one operation at a time")
     with python_only():
         assert described() == "Python, since a test has turned it off."
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_a_task_is_one_call_and_a_samples_outputs_share_a_job(root, monkeypatch, in_memory):
+    calls, run = [], kernel.native.run
+    monkeypatch.setattr(kernel.native, "run", lambda jobs, stop: calls.append(jobs) or run(jobs, stop))
+    ops = md.create_transforms("", 40, True, separate=True, **DEIT)
+    dataset = md.create_dataset(root=root, num_aug_repeats=3)
+    batches(dataset, ops, 12, separate=True, num_parallel_workers=1, in_memory=in_memory)
+    assert [[len(outputs) for _, _, outputs in jobs] for jobs in calls] == [[9] * 4]

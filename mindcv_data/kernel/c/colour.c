@@ -14,16 +14,21 @@ static void look_up_plane(uint8_t *restrict values, size_t count, const uint8_t 
 
 void look_up(Planes image, const uint8_t table[256]) { look_up_plane(image.data, 3 * area(image), table); }
 
+static void blend_with_level(Planes image, int other, float factor) {
+    uint8_t table[256];
+    for (int level = 0; level < 256; level++)
+        table[level] = to_byte((float)(level - other) * factor + (float)other);
+    look_up(image, table);
+}
+
+void brightness(Planes image, float factor) { blend_with_level(image, 0, factor); }
+
 void contrast(Planes image, float factor) {
     const uint8_t *red = plane(image, 0), *green = plane(image, 1), *blue = plane(image, 2);
     uint64_t sum = 0;
     for (size_t n = 0; n < area(image); n++)
         sum += (uint32_t)grey_level(red[n], green[n], blue[n]);
-    const int mean = (int)((double)sum * (1.0 / (double)area(image)) + 0.5);
-    uint8_t table[256];
-    for (int level = 0; level < 256; level++)
-        table[level] = to_byte((float)(level - mean) * factor + (float)mean);
-    look_up(image, table);
+    blend_with_level(image, (int)((double)sum * (1.0 / (double)area(image)) + 0.5), factor);
 }
 
 void autocontrast(Planes image) {

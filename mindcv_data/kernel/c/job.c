@@ -62,6 +62,7 @@ static bool follow(const Instruction *step, Planes *image, Array out, Scratch *s
     case MIRROR: return flip(image, true, scratch);
     case UPEND: return flip(image, false, scratch);
     case LOOK_UP: look_up(*image, step->values.data); return true;
+    case BRIGHTNESS: brightness(*image, step->factor); return true;
     case CONTRAST: contrast(*image, step->factor); return true;
     case AUTOCONTRAST: autocontrast(*image); return true;
     case EQUALIZE: equalize(*image); return true;

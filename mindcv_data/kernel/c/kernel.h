@@ -49,7 +49,9 @@ typedef struct {
 } Affine;
 
 typedef enum {
-    RESIZE, MIRROR, UPEND, LOOK_UP, CONTRAST, AUTOCONTRAST, EQUALIZE, COLOR, SHARPNESS, WARP, JOIN, STORE, PASTE
+    RESIZE, MIRROR, UPEND, WARP,
+    LOOK_UP, BRIGHTNESS, CONTRAST, AUTOCONTRAST, EQUALIZE, COLOR, SHARPNESS,
+    JOIN, STORE, PASTE,
 } Verb;
 
 typedef struct {
@@ -142,6 +144,7 @@ bool warp(Planes *image, const Instruction *how, Scratch *scratch);
 
 /* colour.c */
 void look_up(Planes image, const uint8_t table[256]);
+void brightness(Planes image, float factor);
 void contrast(Planes image, float factor);
 void autocontrast(Planes image);
 void equalize(Planes image);

@@ -64,13 +64,28 @@ static bool as_pixels(Array array, Pixels *pixels) {
     if (!size_fits(height, width) || (channels != 1 && channels != 3))
         return refuse("pixels of this shape");
     const size_t stride = (size_t)width * channels;
-    *pixels = (Pixels){array.data, array.data + stride * height, stride, height, width, channels, {0, 0, height, width}};
+    const Box all = {0, 0, height, width};
+    *pixels = (Pixels){array.data, array.data + stride * height, stride, height, width, channels, all};
     return true;
 }
 
+static bool parse_window(PyObject *tuple, Window *w) {
+    const char *mode;
+    if (!is_tuple(tuple) ||
+        !PyArg_ParseTuple(tuple, "spii(iiii)(ddi)(ddi)", &mode, &w->antialias, &w->shrink, &w->rows_read, &w->box.top,
+                          &w->box.left, &w->box.rows, &w->box.columns, &w->down.start, &w->down.step, &w->down.length,
+                          &w->across.start, &w->across.step, &w->across.length))
+        return false;
+    w->cubic = !strcmp(mode, "bicubic");
+    return w->cubic || !strcmp(mode, "bilinear") || refuse("this interpolation");
+}
+
 static bool parse_instruction(PyObject *kept, PyObject *tuple, Instruction *step) {
-    static const char *const verbs[] = {"resize", "mirror",    "upend", "look_up", "contrast", "autocontrast", "equalize",
-                                        "color",  "sharpness", "warp",  "join",    "store",    "paste"};
+    static const char *const verbs[] = { /* in the order of Verb */
+        "resize", "mirror", "upend", "warp",
+        "look_up", "brightness", "contrast", "autocontrast", "equalize", "color", "sharpness",
+        "join", "store", "paste",
+    };
     const char *name = is_tuple(tuple) && PyTuple_GET_SIZE(tuple) ? PyUnicode_AsUTF8(PyTuple_GET_ITEM(tuple, 0)) : NULL;
     while (name && step->verb < PASTE && strcmp(name, verbs[step->verb]))
         step->verb++;
@@ -78,21 +93,19 @@ static bool parse_instruction(PyObject *kept, PyObject *tuple, Instruction *step
         return refuse("this instruction");
     PyObject *values;
     const Py_buffer *table;
-    Window *w = &step->window;
     Affine *a = &step->affine;
     Box *box = &step->box;
     double *m = step->warp.matrix;
     uint8_t *fill = step->warp.fill;
     switch (step->verb) {
     case RESIZE:
-        return PyArg_ParseTuple(tuple, "sppii(iiii)(ddi)(ddi)", &name, &w->cubic, &w->antialias, &w->shrink,
-                                &w->rows_read, &w->box.top, &w->box.left, &w->box.rows, &w->box.columns, &w->down.start,
-                                &w->down.step, &w->down.length, &w->across.start, &w->across.step, &w->across.length);
+        return PyArg_ParseTuple(tuple, "sO", &name, &values) && parse_window(values, &step->window);
     case LOOK_UP:
         if (!PyArg_ParseTuple(tuple, "sO", &name, &values) || !(table = memory_of(kept, values, "B", false)))
             return false;
         step->values.data = table->buf;
         return table->len == 256 || refuse("a table of this length");
+    case BRIGHTNESS:
     case CONTRAST:
     case COLOR:
     case SHARPNESS:
@@ -101,8 +114,8 @@ static bool parse_instruction(PyObject *kept, PyObject *tuple, Instruction *step
         step->factor = fmaxf(-MOST_FACTOR, fminf(step->factor, MOST_FACTOR));
         return true;
     case WARP:
-        return PyArg_ParseTuple(tuple, "sp(dddddd)(bbb)", &name, &step->warp.cubic, m, m + 1, m + 2, m + 3, m + 4, m + 5,
-                                fill, fill + 1, fill + 2);
+        return PyArg_ParseTuple(tuple, "sp(dddddd)(bbb)", &name, &step->warp.cubic, m, m + 1, m + 2, m + 3, m + 4,
+                                m + 5, fill, fill + 1, fill + 2);
     case STORE:
         return PyArg_ParseTuple(tuple, "s|(fff)(fff)", &name, a->shift, a->shift + 1, a->shift + 2, a->scale,
                                 a->scale + 1, a->scale + 2);
@@ -123,7 +136,7 @@ static bool parse_view(PyObject *kept, PyObject *tuple, int dimensions, View *vi
     for (size_t n = 0; n < view->count; n++)
         if (!parse_instruction(kept, items[n], &view->instructions[n]))
             return false;
-    return (view->out.shape[0] > 0 && view->out.shape[1] > 0 && view->out.shape[2] > 0) || refuse("this output's shape");
+    return (view->out.shape[0] > 0 && view->out.shape[1] > 0 && view->out.shape[2] > 0) || refuse("this output");
 }
 
 static bool parse_job(PyObject *kept, PyObject *tuple, Job *job) {
@@ -205,7 +218,8 @@ static PyObject *py_mix(PyObject *kept, PyObject *arguments) {
     for (Mix *mix = mixes; mix < mixes + count; mix++) {
         PyObject *tuple = items[mix - mixes];
         Box *box = &mix->box;
-        if (!is_tuple(tuple) || !PyArg_ParseTuple(tuple, "d|iiii", &mix->own, &box->top, &box->left, &box->rows, &box->columns))
+        if (!is_tuple(tuple) ||
+            !PyArg_ParseTuple(tuple, "d|iiii", &mix->own, &box->top, &box->left, &box->rows, &box->columns))
             return NULL;
         mix->cut = PyTuple_GET_SIZE(tuple) > 1;
     }
@@ -254,7 +268,8 @@ static PyObject *py_header(PyObject *kept, PyObject *arguments) {
         return NULL;
     if (!read_header(file->buf, (size_t)file->len, &header))
         Py_RETURN_NONE;
-    return Py_BuildValue("iinn", header.height, header.width, (Py_ssize_t)header.exif_start, (Py_ssize_t)header.exif_end);
+    return Py_BuildValue("iinn", header.height, header.width, (Py_ssize_t)header.exif_start,
+                         (Py_ssize_t)header.exif_end);
 }
 
 #define WITH_KEPT(name)                                                                                                \

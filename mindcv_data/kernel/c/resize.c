@@ -25,7 +25,9 @@ static Filter filter_of(const Window *window, Axis axis, int size) {
     return (Filter){axis, window->cubic, window->antialias, size, taps + taps % 2, stretch, reach};
 }
 
-static double centre(const Filter *filter, int output) { return filter->axis.start + (output + 0.5) * filter->axis.step; }
+static double centre(const Filter *filter, int output) {
+    return filter->axis.start + (output + 0.5) * filter->axis.step;
+}
 
 static int whole_below(double value) { return (int)value - (value < (int)value); }
 
