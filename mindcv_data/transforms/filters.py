@@ -1,7 +1,9 @@
 """Pillow's image operations in OpenCV. Each takes and gives height x width x channels bytes."""
 
+import array
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +18,7 @@ _LEVELS = np.arange(256, dtype=np.uint8)
 _FLOAT_LEVELS = _LEVELS.astype(np.float32)
 _SMOOTH = np.array([[1, 1, 1], [1, 5, 1], [1, 1, 1]], np.float32) / 13
 _TRUNCATE = -0.499  # Pillow's blends round down, and OpenCV's to nearest
+_WIDEST_KERNEL_BLUR = 40  # a radius; the kernel takes up to 256 weights
 _WARP_MODES = {"nearest": cv2.INTER_NEAREST, "bicubic": cv2.INTER_CUBIC, "lanczos": cv2.INTER_CUBIC}
 
 
@@ -31,6 +34,9 @@ class Edit(NamedTuple):
             return "look_up", _table_of(self)
         if self.filter in _IN_KERNEL:
             return self.filter.__name__, *self.arguments
+        if self.filter is gaussian_blur and self.arguments[0] <= _WIDEST_KERNEL_BLUR:
+            totals = [0, *(round(total * 2**14) for total in _blur_weights(*self.arguments).cumsum().tolist()), 2**14]
+            return "blur", array.array("h", map(operator.sub, totals[1:], totals))
         if self.filter is not warp or self.arguments[1] == "nearest":
             return None
         matrix, interpolation, fill = self.arguments
@@ -128,13 +134,17 @@ def sharpness(image: np.ndarray, factor: float) -> np.ndarray:
     return result
 
 
-def gaussian_blur(image: np.ndarray, radius: float) -> np.ndarray:
+def _blur_weights(radius: float) -> np.ndarray:
     # Three passes of a box with fractional ends, whose variance is radius squared.
     variance = radius * radius / 3
     half = math.floor((math.sqrt(12 * variance + 1) - 1) / 2)
     end = (2 * half + 1) * (half * (half + 1) - 3 * variance) / (6 * (variance - (half + 1) ** 2))
     box = np.array([end, *[1] * (2 * half + 1), end])
-    weights = np.convolve(np.convolve(box, box), box) / box.sum() ** 3
+    return np.convolve(np.convolve(box, box), box) / box.sum() ** 3
+
+
+def gaussian_blur(image: np.ndarray, radius: float) -> np.ndarray:
+    weights = _blur_weights(radius)
     return with_channels(cv2.sepFilter2D(image, -1, weights, weights, borderType=cv2.BORDER_REPLICATE))
 
 
@@ -182,4 +192,4 @@ def rotation(height: int, width: int, degrees: float) -> tuple[float, ...]:
 
 
 _BY_LEVEL = {invert, posterize, solarize, solarize_add}  # given all the levels, each returns its table
-_IN_KERNEL = {brightness, contrast, autocontrast, equalize, color, sharpness}
+_IN_KERNEL = {brightness, contrast, autocontrast, equalize, color, hue, sharpness}

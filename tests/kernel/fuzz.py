@@ -71,7 +71,8 @@ def output(size, shrinks):
             size = made[-2][2], made[-1][2]
             continue
         choices = [(verb,) for verb in ("mirror", "upend", "autocontrast", "equalize")]
-        choices += [(verb, random.uniform(-3, 3)) for verb in ("brightness", "contrast", "color", "sharpness")]
+        choices += [(verb, random.uniform(-3, 3)) for verb in ("brightness", "contrast", "color", "hue", "sharpness")]
+        choices += [("blur", np.full(random.choice([2, 8, 14, 256]), random.choice([-(2**15), 99]), np.int16))]
         matrix = tuple(random.gauss(0, random.choice([1, 1, 99])) for _ in range(6))
         choices += [("look_up", np.zeros(256, np.uint8)), *[("warp", random.random() < 0.5, matrix, (1, 2, 3))] * 2]
         steps.append(random.choice(choices))

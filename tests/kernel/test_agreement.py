@@ -123,13 +123,16 @@ def test_resizing_is_exact_but_for_one_level_in_opencvs_bicubic(file, size, chan
 def test_edits_agree(shape, interpolation):
     image = picture(1, *shape[:2])[:, :, : shape[2]].copy()
     canvas = Canvas(interpolation, (124, 116, 104)[: shape[2]])
-    for key, draw in enumerate([*EDITS.values(), *WIDE_EDITS.values()] * 3):
-        edit = draw(shape[:2], key % 11 / 10, Draws(key), canvas)
-        if edit.filter not in (filters.identity, filters.gaussian_blur):
-            ours = kernel.apply(image, [edit.instruction(shape[2])], shape)
-            difference = np.abs(ours.astype(int) - edit.filter(image, *edit.arguments))
-            assert difference.max() <= (edit.filter in (filters.warp, filters.color, filters.sharpness)), edit
-            assert difference.size < 99 or difference.mean() < 0.05, edit
+    draws = [*EDITS.values(), *WIDE_EDITS.values()] * 3
+    edits = [draw(shape[:2], key % 11 / 10, Draws(key), canvas) for key, draw in enumerate(draws)]
+    edits += [filters.Edit(filters.hue, (turns,)) for turns in (-0.5, -0.07, 0, 0.013, 0.31, 0.5)]
+    edits += [filters.Edit(filters.gaussian_blur, (radius,)) for radius in (0, 0.6, 2, 5, 40)]
+    for edit in (edit for edit in edits if edit.filter is not filters.identity):
+        ours = kernel.apply(image, [edit.instruction(shape[2])], shape)
+        difference = ours.astype(int) - edit.filter(image, *edit.arguments)
+        rounds_apart = edit.filter.__name__ in ("warp", "color", "hue", "sharpness", "gaussian_blur")
+        assert np.abs(difference).max() <= rounds_apart, edit
+        assert difference.size < 99 or abs(difference.mean()) < 0.05, edit
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "uint8"])

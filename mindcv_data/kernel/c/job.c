@@ -67,6 +67,8 @@ static bool follow(const Instruction *step, Planes *image, Array out, Scratch *s
     case AUTOCONTRAST: autocontrast(*image); return true;
     case EQUALIZE: equalize(*image); return true;
     case COLOR: color(*image, step->factor); return true;
+    case HUE: hue(*image, step->factor); return true;
+    case BLUR: return blur(*image, (const int16_t *)step->values.data, step->values.shape[0], scratch);
     case SHARPNESS: return sharpness(image, step->factor, scratch);
     case WARP: return warp(image, step, scratch);
     case JOIN: return join_channels(*image, out);

@@ -5,6 +5,7 @@
 #include "rows.h"
 
 enum { MOST_SIDE = 1 << 16, MOST_PIXELS = 1 << 28 }; /* so that a byte's offset in any image fits 31 bits */
+enum { MOST_BLUR_TAPS = 256 };                        /* and any sum of them */
 
 extern const Rows *rows; /* chosen once, on import */
 
@@ -50,7 +51,7 @@ typedef struct {
 
 typedef enum {
     RESIZE, MIRROR, UPEND, WARP,
-    LOOK_UP, BRIGHTNESS, CONTRAST, AUTOCONTRAST, EQUALIZE, COLOR, SHARPNESS,
+    LOOK_UP, BRIGHTNESS, CONTRAST, AUTOCONTRAST, EQUALIZE, COLOR, HUE, BLUR, SHARPNESS,
     JOIN, STORE, PASTE,
 } Verb;
 
@@ -63,7 +64,7 @@ typedef struct {
         Affine affine;
         Box box;
     };
-    Array values; /* LOOK_UP's table, or what PASTE writes */
+    Array values; /* LOOK_UP's table, BLUR's weights, or what PASTE writes */
 } Instruction;
 
 /* One output of a job. Its instructions write `out` with JOIN or STORE. */
@@ -142,13 +143,15 @@ void opencv_weights(bool cubic, float fraction, float weights[4]);
 void prepare_warps(void);
 bool warp(Planes *image, const Instruction *how, Scratch *scratch);
 
-/* colour.c */
+/* filters.c */
 void look_up(Planes image, const uint8_t table[256]);
 void brightness(Planes image, float factor);
 void contrast(Planes image, float factor);
 void autocontrast(Planes image);
 void equalize(Planes image);
 void color(Planes image, float factor);
+void hue(Planes image, float turns);
+bool blur(Planes image, const int16_t *weights, int taps, Scratch *scratch);
 bool sharpness(Planes *image, float factor, Scratch *scratch);
 
 /* batch.c */

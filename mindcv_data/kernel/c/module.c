@@ -83,7 +83,7 @@ static bool parse_window(PyObject *tuple, Window *w) {
 static bool parse_instruction(PyObject *kept, PyObject *tuple, Instruction *step) {
     static const char *const verbs[] = { /* in the order of Verb */
         "resize", "mirror", "upend", "warp",
-        "look_up", "brightness", "contrast", "autocontrast", "equalize", "color", "sharpness",
+        "look_up", "brightness", "contrast", "autocontrast", "equalize", "color", "hue", "blur", "sharpness",
         "join", "store", "paste",
     };
     const char *name = is_tuple(tuple) && PyTuple_GET_SIZE(tuple) ? PyUnicode_AsUTF8(PyTuple_GET_ITEM(tuple, 0)) : NULL;
@@ -105,9 +105,15 @@ static bool parse_instruction(PyObject *kept, PyObject *tuple, Instruction *step
             return false;
         step->values.data = table->buf;
         return table->len == 256 || refuse("a table of this length");
+    case BLUR:
+        if (!PyArg_ParseTuple(tuple, "sO", &name, &values) || !(table = memory_of(kept, values, "h", false)))
+            return false;
+        step->values = (Array){.data = table->buf, .shape = {(int)(table->len / 2)}};
+        return (table->len && table->len % 4 == 0 && table->len <= 2 * MOST_BLUR_TAPS) || refuse("these weights");
     case BRIGHTNESS:
     case CONTRAST:
     case COLOR:
+    case HUE:
     case SHARPNESS:
         if (!PyArg_ParseTuple(tuple, "sf", &name, &step->factor))
             return false;

@@ -1,4 +1,5 @@
-/* The filters of transforms/filters.py that change colours. Each has its namesake's formula. */
+/* The filters of transforms/filters.py other than warps. Each has its namesake's formula. */
+#include <math.h>
 #include <string.h>
 
 #include "kernel.h"
@@ -74,6 +75,65 @@ void color(Planes image, float factor) {
         green[n] = to_byte((green[n] - grey) * factor + base);
         blue[n] = to_byte((blue[n] - grey) * factor + base);
     }
+}
+
+static int16_t least(int16_t a, int16_t b) { return a < b ? a : b; }
+static int16_t most(int16_t a, int16_t b) { return a > b ? a : b; }
+
+/* A channel's level at a place on the colour wheel, where a sixth of a turn is `chroma` long. */
+static inline uint8_t level_at(int16_t place, int16_t value, int16_t chroma) {
+    const int16_t turn = 6 * chroma;
+    place -= place >= turn ? turn : 0;
+    place -= place >= turn ? turn : 0;
+    return (uint8_t)(value - most(0, least(chroma, least(place, 4 * chroma - place))));
+}
+
+void hue(Planes image, float turns) {
+    uint8_t *restrict red = plane(image, 0), *restrict green = plane(image, 1), *restrict blue = plane(image, 2);
+    const float sixths = 6 * (turns - floorf(turns));
+    for (size_t n = 0; n < area(image); n++) {
+        const int16_t r = red[n], g = green[n], b = blue[n];
+        const int16_t value = most(r, most(g, b)), chroma = value - least(r, least(g, b));
+        const int16_t by_red = g - b, by_green = 2 * chroma + b - r, by_blue = 4 * chroma + r - g;
+        const int16_t place = (value == r ? by_red : value == g ? by_green : by_blue) + (int)(sixths * chroma + 0.5f);
+        red[n] = level_at(place + 5 * chroma, value, chroma);
+        green[n] = level_at(place + 3 * chroma, value, chroma);
+        blue[n] = level_at(place + chroma, value, chroma);
+    }
+}
+
+static void widen(const uint8_t *restrict bytes, int16_t *restrict words, int count) {
+    for (int x = 0; x < count; x++)
+        words[x] = bytes[x];
+}
+
+/* Across and then down, with the same 14-bit weights: an odd number of them, and a zero. The edges repeat. */
+bool blur(Planes image, const int16_t *weights, int taps, Scratch *scratch) {
+    const Rounding nearest = {14, 1 << 13, 0, 0, 255};
+    const int height = image.height, width = image.width, before = taps / 2 - 1;
+    int16_t *line = reserve(&scratch->line, sizeof *line * (width + taps));
+    int16_t *middle = reserve(&scratch->ring, sizeof *middle * area(image));
+    const int16_t *inputs[MOST_BLUR_TAPS];
+    if (!line || !middle)
+        return false;
+    for (int channel = 0; channel < 3; channel++) {
+        for (int tap = 0; tap < taps; tap++)
+            inputs[tap] = line + tap;
+        for (size_t at = 0; at < area(image); at += width) {
+            uint8_t *row = plane(image, channel) + at;
+            for (int x = 0; x <= before; x++)
+                line[x] = row[0], line[before + width + x] = row[width - 1];
+            widen(row, line + before, width);
+            rows->down(inputs, 0, weights, taps / 2, nearest, row, width);
+            widen(row, middle + at, width);
+        }
+        for (int y = 0; y < height; y++) {
+            for (int tap = 0; tap < taps; tap++)
+                inputs[tap] = middle + (size_t)clamp(y + tap - before, 0, height - 1) * width;
+            rows->down(inputs, 0, weights, taps / 2, nearest, plane(image, channel) + (size_t)y * width, width);
+        }
+    }
+    return true;
 }
 
 bool sharpness(Planes *image, float factor, Scratch *scratch) {
