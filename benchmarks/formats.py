@@ -116,7 +116,7 @@ class Reader(Contender):
                 command, stdin=PIPE, stdout=PIPE, stderr=log, text=True, cwd=root.parent, env=environment
             )
         self._family = [self._process]
-        self.installed = self._answer(optional=title == PEER) is not None
+        self.installed = self._answer("ModuleNotFoundError" if title == PEER else None) is not None
 
 
 def measure(chosen: list[str], photos: list[bytes], count: int, rounds: int) -> dict[str, list[Any]]:

@@ -158,3 +158,9 @@ def test_info_shows_the_balance_after_weights_and_preview_shows_views(run, root)
     assert "from 4 (b) to 10 (a); after weights, 6 in each" in run("info", root, "sample_weights=balanced")
     run("preview", root, "--count=1", "augment_views={a: {image_resize: 120}, b: {image_resize: 60, count: 2}}")
     assert Image.open("preview.png").width == 120 + 2 * (60 + 2) + 12
+
+
+def test_info_and_bench_say_which_path_runs(run, root, monkeypatch):
+    monkeypatch.setattr("mindcv_data.kernel.absence", "it is not built. Install a compiler")
+    for words in (["info"], ["bench", "batch_size=4", "--seconds=0.1"]):
+        assert "runs on Python, since it is not built. Install a compiler." in run(*words, root)

@@ -24,6 +24,7 @@ from ..sources.schema import IMAGE, LABEL
 from ..tools import bench as bench_tool
 from ..tools.info import balance_line, describe_split
 from ..tools.preview import captions, draw_grid, to_bytes
+from ..transforms.kernel_program import describe_path
 from ..transforms.options import TransformOptions
 from ..transforms.program import compile_program
 
@@ -45,6 +46,7 @@ def info(config: Config, args: Namespace) -> Outcome:
         "batch_size": config.batch_size,
         "splits": {},
         "transforms": {},
+        "paths": {},
     }
     lines = []
     for name, selection in open_splits(config).items():
@@ -65,6 +67,8 @@ def info(config: Config, args: Namespace) -> Outcome:
             title, ops = mode if column == IMAGE else f"{mode} {column}", [*program.shared.ops, *view.chain.ops]
             report["transforms"][title] = [_describe_op(op) for op in [*ops, *filter(None, [mixup])]]
             lines += [f"{title} transforms:", *(f"  {text}" for text in report["transforms"][title])]
+        report["paths"][mode] = describe_path(program)
+        lines.append(f"{mode} runs on {report['paths'][mode]}")
     return report, lines
 
 
@@ -121,6 +125,7 @@ def bench(config: Config, args: Namespace) -> Outcome:
         f"{report['images_per_second']:,.0f} images a second with {report['workers']} workers",
         f"{report['cpu_ms_per_image']:.3f} ms of CPU an image",
         f"{report['seconds_to_first_batch'] or 0:.2f} s to the first batch",
+        f"runs on {report['path']}",
         "each stage alone, one image at a time, in wall time:",
         *(f"  {spent:8.3f} ms {spent / sum(stages.values()):4.0%}  {stage}" for stage, spent in stages.items()),
     ]

@@ -16,6 +16,8 @@ _FIRST, _SECOND = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 _UNIT = 2.0**-53
 # NumPy takes longer to convert a scalar than to hash a batch's keys with it.
 _AS_ARRAY = {value: np.array([value], np.uint64) for value in (11, 27, 30, 31, _FIRST, _SECOND)}
+_READY = 7  # enough for most operations; and on up to 500 values, NumPy does not hand the GIL over
+_STEPS_BACK = np.array([_STEP * number & _MASK for number in range(_READY, 0, -1)], np.uint64)
 
 
 def _scramble(x: int) -> int:
@@ -55,26 +57,40 @@ def sample_keys(seed: int, epoch: int, positions: np.ndarray) -> np.ndarray:
 def uniforms(keys: np.ndarray, count: int) -> np.ndarray:
     """For each key, the first `count` numbers of `Draws(key).uniform()`."""
     steps = np.array([[_STEP * number & _MASK] for number in range(1, count + 1)], np.uint64)
-    return ((scramble(keys + steps) >> _AS_ARRAY[11]).view(np.int64) * _UNIT).T
+    return _as_uniform(keys + steps).T
+
+
+def _as_uniform(states: np.ndarray) -> np.ndarray:
+    return (scramble(states) >> _AS_ARRAY[11]).view(np.int64) * _UNIT
+
+
+def draws_of(keys: np.ndarray) -> list["Draws"]:
+    """`Draws(key)` for each key, with the first few numbers of them all hashed at once."""
+    states = keys[:, None] + _STEPS_BACK
+    return list(map(Draws, states[:, 0].tolist(), _as_uniform(states).tolist()))
 
 
 class Draws:
     """The numbers of one key, in order."""
 
-    __slots__ = ("_state",)
+    __slots__ = ("_ready", "_state")
 
-    def __init__(self, key: int) -> None:
-        self._state = key
+    def __init__(self, key: int, ready: list[float] | None = None) -> None:
+        """`ready` holds uniform numbers that lead up to this key, the first one last."""
+        self._state, self._ready = key, ready
 
     def bits(self) -> int:
+        if self._ready:
+            self._ready.pop()
+            return _scramble(self._state - len(self._ready) * _STEP & _MASK)
         self._state = state = self._state + _STEP & _MASK
         return _scramble(state)
 
     def uniform(self, low: float = 0.0, high: float = 1.0) -> float:
-        return low + (high - low) * ((self.bits() >> 11) * _UNIT)
+        return low + (high - low) * (self._ready.pop() if self._ready else (self.bits() >> 11) * _UNIT)
 
     def below(self, count: int) -> int:
-        return int(self.uniform() * count)
+        return int((self._ready.pop() if self._ready else self.uniform()) * count)
 
     def sign(self) -> int:
         return 1 if self.uniform() < 0.5 else -1

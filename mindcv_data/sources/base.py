@@ -73,6 +73,10 @@ class Source(ABC):
         """Stretches that are shuffled apart: the samples in each block, or so many that can be read anywhere."""
         return [len(self) if self.blocks is None else self.blocks]
 
+    def files(self, indices: list[int]) -> list[str] | None:
+        """The images' paths, for the kernel to read, if `read` gives just their bytes and the values of `column`."""
+        return None
+
     def require_room(self, blocks_at_once: int) -> None:  # noqa: B027
         """Refuse an order that keeps more blocks in use than can be held."""
 

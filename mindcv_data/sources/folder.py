@@ -53,6 +53,9 @@ class FolderSource(Source):
         image = self.scan.tree.read(self._prefixes[number] + name)
         return {IMAGE: image, LABEL: self._class_labels[number]} if self._class_labels else {IMAGE: image}
 
+    def files(self, indices: list[int]) -> list[str] | None:
+        return list(map(self.locate, indices)) if self.scan.tree.is_disk_alone else None
+
     def column(self, name: str) -> np.ndarray:
         return np.repeat(np.array(self._class_labels, np.int32), np.diff(self._starts))
 

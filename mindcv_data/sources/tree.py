@@ -23,6 +23,11 @@ class Tree:
         self.cache_folder, self._inflate = cache_folder, inflate
         self._archives: dict[str, Archive] = {}
 
+    @property
+    def is_disk_alone(self) -> bool:
+        """No path so far has led through an archive."""
+        return not self._archives
+
     def archive_of(self, path: str) -> str | None:
         """The archive on disk that a path names or leads through. It is not opened."""
         for match in ARCHIVE_SUFFIX.finditer(path) if self.cache_folder else ():
@@ -63,7 +68,7 @@ class Tree:
             ) from None
 
     def read(self, path: str) -> np.ndarray:
-        inside = self._enter(path) if self._archives else None
+        inside = None if self.is_disk_alone else self._enter(path)
         return inside[0].read(inside[1]) if inside else read_file(path)
 
     def open(self, path: str) -> BinaryIO:

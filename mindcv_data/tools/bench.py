@@ -16,8 +16,9 @@ from ..sampling.draws import Draws
 from ..sampling.schedule import Bookmark
 from ..sampling.selection import Selection
 from ..sources.schema import IMAGE
+from ..transforms.kernel_program import describe_path
 from ..transforms.normalize import HWC2CHW
-from ..transforms.program import Chain, Step, compile_program
+from ..transforms.program import Chain, Program, Step, compile_program
 
 _PROFILED_SAMPLES = 128
 
@@ -26,6 +27,7 @@ def bench(batches: Batches, selection: Selection, seconds: float) -> dict[str, A
     """The rate includes the wait for the first batch."""
     started, cpu_started = time.perf_counter(), time.process_time()
     images, first_batch = 0, None
+    program = compile_program(batches.options.transform, batches.options.separate)
     for epoch in itertools.count():
         with contextlib.closing(batches.open(Bookmark(epoch))) as stream:
             for batch, _ in stream:
@@ -40,14 +42,14 @@ def bench(batches: Batches, selection: Selection, seconds: float) -> dict[str, A
         "cpu_ms_per_image": 1000 * (time.process_time() - cpu_started) / max(images, 1),
         "seconds_to_first_batch": first_batch,
         "workers": batches.options.workers,
+        "path": describe_path(program),
         "stage_clock": "wall",
-        "stage_ms_per_image": _profile(batches, selection),
+        "stage_ms_per_image": _profile(batches, selection, program),
     }
 
 
-def _profile(batches: Batches, selection: Selection) -> dict[str, float]:
+def _profile(batches: Batches, selection: Selection, program: Program) -> dict[str, float]:
     """Each stage alone, on one thread and one sample at a time. Steps that are fused are one stage."""
-    program = compile_program(batches.options.transform, batches.options.separate)
     stages: list[list[Step]] = []
     for step in [*program.shared.steps, *program.views[-1].chain.steps]:
         fused = isinstance(step.op, HWC2CHW) or (getattr(step.op, "crops_while_decoding", False) and len(stages) == 1)

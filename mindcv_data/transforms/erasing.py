@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import ConfigError
+from ..kernel import Instruction
 from ..sampling.draws import Draws
 from .operation import Operation, Size
 
@@ -78,9 +79,16 @@ class RandomErasing(Operation[list[Hole]]):
         for top, left, rows, columns, seed in holes:
             planes[:, top : top + rows, left : left + columns] = self._fill((len(self.value), rows, columns), seed)
 
+    def instructions(self, holes: list[Hole], dtype: np.dtype) -> list[Instruction]:
+        """What `erase` does, for the kernel."""
+        return [
+            ("paste", hole[:4], self._fill((len(self.value), hole.rows, hole.columns), hole.noise_seed).astype(dtype))
+            for hole in holes
+        ]
+
     def _fill(self, shape: tuple[int, int, int], seed: int) -> np.ndarray:
         if self.mode == "const":
-            fill = np.reshape(self.value, (-1, 1, 1))
+            fill = np.array(self.value)[:, None, None]
         else:
             fill = _normal_noise(shape if self.mode == "pixel" else (shape[0], 1, 1), seed)
         if self.pending is None:

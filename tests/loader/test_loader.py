@@ -232,6 +232,7 @@ def test_in_memory_reads_once_and_refuses_what_will_not_fit(tmp_path, monkeypatc
 
 
 def test_repeated_copies_share_one_decode(tmp_path, monkeypatch):
+    monkeypatch.setattr("mindcv_data.kernel.absence", "off")
     dataset, ops = md.create_dataset(root=write_folder(tmp_path), num_aug_repeats=3), md.create_transforms("", 40, True)
     loader = md.create_loader(dataset, 12, is_training=True, transform=ops, num_parallel_workers=1)
     decode, calls = jpeg.decode, []

@@ -51,6 +51,9 @@ class TableSource(Source):
     def read(self, index: int) -> Sample:
         return {IMAGE: self._tree.read(self.locate(index)), LABEL: self._labels[index]}
 
+    def files(self, indices: list[int]) -> list[str] | None:
+        return list(map(self.locate, indices)) if self._tree.is_disk_alone else None
+
     def column(self, name: str) -> Values:
         return self._labels
 
