@@ -40,6 +40,7 @@ class Source(ABC):
     array: np.ndarray | None = None  # all the images, where they are held in one
     blocks: Sequence[int] | None = None  # the samples in each, where they are best read a block at a time
     reads_anywhere = True  # False where one sample costs as much as its block
+    was_shuffled = False  # whether the format's writers mix the samples
     labels_need_download = False
     left_out: LeftOut | None = None
 

@@ -21,8 +21,6 @@ from .schema import CLASS_COLUMN, LABEL, MultiHot, Sample, Values
 
 
 class BlockSource(Source):
-    was_shuffled = False  # whether the format's writers mix the samples
-
     def __init__(self, store: Store) -> None:
         self._store, self.location = store, store.listing.location
         self.blocks = [block.samples for block in store.listing.blocks]

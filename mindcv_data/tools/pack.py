@@ -156,7 +156,7 @@ class _Packer:
     @property
     def _keeps_blocks(self) -> bool:
         """Shards that must be fetched or inflated are shuffled by blocks, having been mixed when written."""
-        return not self._source.reads_anywhere and getattr(self._source, "was_shuffled", False)
+        return not self._source.reads_anywhere and self._source.was_shuffled
 
     def _order(self) -> np.ndarray:
         selection = self._selection

@@ -166,7 +166,7 @@ def test_the_index_is_built_once_and_is_never_stale(pets, tmp_path, monkeypatch,
     with ThreadPoolExecutor(4) as ranks:
         assert list(ranks.map(lambda _: contents(path, cache_dir=cache), range(4))) == [contents(pets)] * 4
     assert (contents(path, "val", cache_dir=cache), len(built)) == (contents(pets, "val"), 1)
-    [entry] = cache.glob("mindcv_data-index-v1/*.npz")
+    [entry] = cache.glob("mindcv_data-indexes-v1/*.zip")
     entry.write_bytes(entry.read_bytes().replace(b"train/a/1", b"train/a/2"))
     assert (contents(path, cache_dir=cache), len(built)) == (contents(pets), 2)
     status = path.stat()

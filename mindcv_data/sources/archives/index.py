@@ -1,23 +1,13 @@
 """An archive's members in the order of their names, kept in the cache folder where listing them is slow."""
 
-import contextlib
 import os
-import warnings
-import zipfile
-from collections.abc import Callable
 from typing import BinaryIO, NamedTuple
 
-import numpy as np
-import xxhash
-
 from ...bars import progress_bar
-from ...download import locks
-from ...download.waits import waiting_for
-from ...errors import DataError, DataWarning, printable
+from ..indexes import Parts, kept_index
 from ..texts import SEPARATOR, Texts
 from .members import list_members
 
-FOLDER_NAME = "mindcv_data-index-v1"
 LEAST_CACHED_BYTES = 2**23  # a smaller archive is listed in a moment
 
 
@@ -39,46 +29,14 @@ def build_index(file: BinaryIO, path: str) -> Index:
 
 
 def cached_index(file: BinaryIO, path: str, cache_folder: str) -> Index:
-    """One process of a node builds it while the others wait. An archive has one entry, which a newer one replaces."""
-    status, index = os.fstat(file.fileno()), None
+    def build() -> Parts:
+        names, records = build_index(file, path)
+        return {"names": SEPARATOR.join(names.joined).encode("utf-8", "surrogatepass"), "records": records}
+
+    status = os.fstat(file.fileno())
     if status.st_size < LEAST_CACHED_BYTES:
         return build_index(file, path)
-    entry = os.path.join(cache_folder, FOLDER_NAME, xxhash.xxh3_128_hexdigest(os.fsencode(os.path.realpath(path))))
-    stamp = stamp_of(status)
-    if index := _load(f"{entry}.npz", stamp):
-        return index
-    try:
-        with (
-            waiting_for(f"the list of the members of {path}") as wait,
-            locks.locked(f"{entry}.lock", wait) as lock,
-            locks.heartbeat(lock),
-        ):
-            if not (index := _load(f"{entry}.npz", stamp)):
-                index = build_index(file, path)
-                _save(index, entry, stamp, lambda: locks.has_its_name(lock))
-    except DataError:
-        raise
-    except OSError as error:
-        message = f"cannot keep archives' indexes in {cache_folder}: {error.strerror}. Change cache_dir to open faster."
-        warnings.warn(printable(message), DataWarning, stacklevel=1)
-    return index or build_index(file, path)
-
-
-def _load(path: str, stamp: str) -> Index | None:
-    """None if it is absent, stale or damaged, which the CRCs of the npz show."""
-    faults = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile)
-    with contextlib.suppress(*faults), open(path, "rb") as file, np.load(file) as stored:
-        if stored["stamp"] == stamp:
-            names = stored["names"].tobytes().decode("utf-8", "surrogatepass")
-            return Index(Texts(names.split(SEPARATOR) if names else ()), stored["records"].tobytes())
-    return None
-
-
-def _save(index: Index, entry: str, stamp: str, holds_lock: Callable[[], bool]) -> None:
-    names = SEPARATOR.join(index.names.joined).encode("utf-8", "surrogatepass")
-    if holds_lock():
-        with open(f"{entry}.part", "wb") as file:
-            np.savez(
-                file, stamp=stamp, names=np.frombuffer(names, np.uint8), records=np.frombuffer(index.records, np.uint8)
-            )
-        os.replace(f"{entry}.part", f"{entry}.npz")
+    title = f"the list of the members of {path}"
+    parts = kept_index(cache_folder, os.path.realpath(path), stamp_of(status), build, title)
+    names = parts["names"].decode("utf-8", "surrogatepass")
+    return Index(Texts(names.split(SEPARATOR) if names else ()), parts["records"])

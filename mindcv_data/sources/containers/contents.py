@@ -1,23 +1,16 @@
 """What one file holds. Finding that out takes a pass over the file, so it is kept in the cache folder."""
 
-import contextlib
-import hashlib
 import io
 import json
-import os
-import uuid
-import zipfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...download import locks
-from ...download.waits import waiting_for
 from ...errors import ConfigError, listing
 from ...storage.blocks import File, FormatError, ReadAt
+from ..indexes import Parts, kept_index
 
-INDEX_FOLDER = "mindcv_data-contents-v1"
 MOST_SAMPLES = 2**24  # in one file
 MOST_IMAGE_BYTES, MOST_LABEL_BYTES = 2**30, 2**24
 
@@ -104,47 +97,15 @@ class Window:
 
 def cached(cache_folder: str, what: object, files: Sequence[File], scan: Callable[[], Contents]) -> Contents:
     """What `scan` gives, which one process of a node runs for as long as the files stay as they are."""
+
+    def build() -> Parts:
+        contents = scan()
+        np.save(places := io.BytesIO(), contents.places)
+        return contents._asdict() | {"places": places.getvalue(), "facts": _dumped(contents.facts)}
+
     if not all(file.stamp for file in files):
         return scan()
-    path = os.path.join(cache_folder, INDEX_FOLDER, hashlib.sha256(ascii(what).encode()).hexdigest()[:32])
-    state = ascii([(file.size, file.stamp) for file in files])
-    if contents := _load(path, state):
-        return contents
-    with contextlib.ExitStack() as held:
-        try:
-            wait = held.enter_context(waiting_for(f"the list of samples in {files[0].name}", background=True))
-            held.enter_context(locks.heartbeat(held.enter_context(locks.locked(f"{path}.lock", wait))))
-        except OSError:  # a cache that cannot be written only costs time
-            return scan()
-        if not (contents := _load(path, state)):
-            contents = scan()
-            _save(path, state, contents)
-        return contents
-
-
-def _load(path: str, state: str) -> Contents | None:
-    """A zip has a checksum for each member, so a damaged one is not believed."""
-    try:
-        with zipfile.ZipFile(f"{path}.zip") as stored:
-            if stored.read("state") != state.encode():
-                return None
-            places, ids, labels, facts, footer = map(stored.read, Contents._fields)
-    except (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile):
-        return None
-    return Contents(np.load(io.BytesIO(places), allow_pickle=False), ids, labels, json.loads(facts), footer)
-
-
-def _save(path: str, state: str, contents: Contents) -> None:
-    np.save(places := io.BytesIO(), contents.places)
-    members = contents._asdict()
-    members |= {"state": state, "places": places.getvalue(), "facts": _dumped(contents.facts)}
-    draft = f"{path}.{uuid.uuid4().hex}.part"
-    try:
-        with contextlib.suppress(OSError):
-            with zipfile.ZipFile(draft, "w") as stored:
-                for name, data in members.items():
-                    stored.writestr(name, data)
-            os.replace(draft, f"{path}.zip")
-    finally:
-        with contextlib.suppress(OSError):
-            os.remove(draft)
+    state, title = [(file.size, file.stamp) for file in files], f"the list of samples in {files[0].name}"
+    parts = kept_index(cache_folder, what, state, build, title, background=True)
+    places = np.load(io.BytesIO(parts["places"]), allow_pickle=False)
+    return Contents(places, parts["ids"], parts["labels"], json.loads(parts["facts"]), parts["footer"])
