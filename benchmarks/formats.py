@@ -87,7 +87,7 @@ def ours() -> Callable[[str, str], contenders.Epoch]:
     from mindcv_data import create_dataset, create_loader  # noqa: F401  (imports are not timed)
 
     return lambda more, root: contenders.mindspore_epoch(
-        mindcv_data, "train", root, cache_dir="cache", **json.loads(more)
+        mindcv_data, "train", root, False, cache_dir="cache", **json.loads(more)
     )
 
 

@@ -215,7 +215,9 @@ def test_an_index_is_built_once_and_is_never_stale(tmp_path, monkeypatch):
     assert labels_of(root) == LABELS[::-1]
     (index,) = (tmp_path / "home").rglob("*.zip")
     index.write_bytes(index.read_bytes().replace(b"[2,1,0", b"[0,0,0"))
-    assert labels_of(root) == labels_of(root, cache_dir=index) == LABELS[::-1]  # a file is no usable cache
+    assert labels_of(root) == LABELS[::-1]
+    with pytest.warns(md.DataWarning, match="Change cache_dir"):
+        assert labels_of(root, cache_dir=index) == LABELS[::-1]  # a file is no usable cache
 
 
 @pytest.mark.parametrize("writer", STREAMED)
@@ -307,9 +309,10 @@ def test_a_large_row_group_waits_on_disk_and_a_bomb_is_refused(tmp_path, monkeyp
     root = write(write_parquet, tmp_path / "a")
     assert samples(root) == list(zip(IMAGES, LABELS, strict=True))
     plain = write(write_parquet, tmp_path / "plain", compression="none", use_dictionary=False)
-    assert samples(plain, cache_dir=next(root.rglob("*.parquet"))) == samples(root)  # read in place
-    with pytest.raises(md.DownloadError, match="change cache_dir"):
-        samples(root, cache_dir=next(root.rglob("*.parquet")))
+    with pytest.warns(md.DataWarning, match="cannot keep indexes"):
+        assert samples(plain, cache_dir=next(root.rglob("*.parquet"))) == samples(root)  # read in place
+        with pytest.raises(md.DownloadError, match="change cache_dir"):
+            samples(root, cache_dir=next(root.rglob("*.parquet")))
     monkeypatch.setattr(parquet, "MOST_GROUP_BYTES", 2**20)
     for dictionary in (True, False):
         write_parquet(
