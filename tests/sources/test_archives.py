@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import struct
@@ -159,22 +160,26 @@ def test_an_archive_that_changes_in_use_is_an_error(pets, tmp_path, kind):
 
 @KINDS
 def test_the_index_is_built_once_and_is_never_stale(pets, tmp_path, monkeypatch, kind):
+    def reopened(*arguments, **options):
+        gc.collect()  # an archive that is still in memory is shared, and its index is not read again
+        return contents(*arguments, **options)
+
     built, build = [], index.build_index
     monkeypatch.setattr(index, "LEAST_CACHED_BYTES", 0)
     monkeypatch.setattr(index, "build_index", lambda *arguments: built.append(1) or build(*arguments))
     path, cache = archive(pets, tmp_path / f"set.{kind}"), tmp_path / "cache"
     with ThreadPoolExecutor(4) as ranks:
         assert list(ranks.map(lambda _: contents(path, cache_dir=cache), range(4))) == [contents(pets)] * 4
-    assert (contents(path, "val", cache_dir=cache), len(built)) == (contents(pets, "val"), 1)
+    assert (reopened(path, "val", cache_dir=cache), len(built)) == (contents(pets, "val"), 1)
     [entry] = cache.glob("mindcv_data-indexes-v1/*.zip")
     entry.write_bytes(entry.read_bytes().replace(b"train/a/1", b"train/a/2"))
-    assert (contents(path, cache_dir=cache), len(built)) == (contents(pets), 2)
+    assert (reopened(path, cache_dir=cache), len(built)) == (contents(pets), 2)
     status = path.stat()
     (pets / "train/a").rename(pets / "train/z")
     os.utime(archive(pets, path), ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert (path.stat().st_size, contents(path, cache_dir=cache)) == (status.st_size, contents(pets))
+    assert (path.stat().st_size, reopened(path, cache_dir=cache)) == (status.st_size, contents(pets))
     with pytest.warns(md.DataWarning, match="Change cache_dir"):
-        assert contents(path, cache_dir=entry) == contents(pets)
+        assert reopened(path, cache_dir=entry) == contents(pets)
 
 
 @pytest.mark.parametrize("suffix", ["gz", "bz2", "xz"])
