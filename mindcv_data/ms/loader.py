@@ -29,7 +29,7 @@ from .engine import DerivedBatches, Feed, plain_batches
 from .foreign import ForeignBatches
 from .habits import Lookout
 from .resident import ResidentBatches
-from .sink import SinkFollower
+from .sink import DeviceQueue, SinkFollower
 
 
 def make_loader(dataset: ds.Dataset, options: LoaderOptions) -> "Loader":
@@ -220,7 +220,7 @@ class Loader(ds.GeneratorDataset):
 
     def device_que(self, *args: Any, **kwargs: Any) -> Any:
         self._before_pass()
-        return super().device_que(*args, **kwargs)
+        return DeviceQueue(self, *args, **kwargs)
 
     def _follow_sink(self, consumer: private.Consumer) -> None:
         if not (self._follower and self._follower.refilling):

@@ -4,11 +4,25 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from mindspore.dataset.engine.datasets import TransferDataset
+
 from ..errors import ConfigError, DataWarning
 from ..loader.cursor import Cursor
 from ..loader.runner import Batches
 from ..sampling.schedule import Bookmark
 from . import private
+
+
+class DeviceQueue(TransferDataset):
+    """MindSpore's queue, which tells its loader when it is released or reset."""
+
+    def release(self) -> None:
+        if follower := self.children[0]._follower:
+            follower._release()
+
+    def _reset(self, step: int, dataset_size: int) -> None:
+        if follower := self.children[0]._follower:
+            follower._reset(step, dataset_size)
 
 
 class SinkFollower:
@@ -33,14 +47,13 @@ class SinkFollower:
             _warn(
                 f"the last batch of an epoch is short, and sink mode compiles the graph for one shape. Pass {way_out}."
             )
-        self._queue.release, self._queue._reset = self._release, self._reset
 
     def __deepcopy__(self, memo: object) -> "SinkFollower":
         return self
 
     def _release(self) -> None:
         self._head = None
-        type(self._queue).release(self._queue)
+        TransferDataset.release(self._queue)
 
     def _reset(self, step: int, dataset_size: int) -> None:
         """Fault recovery goes back to this step of the run."""

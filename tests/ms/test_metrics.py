@@ -6,7 +6,7 @@ import pytest
 from scipy.special import log_softmax
 
 import mindcv_data as md
-from support.fake_device import fake_device, needs_2_10
+from support.fake_device import fake_device
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (23, 4, 4, 3), np.uint8)
 LABELS = np.arange(23) % 7
@@ -17,7 +17,7 @@ def make(**options):
     return md.create_loader(md.from_arrays(IMAGES, LABELS, shuffle=False), 5, transform=OPS, **options)
 
 
-@pytest.mark.parametrize("where", ["host", *(pytest.param(name, marks=needs_2_10) for name in ("sink", "graph sink"))])
+@pytest.mark.parametrize("where", ["host", "sink", "graph sink"])
 @pytest.mark.parametrize("options", [{"pad_eval": True}, {"pad_eval": True, "with_index": True}, {"with_index": True}])
 def test_every_sample_counts_once(where, options):
     if where == "graph sink" and "pad_eval" not in options:

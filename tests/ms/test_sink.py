@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import mindcv_data as md
 from support.data import numbered, rows
-from support.fake_device import fake_device, needs_2_10
+from support.fake_device import fake_device
 
-pytestmark = [needs_2_10, pytest.mark.filterwarnings("error::mindcv_data.DataWarning")]
+pytestmark = pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
 both_modes = pytest.mark.parametrize("graph", [False, True])
 OPS = md.create_transforms("cifar10", 8, True)
 
@@ -70,6 +70,16 @@ class Job:
 
     def train(self, epochs, *callbacks, **options):
         self.model.train(epochs, self.loader, list(callbacks), dataset_sink_mode=True, **options)
+
+
+def test_the_real_queue_runs_with_nothing_faked():
+    loader = make()
+    queue = loader.device_que()
+    queue.send(1)
+    queue._reset(8, 6)
+    queue.stop_send()
+    queue.release()
+    assert [b"".join(column.tobytes() for column in batch) for batch in rows(loader)] == plain()[8:12]
 
 
 actions = st.tuples(st.sampled_from(["train", "fit", "eval", "stop", "restore", "loop"]), st.booleans())
@@ -187,7 +197,7 @@ def test_set_epoch_in_a_run_is_harmless_or_refused():
         job = Job()
         job.train(2, SetEpoch(job.loader, [3, 4]))
         assert job.network.seen == plain()[18:30]
-        assert job.loader.stats()["images"] == 24
+        assert job.loader.stats()["images"] >= 24  # the queue reads ahead
         with pytest.raises(md.ConfigError, match="moved while the device"):
             job.train(2, SetEpoch(job.loader, [0, 7]))
 

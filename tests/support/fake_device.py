@@ -1,19 +1,25 @@
-"""Runs MindSpore 2.10's own sink-mode code on a CPU, where it otherwise falls back to feeding batches from Python.
+"""Runs MindSpore's own sink-mode code on a CPU, where it otherwise falls back to feeding batches from Python.
 
-Only the device is faked. Its queue is the engine's iterator over the same dataset tree, and GetNext takes from it.
+Only the device is faked: its name, its memory, and the graph that takes batches from there. MindSpore's real queue is
+built, sends and is released. A CPU throws away what is sent, so the batches are copied on their way into the queue.
 """
 
+import collections
 import contextlib
 import importlib
+import threading
 from types import SimpleNamespace
 
 import mindspore as ms
+import mindspore.dataset as ds
+import numpy as np
 import pytest
-from mindspore.dataset.engine import datasets, iterators
-from mindspore.train import _utils, dataset_helper, model
+from mindspore.dataset.engine import datasets
+from mindspore.train import dataset_helper, model
 
-needs_2_10 = pytest.mark.skipif(not ms.__version__.startswith("2.10"), reason="the faked device follows MindSpore 2.10")
-_queues = {}
+_CAPACITY = 3
+_DRY_AFTER_SECONDS = 30
+_memories = {}  # by the queue's name
 
 
 class _AscendContext:
@@ -24,94 +30,117 @@ class _AscendContext:
         return "Ascend" if key == "device_target" else ms.get_context(key)
 
 
-class _Queue:
-    """Like the real one it holds a batch ahead, and sends no more than `__total_batch__`."""
+class _DeviceMemory:
+    """The batches that have been sent and not yet taken."""
+
+    def __init__(self, limit):
+        self._left = limit or float("inf")  # the real queue applies `__total_batch__` after the point where we copy
+        self._batches = collections.deque()
+        self._changed = threading.Condition()
+        self._closed = False
+
+    def put(self, *batch):
+        with self._changed:
+            self._changed.wait_for(lambda: self._closed or len(self._batches) < _CAPACITY)
+            if self._left and not self._closed:
+                self._left -= 1
+                self._batches.append([np.array(column) for column in batch])
+                self._changed.notify_all()
+        return True
+
+    def first(self):
+        with self._changed:
+            self._changed.wait_for(lambda: self._batches or self._closed, _DRY_AFTER_SECONDS)
+            assert self._batches, "GetNext would time out: the queue is dry"
+            return self._batches[0]
+
+    def take(self):
+        with self._changed:
+            self.first()
+            self._changed.notify_all()
+            return [ms.Tensor(column) for column in self._batches.popleft()]
+
+    def close(self):
+        with self._changed:
+            self._closed = True
+            self._batches.clear()
+            self._changed.notify_all()
+
+
+class _Queue(datasets._ToDevice):
+    """The real queue. What it would ask of a device, it asks of the faked memory."""
 
     def __init__(self, transfer, epochs):
-        self._left = getattr(transfer.children[0], "__total_batch__", None) or float("inf")
-        self._rows = iterators.TupleIterator(transfer.children[0], None, epochs, True)
-        _queues[transfer.queue_name] = self
-        self._fill()
-
-    def _fill(self):
-        self._head = None
-        for _ in range(2 if self._left else 0):  # the first try may meet the end of an epoch
-            try:
-                self._head, self._left = next(self._rows), self._left - 1
-                return
-            except StopIteration:
-                pass
-            except RuntimeError as error:
-                if "EOF" not in str(error):
-                    raise
-                return
-
-    def pop(self):
-        batch = self._head
-        assert batch is not None, "GetNext would time out: the queue is dry"
-        self._fill()
-        return [ms.Tensor(column) for column in batch]
-
-    def send(self):
-        pass
-
-    stop_send = continue_send = send
-
-    def release(self):
-        self._head = None
-        self._rows.stop()
-
-    def get_mbuf_queue_size(self):
-        return 1
+        self._memory = _DeviceMemory(getattr(transfer.children[0], "__total_batch__", None))
+        _memories[transfer.queue_name] = self._memory
+        super().__init__(transfer, epochs)
 
     def get_data_info(self):
-        return [column.dtype for column in self._head], [list(column.shape) for column in self._head]
+        batch = self._memory.first()
+        return [column.dtype for column in batch], [list(column.shape) for column in batch]
 
-    def __deepcopy__(self, memo):
-        return self
+    def release(self):
+        self._memory.close()
+        super().release()
+
+    __del__ = release
 
 
-class _GetNext(dataset_helper._DataWrapper):
-    def compile(self, *args):
-        pass
+def _parse_with_copy(parse):
+    def parse_queue(transfer, children):
+        copier = ds.GeneratorDataset([0], ["unused"]).filter(_memories[transfer.queue_name].put, None, 1)
+        return parse(transfer, [copier.post_parse(copier.parse(children))])
+
+    return parse_queue
+
+
+class _GetNext:
+    def __init__(self, types, shapes, count, queue_name):
+        self._shapes, self._queue_name = [list(shape) for shape in shapes], queue_name
 
     def __call__(self):
-        graph = ms.get_context("mode") == ms.GRAPH_MODE
-        for _ in range(self.steps if graph else 1):
-            batch = _queues[self.queue].pop()
-            shapes = [list(column.shape) for column in batch]
-            if graph and shapes != [list(shape) for shape in self.info[1]]:
-                raise RuntimeError(f"GetNext was compiled for {self.info[1]}, and got {shapes}")
-            result = self.network(*batch)
-        return result
+        batch = _memories[self._queue_name].take()
+        shapes = [list(column.shape) for column in batch]
+        if ms.get_context("mode") == ms.GRAPH_MODE and shapes != self._shapes:
+            raise RuntimeError(f"GetNext was compiled for {self._shapes}, and got {shapes}")
+        return batch
 
 
-def _with_get_next(network, helper, queue):
-    wrapper = _GetNext(network, *helper.types_shapes(), queue)
-    wrapper.queue, wrapper.steps = queue, helper.sink_size()
-    return wrapper
+def _run_graph(wrapper):
+    """In graph mode the device loops over the steps that it was set up for."""
+    graph = ms.get_context("mode") == ms.GRAPH_MODE
+    for _ in range(_loop_sizes[wrapper.get_next._queue_name] if graph else 1):
+        result = wrapper.construct()
+    return result
+
+
+_loop_sizes = {}  # by the queue's name
+
+
+def _set_up_device(queue_name, loop_size, *args, **kwargs):
+    _loop_sizes[queue_name] = loop_size
+    return True
 
 
 @contextlib.contextmanager
 def fake_device(graph):
-    data_sink, before = importlib.import_module("mindspore.train.data_sink"), ms.get_context("mode")
-    executor = SimpleNamespace(
-        init_dataset=lambda *args, **kwargs: True, get_queue_name=lambda phase: None, set_queue_name=lambda name: None
-    )
+    data_sink = importlib.import_module("mindspore.train.data_sink")
+    mode = ms.get_context("mode")
     with pytest.MonkeyPatch.context() as patch:
         for module in (model, dataset_helper, data_sink):
             patch.setattr(module, "context", _AscendContext())
-        for module in (_utils, dataset_helper):
-            patch.setattr(module, "_cell_graph_executor", executor)
-        patch.setattr(dataset_helper, "offload", SimpleNamespace(check_add_offload_sink_mode=lambda *given: given[2]))
-        patch.setattr(dataset_helper, "_generate_network_with_dataset", _with_get_next)
-        patch.setattr(data_sink, "ops", SimpleNamespace(GetNext=lambda *given: lambda: _queues[given[3]].pop()))
-        patch.setattr(data_sink, "_set_dataset_mode_config", lambda mode: None)
+        patch.setattr(dataset_helper._cell_graph_executor, "init_dataset", _set_up_device)
+        patch.setattr(dataset_helper, "P", SimpleNamespace(GetNext=_GetNext))
+        patch.setattr(dataset_helper._DataWrapper, "__call__", _run_graph)
+        patch.setattr(dataset_helper._DataWrapper, "compile", lambda wrapper: None)
+        patch.setattr(data_sink, "ops", SimpleNamespace(GetNext=_GetNext))
+        patch.setattr(data_sink, "_set_dataset_mode_config", lambda mode: None)  # it would outlast the test
         patch.setattr(datasets, "_ToDevice", _Queue)
+        patch.setattr(datasets.TransferDataset, "parse", _parse_with_copy(datasets.TransferDataset.parse))
         ms.set_context(mode=ms.GRAPH_MODE if graph else ms.PYNATIVE_MODE)
         try:
             yield
         finally:
-            ms.set_context(mode=before)
-            while _queues:
-                _queues.popitem()[1].release()
+            ms.set_context(mode=mode)
+            while _memories:
+                _memories.popitem()[1].close()
