@@ -6,7 +6,10 @@ BUILT_FROM := pyproject.toml setup.py $(wildcard mindcv_data/kernel/c/*)
 # The tests whose code takes another way without the kernel.
 PIXEL_TESTS := tests/golden tests/transforms tests/images/test_decode.py tests/loader/test_bad_files.py tests/loader/test_paths.py
 
-.PHONY: demo test test-without-kernel lint
+OLDEST_MINDSPORE := 2.7.0
+OLDEST := $(VENV)/mindspore-$(OLDEST_MINDSPORE)
+
+.PHONY: demo test test-oldest test-without-kernel lint
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/train.py -c configs/demo.yaml
@@ -17,10 +20,16 @@ test: $(VENV)/.installed-dev
 test-without-kernel: $(VENV)/.installed-dev
 	MINDCV_DATA_KERNEL=off $(BIN)/python -m pytest -n auto --dist worksteal $(PIXEL_TESTS)
 
+test-oldest: $(VENV)/.installed-dev $(OLDEST)
+	PYTHONPATH=$(abspath $(OLDEST)) $(BIN)/python -m pytest -n auto --dist worksteal tests/ms
+
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+$(OLDEST): | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-deps --no-compile --target $@ mindspore==$(OLDEST_MINDSPORE)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

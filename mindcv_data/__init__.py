@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from .transforms.seeded import seeded as seeded
     from .transforms_factory import create_transforms as create_transforms
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 _MODULES = {
     "auto_augment": [

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from . import checks
 from .errors import ConfigError
 from .ms.attachment import require_attachment
-from .ms.datasets import Dataset, ReaderOptions, open_for_rank, wrap
+from .ms.datasets import Dataset, ReaderOptions, join, open_for_rank, wrap
 from .names import dataset_name, split_kind
 from .options import refuse_unknown
-from .sampling.combining import join_selections, subset_selection
+from .sampling.combining import subset_selection
 from .sampling.selection import SamplingOptions, select
 from .sampling.splitting import fold_selection, is_training_part, split_selection
 from .sources.arrays import source_from_arrays
@@ -76,11 +76,10 @@ def create_dataset(
     given, name = locals() | kwargs, dataset_name(name)
     refuse_unknown("create_dataset", kwargs, SourceOptions, SamplingOptions, ReaderOptions)
     reading, sampling = ReaderOptions.among(given), SamplingOptions.among(given)
-    if reading.sampler is not None and (
-        num_samples or num_shards is not None or num_aug_repeats or weights is not None
-    ):
+    chooses_samples = num_samples or num_shards not in (None, 1) or num_aug_repeats or weights is not None
+    if reading.sampler is not None and chooses_samples:
         raise ConfigError("sampler decides the order alone. Leave out num_samples, num_shards, weights and repeats.")
-    selection = select(open_for_rank(name, root, split, SourceOptions.among(given)), sampling)
+    selection = select(open_for_rank(name, root, split, SourceOptions.among(given)), sampling, name)
     return wrap(selection, reading, pad=split_kind(split) not in ("val", "test"))
 
 
@@ -159,7 +158,7 @@ def split_dataset(
         stratify: Divides each class in proportion, where a sample has one class.
 
     Returns:
-        The parts by name. Each keeps the sharding; only `train` or `training` keeps shuffling, repeats and weights.
+        The parts by name. Each keeps the sharding. Those named for val or test lose shuffling, repeats and weights.
 
     Example:
         >>> parts = split_dataset(dataset, {"train": 0.9, "val": 0.1})
@@ -207,7 +206,4 @@ def concat_datasets(datasets: Sequence[Dataset], *, shares: Sequence[float] | No
     refuse_unknown("concat_datasets", sampling, SamplingOptions)
     if not isinstance(datasets, Sequence | ValuesView) or not datasets:
         raise checks.refuse("datasets", datasets, "a list of datasets")
-    attachments = [require_attachment(dataset, "concat_datasets") for dataset in datasets]
-    selection = join_selections([attachment.selection for attachment in attachments], shares, sampling)
-    decode, pad = (any(getattr(one, name) for one in attachments) for name in ("decode", "pad"))
-    return wrap(selection, ReaderOptions(decode=decode), pad)
+    return join([require_attachment(dataset, "concat_datasets") for dataset in datasets], shares, sampling)

@@ -1,13 +1,11 @@
 """`create_loader`."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from .errors import DataWarning
 from .loader.options import LoaderOptions
-from .ms.datasets import Dataset
+from .ms.datasets import Dataset, name_of
 from .ms.loader import Loader, make_loader
 from .transforms.program import Op
 from .transforms_factory import create_transforms
@@ -48,6 +46,7 @@ def create_loader(
         mixup, cutmix: The alphas; 0 is off. Labels then come as float32 rows of `num_classes` weights.
         cutmix_prob: The chance of mixing of either kind; 1 by default.
         transform: A list of operations, usually from `create_transforms`. A dict of lists gives a column for each.
+            The default is `create_transforms` for the dataset's name and `is_training`.
         target_transform: Applied to each label.
         num_parallel_workers: Threads: 8 by default, and at most the cores.
         python_multiprocessing: Runs your own functions in processes.
@@ -68,8 +67,7 @@ def create_loader(
         ...     state = loader.state_dict()
     """
     options = LoaderOptions.among(locals())
-    if transform is None and not (separate and is_training):
-        message = "transform=None means ImageNet's evaluation transforms. Pass create_transforms(...) to choose."
-        warnings.warn(message, DataWarning, stacklevel=2)
-        options = replace(options, transform=create_transforms("imagenet"))
+    if transform is None:
+        default = create_transforms(name_of(dataset), is_training=is_training, separate=separate)
+        options = replace(options, transform=default)
     return make_loader(dataset, options)

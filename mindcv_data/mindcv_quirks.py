@@ -1,49 +1,60 @@
 """Where MindCV's own scripts need something that nobody else should get."""
 
-import warnings
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from PIL import Image
 
+from . import checks
 from .constants import DEFAULT_CROP_PCT, IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-from .errors import DataWarning
-from .names import SMALL_SETS
+from .names import SMALL_SETS, dataset_name
 from .transforms import geometry
 from .transforms.magnitudes import Canvas
 from .transforms.operation import Operation
 from .transforms.options import TransformOptions
 from .transforms.policy_strings import parse_policy
 
-# What `train.py` and `validate.py` always pass, with the defaults of their flags.
-_BOTH = {"interpolation": "bilinear", "mean": IMAGENET_DEFAULT_MEAN, "std": IMAGENET_DEFAULT_STD}
-_EVALUATION = {**_BOTH, "crop_pct": DEFAULT_CROP_PCT}
-_TRAINING = {
-    **_BOTH,
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# The keywords of `train.py` and `validate.py`, in their order, with the defaults of their flags. None has no default.
+_CALL = dict.fromkeys(["dataset_name", "is_training", "image_resize"])
+_STATISTICS = {"mean": IMAGENET_DEFAULT_MEAN, "std": IMAGENET_DEFAULT_STD}
+_VALIDATE = {**_CALL, "crop_pct": DEFAULT_CROP_PCT, "interpolation": "bilinear", **_STATISTICS}
+_TRAIN = {
+    **_CALL,
     **{"scale": (0.08, 1.0), "ratio": (0.75, 1.333), "hflip": 0.5, "vflip": 0.0, "color_jitter": 0.4},
+    **{"interpolation": "bilinear", "auto_augment": None, **_STATISTICS},
     **{"re_prob": 0.0, "re_scale": (0.02, 0.33), "re_ratio": (0.3, 3.3), "re_value": 0, "re_max_attempts": 10},
 }
+_SCRIPT_CALLS = (_VALIDATE, _TRAIN, _TRAIN | {"separate": None})
+_HPARAMS = (
+    *("img_mean", "interpolation", "translate_pct", "magnitude_std", "magnitude_max"),
+    *("translate_const", "trivialaugwide"),  # MindCV passes these, and its result does not depend on them
+)
 
 
-def without_script_defaults(dataset: str, training: bool, options: Mapping[str, object]) -> Mapping[str, object]:
-    """The scripts pass ImageNet's defaults for every dataset, and MindCV ignores them for MNIST and CIFAR."""
-    defaults = _TRAINING if training else _EVALUATION
-    if dataset not in SMALL_SETS or not options.keys() >= defaults.keys():
-        return options
-    unset = [name for name, default in defaults.items() if _equal(options[name], default)]
-    if set(unset) - {"interpolation"}:
-        warnings.warn(
-            f"this call has every option of MindCV's scripts, so those at ImageNet's defaults ({', '.join(unset)}) "
-            f"count as unset for {dataset}. To apply them, leave out an option that you do not need.",
-            DataWarning,
-            stacklevel=3,
-        )
-    return {name: value for name, value in options.items() if name not in unset}
+def ignoring_script_defaults(create_transforms: Function) -> Function:
+    """MindCV's scripts pass ImageNet's defaults for every dataset, and MindCV ignores them for MNIST and CIFAR.
+
+    Such a call is known by its keywords and their order, which only a decorator can see.
+    """
+
+    @functools.wraps(create_transforms)
+    def decorated(*args: Any, **kwargs: Any) -> Any:
+        defaults = next((call for call in _SCRIPT_CALLS if list(call) == list(kwargs)), None)
+        if defaults and dataset_name(kwargs["dataset_name"]) in SMALL_SETS:
+            kwargs = {name: value for name, value in kwargs.items() if not _equal(value, defaults[name])}
+        return create_transforms(*args, **kwargs)
+
+    return cast(Function, decorated)
 
 
 def _equal(value: Any, default: Any) -> bool:
+    if default is None:
+        return False
     try:
         return np.shape(value) == np.shape(default) and (
             value == default if isinstance(default, str) else np.allclose(value, default)
@@ -83,6 +94,8 @@ def policy_operation(configs: str, hparams: Mapping[str, Any] | None = None) -> 
         >>> dataset = dataset.map([Decode(), rand_augment_transform("randaug-m9", {})], "image")
     """
     given = hparams or {}
+    for key in given:
+        checks.choice("a key of hparams", key, _HPARAMS)
     interpolation = TransformOptions(interpolation=given.get("interpolation", "random")).for_dataset("").interpolation
     canvas = Canvas(interpolation, tuple(given.get("img_mean", (128,) * 3)), given.get("translate_pct", 0.45))
     words = {"mstd": given.get("magnitude_std"), "mmax": given.get("magnitude_max")}

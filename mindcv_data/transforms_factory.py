@@ -1,11 +1,14 @@
 """`create_transforms`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from . import checks, names
-from .mindcv_quirks import with_pillow_habit, without_script_defaults
+from .mindcv_quirks import ignoring_script_defaults, with_pillow_habit
 from .options import refuse_unknown
+from .transforms.decode import Decode
 from .transforms.geometry import ResizeCenterCrop
+from .transforms.operation import Operation
 from .transforms.options import TransformOptions, read_size
 from .transforms.program import Op
 from .transforms.recipes import Stage, build_stages
@@ -13,7 +16,13 @@ from .transforms.views import fixed_views
 
 Transforms = list[Op] | tuple[list[Op], ...] | dict[str, list[Op]]
 
+_AUGMENTATIONS = (
+    *("scale", "ratio", "hflip", "vflip", "color_jitter"),
+    *("grayscale_prob", "blur_prob", "solarize_prob", "re_prob"),
+)
 
+
+@ignoring_script_defaults
 def create_transforms(
     dataset_name: str = "",
     image_resize: int | Sequence[int] = 224,
@@ -45,7 +54,7 @@ def create_transforms(
     """
     refuse_unknown("create_transforms", options, TransformOptions, noun="option")
     dataset, training = names.dataset_name(dataset_name), checks.flag("is_training", is_training)
-    given = TransformOptions.among(without_script_defaults(dataset, training, options))
+    given = TransformOptions.among(options)
     return transforms_for(dataset, image_resize, training, auto_augment, checks.flag("separate", separate), given)
 
 
@@ -53,6 +62,8 @@ def transforms_for(
     dataset: str, image_resize: object, training: bool, policy: str | None, separate: bool, given: TransformOptions
 ) -> Transforms:
     stages = build_stages(dataset, read_size(image_resize), training, policy, given)
+    if not training:
+        _note_dropped_augmentation(stages[0][0], policy, given)
     stages[0] = list(map(with_pillow_habit, stages[0]))
     for op in (op for stage in stages for op in stage):
         op.set_apart()
@@ -66,6 +77,13 @@ def transforms_for(
         }
     lists = _on_backend(stages, given)
     return tuple(lists) if separate and training else [op for ops in lists for op in ops]
+
+
+def _note_dropped_augmentation(decode: Operation[Any], policy: str | None, given: TransformOptions) -> None:
+    """An evaluation list may be made from the options of training. A training loader must not take it, though."""
+    assert isinstance(decode, Decode)
+    stated = {"auto_augment": policy} | {name: getattr(given, name) for name in _AUGMENTATIONS}
+    decode.dropped_options = tuple(name for name, value in stated.items() if value)
 
 
 def _on_backend(stages: list[Stage], given: TransformOptions) -> list[list[Op]]:

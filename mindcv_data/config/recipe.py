@@ -15,11 +15,13 @@ from ..transforms.options import TransformOptions, read_size
 from ..transforms.recipes import build_stages, resizes_crops
 from .keys import KEYS, TEXT_KEYS, TRANSFORM_KEYS
 from .reader import parse_value, read_yaml
-from .spelling import FIRST_KEYS, check_spelling
+from .spelling import check_spelling
 
 _RECIPE_JITTER = 0.4
 _MAY_BE_NONE = ("train_split", "val_split", "color_jitter")  # for the others, none means the default
 _TELLTALE_KEYS = {"dataset", "data_dir", "batch_size", "image_resize"}
+# Some of these exclude each other, so only a dump of a whole config has them all.
+_SPLIT_KEYS = {"train_split", "val_split", "test_split", "val_data_dir", "val_fraction", "test_fraction"}
 
 
 class Config(Mapping[str, Any]):
@@ -27,7 +29,7 @@ class Config(Mapping[str, Any]):
 
     def __init__(self, values: Mapping[str, Any], origin: str) -> None:
         # A config that was turned into a dict has every key, and so states only what differs from the defaults.
-        whole = values.keys() >= FIRST_KEYS
+        whole = values.keys() >= _SPLIT_KEYS
         given = {name for name in values if not (whole and name in TEXT_KEYS and values[name] == KEYS[name].default)}
         vars(self).update(_values=dict(values), _origin=origin, _given=given)
         with self.naming_errors():

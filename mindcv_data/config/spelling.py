@@ -1,45 +1,90 @@
 """Which of a file's other keys are misspelt data keys."""
 
 import re
-import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from ..errors import ConfigError, DataWarning, printable
-from .keys import KEYS
+from ..errors import ConfigError, DataError
+from ..sampling.weights import POWERS
+from ..transforms.options import TransformOptions
+from .keys import KEYS, TRANSFORM_KEYS
 
-# A near miss of one of these is an error. The list never grows: a file that loads must go on loading, so a near miss of
-# any other key only warns.
-FIRST_KEYS = frozenset(
-    """dataset data_dir val_data_dir train_split val_split test_split val_fraction test_fraction stratify
-    dataset_download mirrors class_map class_indexing extensions cache_dir cache_limit storage_options image_column
-    label_column shuffle eval_shuffle num_samples aug_repeats seed distribute num_shards shard_id image_resize
-    auto_augment aug_splits scale ratio hflip vflip color_jitter re_prob re_scale re_ratio re_value re_mode re_count
-    re_max_attempts crop_pct crop_mode interpolation antialias mean std in_channels exif_transpose backend dtype
-    batch_size drop_remainder num_classes num_parallel_workers python_multiprocessing in_memory pad_eval on_error mixup
-    cutmix cutmix_prob switch_prob mixup_mode cutmix_minmax mixup_smoothing mixup_off_epoch""".split()  # noqa: SIM905
-)
-_PYTHON_NAMES = {
-    "root": "data_dir",
-    "split": "train_split",
-    "download": "dataset_download",
-    "num_aug_repeats": "aug_repeats",
-    "separate": "aug_splits",
-}
 _MINDCV_LOOKALIKES = ("data_url", "train_url")  # ModelArts's keys
 
 
-def check_spelling(names: Iterable[str]) -> None:
-    keys = [(key, _bare(key), _letters(_bare(key))) for key in sorted(KEYS, key=lambda key: key not in FIRST_KEYS)]
-    for name in (name for name in names if name not in KEYS and name not in _MINDCV_LOOKALIKES):
-        bare = _bare(str(name))
-        letters = _letters(bare)
-        near = [(key, word) for key, word, used in keys if (letters ^ used).bit_count() <= 4]
-        misses = (key for edits in (0, 1, 2) for key, word in near if _is_slip(bare, word, edits))
-        meant = _PYTHON_NAMES.get(name) or next(misses, None)
-        if meant in FIRST_KEYS:
-            raise ConfigError(f"{name!r} is no key. Did you mean {meant!r}?")
+def _always(value: Any) -> bool:
+    return True
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str)
+
+
+def _is_whole(value: Any) -> bool:
+    return type(value) is int
+
+
+def _is_numbers(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, int | float) for item in value)
+
+
+def _is_weighting(value: Any) -> bool:
+    return _is_text(value) and value in POWERS
+
+
+def _is_table(value: Any) -> bool:
+    return value is False or (_is_text(value) and re.search(r"\.(csv|tsv|txt|jsonl?|xlsx|parquet)$", value) is not None)
+
+
+def _fits_transform(name: str) -> Callable[[Any], bool]:
+    def fits(value: Any) -> bool:
+        try:
+            TransformOptions(**{name: value})
+        except DataError:
+            return False
+        return value is not None
+
+    return fits
+
+
+# The Python functions' names for some keys. Each is the user's own key unless its value fits the option.
+_PYTHON_NAMES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "root": ("data_dir", _always),
+    "split": ("train_split", _always),
+    "download": ("dataset_download", _always),
+    "num_aug_repeats": ("aug_repeats", _always),
+    "separate": ("aug_splits", _always),
+    "weights": ("sample_weights", _is_weighting),
+    "labels": ("label_file", _is_table),
+    "groups": ("split_groups", _is_text),
+    "folds": ("cv_folds", _is_whole),
+    "fold": ("cv_fold", _is_whole),
+    "indices": ("subset_indices", _is_numbers),
+    "shares": ("dataset_shares", _is_numbers),
+    "fractions": ("val_fraction", lambda value: isinstance(value, Mapping)),
+    **{name: (key, _fits_transform(name)) for key, name in TRANSFORM_KEYS.items() if key != name},
+}
+
+
+def check_spelling(given: Mapping[str, Any]) -> None:
+    for name, value in given.items():
+        if name in KEYS or name in _MINDCV_LOOKALIKES:
+            continue
+        key, fits = _PYTHON_NAMES.get(name, (None, _always))
+        meant = key if key and fits(value) else _near_miss(str(name))
         if meant:
-            warnings.warn(printable(f"{name!r} is no data key. Did you mean {meant!r}?"), DataWarning, stacklevel=1)
+            raise misspelt(name, meant)
+
+
+def misspelt(name: str, meant: str) -> ConfigError:
+    return ConfigError(f"{name!r} is no key. Did you mean {meant!r}? If it is your own, give it another name.")
+
+
+def _near_miss(name: str) -> str | None:
+    bare = _bare(name)
+    letters = _letters(bare)
+    near = [(key, word) for key, word, used in _SPELLINGS if (letters ^ used).bit_count() <= 4]
+    return next((key for edits in (0, 1, 2) for key, word in near if _is_slip(bare, word, edits)), None)
 
 
 def _bare(name: str) -> str:
@@ -48,6 +93,9 @@ def _bare(name: str) -> str:
 
 def _letters(word: str) -> int:
     return sum(1 << ord(letter) % 64 for letter in set(word))
+
+
+_SPELLINGS = [(key, _bare(key), _letters(_bare(key))) for key in KEYS]
 
 
 def _is_slip(typed: str, key: str, edits: int) -> bool:

@@ -19,6 +19,7 @@ from ..sources.files import UnusableSplitError
 from ..sources.formats import open_source
 from ..sources.request import SourceOptions, SplitTable
 from .recipe import Config, extra_configs
+from .spelling import misspelt
 
 Opener = Callable[[str, str, str, SourceOptions], Source]
 
@@ -120,7 +121,7 @@ def _open(config: Config, name: str, opened: dict[str, Selection], opener: Opene
         changes |= {"shuffle": config.eval_shuffle, "num_aug_repeats": 0, "weights": None}
     if config.distribute and config.num_shards is None:
         changes["num_shards"] = "auto"
-    selection = select(source, SamplingOptions.from_keys(config, **changes))
+    selection = select(source, SamplingOptions.from_keys(config, **changes), config.dataset)
     return _training_parts(config, selection, opener) if name == "train" else {name: selection}
 
 
@@ -154,6 +155,8 @@ def _source_options(config: Config, labels: str | Literal[False] | None, train: 
 
 def _training_parts(config: Config, train: Selection, opener: Opener) -> dict[str, Selection]:
     """`train`, and the splits that are carved out of it. Extra datasets go to `train` alone."""
+    if isinstance(config.get("weights"), str) and config["weights"] in train.source.side_columns:
+        raise misspelt("weights", "sample_weights")
     if config.subset_indices is not None:
         train = subset_selection(train, _indices(config.subset_indices), {})
     extras = [_open(extra, "train", {}, opener)["train"] for extra in extra_configs(config)]

@@ -1,5 +1,6 @@
 """From a batch's images and stored targets to the columns that the caller gets."""
 
+import re
 import warnings
 from collections.abc import Callable, Sequence
 
@@ -10,12 +11,14 @@ from ..errors import ConfigError, DataWarning, listing
 from ..sampling.draws import Draws, derive_key
 from ..sources.base import Source
 from ..sources.schema import IMAGE, LABEL
+from ..transforms.decode import Decode
 from ..transforms.mixing import Mixup
 from ..transforms.program import Program, as_operations, is_mindspore_op
 from .options import LoaderOptions
 
 Batch = tuple[np.ndarray, ...]
 VALID, INDEX = "valid", "index"
+_MINDSPORE_GEOMETRY = "Crop|Flip|Pad|Rotat|Affine|Perspective|Augment"
 
 
 class Collation:
@@ -35,13 +38,15 @@ class Collation:
             raise ConfigError(f"target_transform and mixing need labels, and the data has only {listing(stored)}.")
         if options.mixes and program.columns != [IMAGE]:
             raise _cannot_mix(f"the views {listing(program.columns)}")
+        if options.is_training:
+            _refuse_evaluation_lists(program)
         self.mixup = _mixup(options, classes) if options.mixes else None
-        self._values_as_rows = self._told_of_masks = False
+        self._values_as_rows = False
 
     def __call__(self, batch: dict[str, np.ndarray], valid: np.ndarray, epoch: int, key: int) -> Batch | None:
         """An image column holds its parts one after another, and may be changed. None if no sample is left."""
         options, images, parts = self._options, self._program.columns, self._program.parts
-        self._check_for_masks(batch)
+        self._refuse_masks(batch)
         if LABEL in batch:
             batch[LABEL] = self._transformed(batch[LABEL])
         if self.mixup:
@@ -59,16 +64,13 @@ class Collation:
             for name in self.columns
         )
 
-    def _check_for_masks(self, batch: dict[str, np.ndarray]) -> None:
+    def _refuse_masks(self, batch: dict[str, np.ndarray]) -> None:
         for name, values in batch.items():
             is_picture = values.ndim > 2 and name not in self._program.columns and sorted(values.shape[1:])[-2] > 2
-            if is_picture and not self._told_of_masks and any(chain.steps for chain in self._program.chains):
-                self._told_of_masks = True
-                warnings.warn(
-                    f"the column {name!r} has the shape {values.shape[1:]}. Masks and boxes are not supported: only "
-                    "the image is cropped and flipped. Transform both in your own dataset, and pass transform=[].",
-                    DataWarning,
-                    stacklevel=1,
+            if is_picture and any(_moves_pixels(op) for chain in self._program.chains for op in chain.ops):
+                raise ConfigError(
+                    f"the column {name!r} has the shape {values.shape[1:]}, as a mask or boxes do, and would not "
+                    "follow the image's crops and flips. Transform both in your own dataset, and pass transform=[]."
                 )
 
     def _transformed(self, labels: np.ndarray) -> np.ndarray:
@@ -104,6 +106,22 @@ class Collation:
         collation = cls(options, program, names, classes)
         collation._values_as_rows = floats is not None
         return collation
+
+
+def _moves_pixels(op: object) -> bool:
+    if is_mindspore_op(op):
+        return hasattr(op, "_stands_for") or re.search(_MINDSPORE_GEOMETRY, type(op).__name__) is not None
+    return getattr(op, "moves_pixels", False)
+
+
+def _refuse_evaluation_lists(program: Program) -> None:
+    for chain in program.chains:
+        for op in chain.ops:
+            if isinstance(op, Decode) and op.dropped_options:
+                raise ConfigError(
+                    f"this is a training loader, but its transform has no {listing(op.dropped_options)}, as it was "
+                    "made for evaluation. Pass is_training=True to create_transforms too."
+                )
 
 
 def _cannot_mix(what: str, other_way: str = "") -> ConfigError:

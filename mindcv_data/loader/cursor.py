@@ -1,109 +1,185 @@
 """How far the caller has come. Batches that were only prefetched do not count."""
 
-import warnings
+import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from .. import checks
-from ..errors import DataWarning
+from ..errors import ConfigError
 from ..sampling.schedule import Bookmark
 from .collation import Batch
 from .meter import Meter
-from .runner import Batches
+from .runner import Batches, Pass
 
 Row = TypeVar("Row")
 
-_LONGEST_PEEK = 32
+_MOST_ROWS_OF_A_LOOK = 16
 
 
-class Replays:
-    """Tells a loop that keeps leaving an epoch unfinished from a look at its first rows."""
+def is_a_look(taken: int, epoch_length: float) -> bool:
+    """Whether a pass that was left after so many rows only looked at the data, and did not train on it."""
+    return taken <= max(1, min(_MOST_ROWS_OF_A_LOOK, epoch_length / 10))
 
-    def __init__(self) -> None:
-        self._passes = self._furthest = 0  # in this epoch, of the passes that took more than a row
-        self._warned = False
 
-    def forget(self) -> None:
-        self._passes = self._furthest = 0
+def ranks_may_differ() -> ConfigError:
+    return ConfigError(
+        "a second pass over this epoch was left unfinished. Starting again would repeat its samples, and going on "
+        "could put this rank elsewhere than the others. Call set_epoch(epoch) before each pass, or keep one iterator."
+    )
 
-    def note(self, taken: int, epoch_length: Callable[[], int]) -> None:
-        """Call this for each row of a pass, with how many the pass has taken."""
-        if taken == 2:
-            self._passes += 1
-            peek = min(_LONGEST_PEEK, epoch_length() // 10) if self._passes == 2 else 0
-            if self._furthest > peek and not self._warned:
-                self._warned = True
-                warnings.warn(
-                    "the last pass was left unfinished, so this one replays the same samples. To move on, call "
-                    "set_epoch(epoch) before each pass, or keep one iterator.",
-                    DataWarning,
-                    stacklevel=1,
-                )
-        if taken > 1:
-            self._furthest = max(self._furthest, taken)
+
+def uncounted_steps(way_out: str) -> ConfigError:
+    return ConfigError(
+        "batches went to the device through data_sink, where the data cannot count how many were used. Keep the count "
+        f"yourself, and call {way_out} before you go on."
+    )
+
+
+class _Abandoned(NamedTuple):
+    """The training passes that were left unfinished since the last finished one."""
+
+    passes: int = 0
+    left_at: Bookmark | None = None  # None if the next pass starts the epoch again
+    on_one_of_several_ranks: bool = False
 
 
 class Cursor:
+    """A loader's place in its run. Each finished pass moves it to the next epoch."""
+
     def __init__(self, epoch: int = 0) -> None:
-        self.start = self.reached = Bookmark(epoch)  # where a new pass begins, and the end of what was handed over
+        self.start = Bookmark(epoch)  # where a new pass begins
+        self.reached = self.start  # the end of what was handed over
         self.moves = 0  # counts the jumps, so that a pass under way can notice one
         self.settings = 0  # counts every call that said where to be
-        self.blind = False  # batches go to the device, and nothing tells how many it has used
-        self.inside_sink = 0  # after a restore, the steps done of one of the trainer's epochs
-        self.replays, self.meter = Replays(), Meter()
+        self.is_restored = False  # it has not moved since the last jump
+        self.is_lost = False  # batches go to the device, and nothing tells how many it has used
+        self.steps_of_run: int | None = None  # after a restore, the steps that the trainer had run
+        self.meter = Meter()
+        self._abandoned = _Abandoned()
         self._live: dict[object, Bookmark] = {}  # where each unfinished pass over this epoch is
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"replays": Replays(), "meter": Meter(), "_live": {}}
+        return vars(self) | {"meter": Meter(), "_live": {}}
 
     def move_to(self, bookmark: Bookmark) -> None:
+        """Jump to where the user says."""
         self.begin_at(bookmark)
+        self.is_restored = True
         self.moves += 1
-        self.settings += 1
+        self._note_setting()
 
     def begin_at(self, bookmark: Bookmark) -> None:
         self.start = self.reached = bookmark
-        self.blind, self.inside_sink = False, 0
+        self.is_restored = False
+        self.steps_of_run = None
+        self._abandoned = self._abandoned._replace(left_at=None)
         self._live.clear()
-        self.replays.forget()
 
     def set_epoch(self, epoch: int) -> None:
         """Naming the current epoch changes nothing, so the usual call at the top of a loop keeps a resumed place."""
         if checks.whole("epoch", epoch) != self.start.epoch:
             self.move_to(Bookmark(int(epoch)))
+        self._note_setting()
+
+    def _note_setting(self) -> None:
         self.settings += 1
-        self.replays.forget()
+        self.is_lost = False
+        self._abandoned = _Abandoned()
+
+    def require_count(self) -> None:
+        if self.is_lost:
+            raise uncounted_steps("set_init_step(steps)")
+
+    def require_place(self) -> None:
+        """Stop unless it is known where the next pass begins."""
+        self.require_count()
+        if self._abandoned.passes > 1 and self._abandoned.on_one_of_several_ranks:
+            raise ranks_may_differ()
+
+    def start_of_whole_epochs(self) -> Bookmark:
+        """Where MindSpore's engine begins, which cannot go on with an abandoned pass."""
+        return self.start.next_epoch() if self._abandoned.left_at else self.start
+
+    def hand_to_engine(self) -> None:
+        self.require_place()
+        if self._abandoned.left_at:
+            self.begin_at(self.start_of_whole_epochs())
+        self._abandoned = _Abandoned()
 
     def one_pass(self, batches: Batches) -> Iterator[Batch]:
-        """The rest of the current epoch. After a jump it goes on from the new place.
+        """The rest of the current epoch or, after an abandoned pass, an epoch's length from where that was left."""
+        self.require_place()
+        left_at = self._abandoned.left_at
+        stream = self._epoch_length_from(left_at, batches) if left_at else self._to_epoch_end(self.start, batches)
+        with contextlib.closing(stream):
+            for taken, (batch, bookmark) in enumerate(stream, 1):
+                is_last = taken == batches.timeline.steps() if left_at else not bookmark.offset
+                if is_last:
+                    self._abandoned = _Abandoned()
+                before, abandoned = (self.start, self.settings), self._abandoned
+                try:
+                    yield batch
+                except GeneratorExit:
+                    if not is_last and bookmark.epoch == self.start.epoch and before == (self.start, self.settings):
+                        self._abandon(batches, bookmark, taken)
+                    raise
+                if before == (self.start, self.settings):
+                    self._abandoned = abandoned  # passes that came and went during this one were looks
+
+    def _abandon(self, batches: Batches, bookmark: Bookmark, taken: int) -> None:
+        if not batches.options.is_training:
+            return  # an evaluation needs all its samples, so it starts again
+        shared = any(sharding.has_several_ranks() for sharding in batches.timeline.shardings())
+        count = self._abandoned.passes + 1
+        first_look = count == 1 and is_a_look(taken, batches.timeline.known_steps())
+        starts_again = first_look or shared or not bookmark.offset
+        self._abandoned = _Abandoned(count, None if starts_again else bookmark, shared)
+
+    def _epoch_length_from(self, left_at: Bookmark, batches: Batches) -> Pass:
+        """Schedules count on passes of one length, so this one ends in the next epoch, whose rest is passed over."""
+        steps_left = batches.timeline.steps()
+        while True:
+            with contextlib.closing(self._to_epoch_end(left_at, batches)) as stream:
+                for batch, bookmark in stream:
+                    steps_left -= 1
+                    if not steps_left:
+                        stream.close()
+                        self.begin_at(bookmark.next_epoch() if bookmark.offset else bookmark)
+                        yield batch, bookmark
+                        return
+                    yield batch, bookmark
+            left_at = self.start
+
+    def _to_epoch_end(self, start: Bookmark, batches: Batches) -> Pass:
+        """After a jump it goes on from the new place.
 
         Once another pass has finished its epoch, it still gives its batches, but no longer moves the cursor.
         """
         while True:
-            start, moves, me = self.start, self.moves, object()
-            self._live[me], self.blind = start, False
+            moves = self.moves
+            this_pass = object()
+            self._live[this_pass] = start
             stream = self.meter.timed(batches.open(start))
             try:
-                for taken, (batch, bookmark) in enumerate(stream, 1):
-                    if me in self._live and batches.options.is_training:
-                        self.replays.note(taken, batches.timeline.steps)
-                    self._hand_over(me, bookmark)
+                for batch, bookmark in stream:
+                    self._hand_over(this_pass, bookmark)
                     if not bookmark.offset:
                         stream.close()  # the caller may never ask again
-                        yield batch
+                        yield batch, bookmark
                         return
-                    yield batch
+                    yield batch, bookmark
                     if self.moves != moves:
                         break
                 else:
-                    return self._hand_over(me, start.next_epoch())
+                    return self._hand_over(this_pass, start.next_epoch())
             finally:
-                self._live.pop(me, None)
+                self._live.pop(this_pass, None)
                 stream.close()
+            start = self.start
 
-    def _hand_over(self, me: object, bookmark: Bookmark) -> None:
-        if me in self._live:
-            self._live[me] = bookmark
+    def _hand_over(self, this_pass: object, bookmark: Bookmark) -> None:
+        if this_pass in self._live:
+            self._live[this_pass] = bookmark
             self.reached = max(self._live.values())
             if not bookmark.offset:
                 self.begin_at(bookmark)

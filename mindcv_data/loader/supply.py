@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import ConfigError, CorruptDataError, DataWarning, UnreadableImageError, listing, printable, unreadable
 from ..images.limits import ImageMemoryError
 from ..images.picture import Picture
-from ..launcher import parallel_layout
+from ..launcher import Sharding
 from ..sampling.draws import sample_keys
 from ..sampling.plan import as_array
 from ..sampling.schedule import Bookmark, Schedule
@@ -34,6 +34,14 @@ class Timeline(Protocol):
 
     def steps(self) -> int:
         """This rank's steps in a whole epoch."""
+
+    def known_steps(self) -> float:
+        """As `steps`, but infinite where only a whole pass could tell."""
+
+    def varies(self) -> bool:
+        """Whether epochs differ in their order."""
+
+    def shardings(self) -> list[Sharding]: ...
 
     def advance(self, start: Bookmark, steps: int) -> Bookmark: ...
 
@@ -69,6 +77,14 @@ class Supply:
 
     def steps(self) -> int:
         return self.schedule.steps()
+
+    known_steps = steps
+
+    def varies(self) -> bool:
+        return self.plan.varies
+
+    def shardings(self) -> list[Sharding]:
+        return [self.selection.sharding]
 
     def advance(self, start: Bookmark, steps: int) -> Bookmark:
         return self.schedule.advance(start, steps)
@@ -107,11 +123,6 @@ class Rows:
     """This rank's rows from a bookmark to the end of its epoch."""
 
     def __init__(self, supply: Supply, start: Bookmark) -> None:
-        if supply.selection.layout and supply.selection.layout != parallel_layout():
-            raise ConfigError(
-                "MindSpore's parallel mode has changed since num_shards='auto' was worked out, so ranks would get the "
-                "wrong samples. Set the mode before making the dataset, or give num_shards and shard_id."
-            )
         self._supply, self._plan, self.epoch = supply, supply.plan, start.epoch
         self._source = source = supply.selection.source
         self.positions = supply.schedule.positions(start.offset)

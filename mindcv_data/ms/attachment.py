@@ -16,7 +16,6 @@ class Attachment:
         self.followers: weakref.WeakSet[Cursor] = weakref.WeakSet()
 
     def set_epoch(self, epoch: int) -> None:
-        """Make `epoch` the next one, for this dataset's iterators and for its loaders."""
         self.sampler.set_epoch(epoch)
         for cursor in self.followers:
             cursor.set_epoch(epoch)

@@ -7,10 +7,9 @@ import mindspore as ms
 
 from .. import checks, durable
 from ..errors import ConfigError, DatasetNotFoundError, listing
-from ..launcher import current_world, is_first_rank
+from ..launcher import auto_parallel_cells, current_world, is_first_rank, parallel_layout
 from ..names import local_path
 from ..sampling.state import dump_state
-from . import private
 from .loader import Loader
 
 _STATE_KEY = "mindcv_data_state"
@@ -68,10 +67,8 @@ class LoaderCheckpoint(ms.train.Callback):
         self._restored_for = (size, cursor.moves)
         if size in (-1, timeline.steps()):
             return cursor.start.epoch
-        sinks, cursor.inside_sink = divmod(
-            (cursor.start.epoch + 1) * timeline.steps() - timeline.steps_left(cursor.start), size
-        )
-        return sinks
+        cursor.steps_of_run = (cursor.start.epoch + 1) * timeline.steps() - timeline.steps_left(cursor.start)
+        return cursor.steps_of_run // size
 
     def on_train_begin(self, run_context: ms.train.RunContext) -> None:
         trainer, steps = run_context.original_args(), len(self._loader)
@@ -100,7 +97,7 @@ class LoaderCheckpoint(ms.train.Callback):
     def _save(self, run_context: ms.train.RunContext) -> None:
         self._saved_steps = self._steps(run_context)
         trainer, cursor = run_context.original_args(), self._loader._cursor
-        if current_world().size > 1 and private.has_split_parameters(trainer.train_network):
+        if current_world().size > 1 and _has_split_parameters(trainer.train_network):
             raise ConfigError(
                 "LoaderCheckpoint saves from rank 0, and here the ranks hold different parameters. Save those with "
                 "MindSpore's ModelCheckpoint, and loader.state_dict() beside them."
@@ -115,3 +112,18 @@ class LoaderCheckpoint(ms.train.Callback):
         ms.save_checkpoint(trainer.train_network, partial, append_dict={_STATE_KEY: json.dumps(state)})
         durable.sync(partial)
         durable.rename(partial, self.path)
+
+
+def _has_split_parameters(network: ms.nn.Cell) -> bool:
+    """Whether ranks hold different parts of the network, or may."""
+    setting = ms.get_auto_parallel_context
+    layout = parallel_layout()
+    if layout and layout.stages > 1:
+        return True
+    if setting("parallel_mode") not in ("semi_auto_parallel", "auto_parallel") and not auto_parallel_cells():
+        return False
+    layouts = network.parameter_layout_dict.values()  # devices, the axis of each dimension, ..., the optimiser's group
+    return not layouts or any(
+        layout[5] or any(axis != -1 and (isinstance(axis, list) or layout[0][-1 - axis] > 1) for axis in layout[1])
+        for layout in layouts
+    )

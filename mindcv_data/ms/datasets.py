@@ -1,20 +1,21 @@
 """A Selection as a MindSpore dataset: its own reader where that gives the right rows, else a GeneratorDataset."""
 
 import functools
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import mindspore.dataset as ds
 import numpy as np
+from mindspore.dataset.engine.samplers import BuiltinSampler
 
 from .. import checks
-from ..errors import ConfigError, DataWarning, UnreadableImageError, unreadable
+from ..errors import ConfigError, UnreadableImageError, unreadable
 from ..host import worker_count
 from ..launcher import is_scheduler
 from ..names import CLASS_COUNTS, CLASS_NAMES
 from ..options import Options, option
+from ..sampling.combining import join_selections
 from ..sampling.info import DatasetInfo
 from ..sampling.plan import Plan
 from ..sampling.selection import Selection
@@ -25,9 +26,12 @@ from ..sources.formats import open_source
 from ..sources.request import SourceOptions
 from ..sources.schema import CLASS_COLUMN, IMAGE, LABEL
 from ..transforms.decode import Decode
+from . import stack, tree
 from .attachment import ATTRIBUTE, Attachment, attachment_of
-from .habits import Lookout
+from .iterator_hook import IteratorHook
+from .reseeding import reseeded
 from .samplers import PlanSampler, padded_length
+from .tree_checks import check_added_sampler
 
 if TYPE_CHECKING:
 
@@ -63,26 +67,62 @@ def open_for_rank(name: str, root: object, split: str, options: SourceOptions) -
 def wrap(selection: Selection, options: ReaderOptions, pad: bool) -> Dataset:
     """With `pad`, all ranks get equally many rows, as they need if they iterate a training set themselves."""
     source, plan = selection.source, selection.plan
-    sampler = PlanSampler(plan, padded_length(plan) if pad else len(selection), selection.members)
+    length = padded_length(plan) if pad else len(selection)
+    sampler = PlanSampler(plan, length, selection.sharding, selection.members, is_training=pad)
     decode = options.decode and source.array is None
     given = {name: value for name in ("sampler", "decrypt", "cache") if (value := getattr(options, name)) is not None}
     arguments = {"sampler": sampler, "num_parallel_workers": worker_count(options.num_parallel_workers), **given}
+    arguments["sampler"] = reseeded(arguments["sampler"], len(source))
     if native := source.native_reader(decode):
         dataset = getattr(ds, native.class_name)(**native.arguments, **arguments)
     else:
         dataset = _generator_dataset(_Rows(source, decode), arguments)
-    dataset.info, dataset.num_classes = DatasetInfo(selection), source.num_classes
-    dataset._lookout = Lookout()
+    # These go on the instance, so that a native reader stays one of MindSpore's own classes.
+    dataset.info = DatasetInfo(selection)
+    dataset.num_classes = source.num_classes
+    dataset._iterator_hook = IteratorHook()
+    dataset.set_epoch = functools.partial(_set_epoch, dataset)
+    dataset.use_sampler = functools.partial(_use_sampler, dataset, selection)
+    dataset.add_sampler = functools.partial(_add_sampler, dataset)
     if source.class_map:
         dataset.get_class_indexing = dict(source.class_map.labels).copy
+    if "sampler" in given and selection.sharding.num_shards:
+        dataset.sharding = selection.sharding
     if not given.keys() & {"sampler", "decrypt"}:  # with either, only the engine can read it
-        attachment = Attachment(selection, sampler, decode, pad)
-        setattr(dataset, ATTRIBUTE, attachment)
-        dataset.set_epoch, dataset.dataset_size = attachment.set_epoch, len(sampler)
-        # On the instance, so that it stays one of MindSpore's own classes.
+        setattr(dataset, ATTRIBUTE, Attachment(selection, sampler, decode, pad))
+        dataset.dataset_size = len(sampler)
         dataset.split = functools.partial(_split, dataset, options, pad)
-        dataset.use_sampler = functools.partial(_use_sampler, dataset)
+        dataset.concat = functools.partial(_concat, dataset)
     return dataset
+
+
+def name_of(dataset: object) -> str:
+    """The name that was given to `create_dataset`, whatever operations have followed."""
+    leaves = tree.leaves(dataset) if isinstance(dataset, ds.Dataset) else []
+    return next((leaf.info._selection.name for leaf in leaves if getattr(leaf, "info", None)), "")
+
+
+def join(attachments: Sequence[Attachment], shares: Sequence[float] | None, sampling: Mapping[str, Any]) -> Dataset:
+    selection = join_selections([attachment.selection for attachment in attachments], shares, sampling)
+    decode = any(attachment.decode for attachment in attachments)
+    pad = any(attachment.pad for attachment in attachments)
+    return wrap(selection, ReaderOptions(decode=decode), pad)
+
+
+def _set_epoch(dataset: Dataset, epoch: int) -> None:
+    """Make `epoch` the next one, for this dataset's iterators and for its loaders."""
+    attachment = attachment_of(dataset)
+    for owner in [attachment] if attachment else tree.owners(dataset):
+        owner.set_epoch(epoch)
+
+
+def _concat(dataset: Dataset, datasets: ds.Dataset | list[ds.Dataset]) -> ds.Dataset:
+    """`+` calls this. MindSpore's own would keep each dataset's class numbers, and give one after the other."""
+    parts = [dataset, *(datasets if isinstance(datasets, list) else [datasets])]
+    attachments = [attachment for attachment in map(attachment_of, parts) if attachment]
+    if len(attachments) < len(parts):
+        return type(dataset).concat(dataset, datasets)
+    return join(attachments, None, {"shuffle": any(attachment.selection.plan.shuffle for attachment in attachments)})
 
 
 def _split(
@@ -96,18 +136,30 @@ def _split(
     return tuple(wrap(part, options, pad) for part in parts)
 
 
-def _use_sampler(dataset: Dataset, sampler: Any) -> None:
+def _use_sampler(dataset: Dataset, selection: Selection, new_sampler: Any) -> None:
     """MindSpore's own would forget which samples belong to a subset or a split's part."""
-    attachment = getattr(dataset, ATTRIBUTE)
-    plan, members = attachment.selection.plan, attachment.selection.members
-    if plan.world.size > 1 and not sampler.is_sharded():
-        message = (
-            "use_sampler replaces the dataset's sharding, so every rank reads the same samples. Shard the sampler."
+    if not isinstance(new_sampler, BuiltinSampler):
+        raise checks.refuse("new_sampler", new_sampler, "one of MindSpore's samplers, or one of ours")
+    if selection.plan.world.size > 1 and not new_sampler.is_sharded():
+        raise ConfigError(
+            "use_sampler would replace the dataset's sharding, so that every rank read the same samples. Give a "
+            "sharded sampler, or make the dataset with num_shards=1."
         )
-        warnings.warn(message, DataWarning, stacklevel=2)
-    type(dataset).use_sampler(dataset, sampler)
-    if members is not None:
-        sampler.add_child(PlanSampler(Plan(len(members), shuffle=False), len(members), members))
+    members = selection.members
+    dataset.dataset_size = None
+    if members is None:
+        dataset.sampler = None
+    else:
+        dataset.sampler = PlanSampler(Plan(len(members), shuffle=False), len(members), selection.sharding, members)
+    dataset.add_sampler(new_sampler)
+    if selection.sharding.num_shards == 1 and not new_sampler.is_sharded():
+        dataset.sharding = selection.sharding
+
+
+def _add_sampler(dataset: Dataset, new_sampler: Any) -> None:
+    check_added_sampler(dataset, new_sampler)
+    population = len(dataset.info._selection.source) if dataset.sampler is None else dataset.get_dataset_size()
+    type(dataset).add_sampler(dataset, reseeded(new_sampler, population))
 
 
 def _generator_dataset(rows: "_Rows", arguments: Mapping[str, Any]) -> ds.Dataset:
@@ -116,7 +168,26 @@ def _generator_dataset(rows: "_Rows", arguments: Mapping[str, Any]) -> ds.Datase
     sampler = arguments["sampler"]
     if isinstance(sampler, PlanSampler) and not len(sampler):  # the engine refuses an empty sampler
         return ds.GeneratorDataset(().__iter__, rows.columns, shuffle=False)
-    return ds.GeneratorDataset(rows, rows.columns, sampler=sampler, python_multiprocessing=False)
+    return _RowDataset(rows, rows.columns, sampler=sampler, python_multiprocessing=False)
+
+
+class _RowDataset(ds.GeneratorDataset):
+    """MindSpore's own `dataset[index]` would use up an epoch, and then keep that order for ever."""
+
+    _indexed: tuple[int, np.ndarray] | None = None  # an epoch, and its order
+
+    def __getitem__(self, index: int) -> Any:
+        if stack.mindspore_caller() is not None and tree.varies(self):
+            raise ConfigError(
+                "DataLoader takes samples by index, so it would get the same order in every epoch. Use create_loader, "
+                "or make the dataset with shuffle=False and let DataLoader shuffle."
+            )
+        if attachment_of(self) is None:
+            return super().__getitem__(index)
+        epoch = self.sampler.epoch
+        if self._indexed is None or self._indexed[0] != epoch:
+            self._indexed = epoch, self.sampler.indices(epoch)
+        return self.source[self._indexed[1][index]]
 
 
 class _Rows:

@@ -76,7 +76,9 @@ class EngineBatches(Batches):
             _, iterator, feed = kept
         else:
             dataset, feed = self.build(start)
-            iterator = dataset.create_dict_iterator(num_epochs=-1, output_numpy=True)
+            # The engine takes an initial step only in a run of a stated length.
+            epochs = 2**31 - 1 if dataset.get_init_step() else -1
+            iterator = dataset.create_dict_iterator(num_epochs=epochs, output_numpy=True)
         del kept
         try:
             step, following = 0, next(iterator, None)

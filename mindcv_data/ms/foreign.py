@@ -4,27 +4,29 @@ import contextlib
 import copy
 import functools
 import itertools
-import warnings
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import mindspore.dataset as ds
 import numpy as np
 
-from ..errors import ConfigError, DataWarning
-from ..launcher import data_world
+from ..errors import ConfigError
+from ..launcher import Sharding, data_rank
 from ..loader.collation import Batch, Collation
 from ..loader.options import LoaderOptions
 from ..loader.runner import Pass
 from ..sampling.draws import derive_key
-from ..sampling.plan import resolve_seed
+from ..sampling.plan import mindspore_seed, resolve_seed
 from ..sampling.schedule import Bookmark
 from ..sources.schema import IMAGE, LABEL
 from ..transforms.program import compile_program
-from . import private
+from . import tree
 from .engine import EngineBatches, Row
 from .mapping import KEY_COLUMN, collate_row, map_and_batch
-from .samplers import PlanSampler
+from .reseeding import reseeded
+from .samplers import DistributedSampler, EpochSampler, PlanSampler
+from .tree_checks import check_tree
 
 
 class _OwnOrder:
@@ -40,6 +42,15 @@ class _OwnOrder:
 
     def steps(self) -> int:
         return self._steps
+
+    def known_steps(self) -> float:
+        return self._steps if "_steps" in vars(self) or tree.knows_its_length(self._dataset) else math.inf
+
+    def varies(self) -> bool:
+        return tree.varies(self._dataset)
+
+    def shardings(self) -> list[Sharding]:
+        return tree.shardings(self._dataset)
 
     def advance(self, start: Bookmark, steps: int) -> Bookmark:
         epochs, offset = divmod(start.offset + steps, self.steps())
@@ -64,14 +75,15 @@ class ForeignBatches(EngineBatches):
         names = dataset.get_col_names()
         if IMAGE not in names:
             raise ConfigError(f"the dataset has the columns {names}. Rename one to 'image', and any target to 'label'.")
-        dataset = dataset if options.is_training else _each_once(dataset)
+        check_tree(dataset)
+        dataset = _with_new_weighted_draws(dataset if options.is_training else _each_once(dataset))
         self._dataset, self._label = dataset, LABEL if LABEL in names else "fine_label"
         self._keyed = next((name for name in names if name != IMAGE), IMAGE)
         stored = [LABEL if name == self._label else name for name in names if name != "coarse_label"]
         self._program = compile_program(options.transform, options.separate and options.is_training)
         self._collation = Collation(options, self._program, stored, lambda by_reading: _num_classes(dataset))
         super().__init__(_OwnOrder(dataset, options), options, self._collation.columns, self._collation.mixup)
-        self.samplers, self._seed = _our_samplers(dataset), resolve_seed(None)
+        self._seed = resolve_seed(None)
 
     def open(self, start: Bookmark, keep: bool = True) -> Pass:
         if _is_empty(self._dataset):
@@ -83,13 +95,17 @@ class ForeignBatches(EngineBatches):
         return Bookmark(start.epoch, steps)  # `advance` would need the number of steps, and so perhaps a whole pass
 
     def build(self, start: Bookmark) -> tuple[ds.Dataset, None]:
-        for sampler in self.samplers:
-            sampler.set_epoch(start.epoch)
-        ranks = [data_world().rank, *(sampler.plan.world.rank for sampler in self.samplers)]
+        ranks = [data_rank(), *(sampler.plan.world.rank for sampler in _our_samplers(self._dataset))]
         stream = derive_key(self._seed, start.epoch, *ranks, getattr(self._dataset, "shard_id", None) or 0)
         add_key = functools.partial(_add_key, stream, itertools.count())
         keyed = _detached(self._dataset).map(add_key, [self._keyed], [self._keyed, KEY_COLUMN], num_parallel_workers=1)
-        return map_and_batch(keyed, self._program, self.options, self.options.drop_remainder), None
+        batches = map_and_batch(keyed, self._program, self.options, self.options.drop_remainder)
+        if start.epoch and _replays_in_a_new_iterator(self._dataset):
+            batches.set_init_step(start.epoch * self.timeline.steps())
+        samplers = [owner for owner in tree.owners(self._dataset) if isinstance(owner, EpochSampler)]
+        for sampler in samplers:
+            sampler.set_epoch(0 if batches.get_init_step() else start.epoch)
+        return batches, None
 
     def batch(self, row: Row, epoch: int) -> Batch | None:
         if self._label in row:
@@ -103,21 +119,76 @@ def _detached(dataset: ds.Dataset) -> ds.Dataset:
     return top
 
 
-def _each_once(dataset: ds.Dataset) -> ds.Dataset:
-    """For evaluation: without the padding and the repeats that our samplers add for training."""
-    for node in private.nodes(dataset):
-        sampler = getattr(node, "sampler", None)
-        if isinstance(sampler, ds.DistributedSampler) and sampler.num_shards > 1:
-            message = "MindSpore's sharding may repeat samples to even out ranks. For exact evaluation use our own."
-            warnings.warn(f"{message} from_samples and create_dataset take num_shards.", DataWarning, stacklevel=1)
-    if not any(copy.copy(sampler).each_once() for sampler in _our_samplers(dataset)):
-        return dataset
-    dataset = copy.deepcopy(_detached(dataset))
-    for node in private.nodes(dataset):
+def _independent_copy(dataset: ds.Dataset) -> ds.Dataset:
+    copied = copy.deepcopy(_detached(dataset))
+    for node in tree.nodes(copied):
         node.dataset_size = None
+    return copied
+
+
+def _population(leaf: ds.Dataset) -> int:
+    """The number of samples that a dataset's sampler draws from."""
+    whole = _independent_copy(leaf)
+    whole.sampler = whole.sampler.child_sampler or ds.SequentialSampler()
+    return int(whole.get_dataset_size())
+
+
+def _replays_in_a_new_iterator(dataset: ds.Dataset) -> bool:
+    """Whether MindSpore's own randomness decides the order, and starts from the same seed for each iterator."""
+    random_nodes = [node for node in tree.nodes(dataset) if tree.reshuffles(node)]
+    if any(tree.owners(node) for node in random_nodes if not node.children):
+        return False
+    always_seeded = any(isinstance(getattr(node, "sampler", None), ds.DistributedSampler) for node in random_nodes)
+    return always_seeded or (bool(random_nodes) and mindspore_seed() is not None)
+
+
+def _with_new_weighted_draws(dataset: ds.Dataset) -> ds.Dataset:
+    """Under a seed, `WeightedRandomSampler` draws the same samples in every epoch, even of one iterator."""
+
+    def weighted(root: ds.Dataset) -> list[ds.Dataset]:
+        leaves = tree.leaves(root)
+        return [leaf for leaf in leaves if isinstance(getattr(leaf, "sampler", None), ds.WeightedRandomSampler)]
+
+    if not weighted(dataset):
+        return dataset
+    dataset = _independent_copy(dataset)
+    for leaf in weighted(dataset):
+        leaf.sampler = reseeded(leaf.sampler, _population(leaf))
+    return dataset
+
+
+def _each_once(dataset: ds.Dataset) -> ds.Dataset:
+    """For evaluation: without the padding and the repeats that samplers add for training."""
+    pads = any(copy.copy(sampler).each_once() for sampler in _our_samplers(dataset))
+    if not pads and not any(map(_unpadded_sampler, tree.leaves(dataset))):
+        return dataset
+    dataset = _independent_copy(dataset)
     for sampler in _our_samplers(dataset):
         sampler.each_once()
+    for leaf in tree.leaves(dataset):
+        leaf.sampler = _unpadded_sampler(leaf) or getattr(leaf, "sampler", None)
     return dataset
+
+
+def _unpadded_sampler(leaf: ds.Dataset) -> DistributedSampler | None:
+    """Ours in place of MindSpore's `DistributedSampler`, where that would repeat samples to even out the ranks."""
+    sampler = getattr(leaf, "sampler", None)
+    sampler = getattr(sampler, "original", sampler)
+    if not isinstance(sampler, ds.DistributedSampler) or sampler.offset != -1 or sampler.num_samples:
+        return None
+    if isinstance(leaf, ds.GeneratorDataset) and not hasattr(leaf.source, "__getitem__"):
+        return None  # the engine gives such a source no sampler
+    size = _population(leaf)
+    if size % sampler.num_shards == 0:
+        return None
+    if isinstance(leaf, ds.MindDataset):  # it takes no sampler that is written in Python
+        raise ConfigError(
+            f"MindDataset would repeat some of its {size:,} samples to fill {sampler.num_shards} shards, so evaluation "
+            "would count them twice. Open the files with create_dataset."
+        )
+    unpadded = DistributedSampler(size, sampler.num_shards, sampler.shard_id, sampler.is_shuffled(), pad=False)
+    unpadded.child_sampler = leaf.sampler.child_sampler
+    return unpadded
 
 
 def _is_empty(dataset: ds.Dataset) -> bool:
@@ -138,7 +209,7 @@ def _add_key(stream: int, counter: Iterator[int], value: np.ndarray) -> Batch:
 
 
 def _our_samplers(dataset: ds.Dataset) -> list[PlanSampler]:
-    samplers = (getattr(node, "sampler", None) for node in private.nodes(dataset))
+    samplers = (getattr(leaf, "sampler", None) for leaf in tree.leaves(dataset))
     return [sampler for sampler in samplers if isinstance(sampler, PlanSampler)]
 
 

@@ -4,8 +4,8 @@ import contextlib
 import copy
 import functools
 import itertools
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from operator import methodcaller
 from typing import Any
 
@@ -14,7 +14,8 @@ import mindspore.dataset as ds
 import numpy as np
 
 from .. import checks
-from ..errors import ConfigError, DataWarning
+from ..errors import ConfigError
+from ..launcher import Sharding
 from ..loader.collation import Batch
 from ..loader.cursor import Cursor, LoaderIterator, Row
 from ..loader.meter import Stats
@@ -23,39 +24,51 @@ from ..loader.runner import Batches
 from ..sampling.info import DatasetInfo
 from ..sampling.schedule import Bookmark
 from ..sampling.state import dump_state, parse_state
-from . import batches_of, private
+from . import batches_of, stack, tree
 from .attachment import attachment_of
+from .cores import follow_core_binding
 from .engine import DerivedBatches, Feed, plain_batches
 from .foreign import ForeignBatches
-from .habits import Lookout
+from .iterator_hook import IteratorHook
+from .operations import without_native_randomness
 from .resident import ResidentBatches
-from .sink import DeviceQueue, SinkFollower
+from .samplers import EpochSampler
+from .sink import DeviceQueue
 
 
 def make_loader(dataset: ds.Dataset, options: LoaderOptions) -> "Loader":
     if not isinstance(dataset, ds.Dataset):
         raise checks.refuse("dataset", dataset, "a MindSpore dataset, such as create_dataset or from_samples returns")
-    private.follow_core_binding()
+    follow_core_binding()
+    shardings = tree.shardings(dataset)
+    if any((sharding.num_shards or 1) > 1 for sharding in shardings):
+        options = replace(options, transform=without_native_randomness(options.transform))
+    if ms.get_auto_parallel_context("parallel_mode") == "data_parallel":  # any other mode may yet be changed
+        for sharding in shardings:
+            sharding.check(options.is_training)
     attachment = attachment_of(dataset)
+    samplers = [owner for owner in tree.owners(dataset) if isinstance(owner, EpochSampler)]
+    cursor = Cursor()
+    if any(sampler.settings or sampler.epoch for sampler in samplers):
+        cursor.set_epoch(max(sampler.epoch for sampler in samplers))
     if attachment is None or callable(options.batch_size):
-        foreign = ForeignBatches(dataset, options)
-        cursor = Cursor(max((sampler.epoch for sampler in foreign.samplers), default=0))
-        return Loader(foreign, cursor, getattr(dataset, "info", None))
-    cursor = Cursor(attachment.sampler.epoch)
+        return Loader(ForeignBatches(dataset, options), cursor, getattr(dataset, "info", None))
     attachment.followers.add(cursor)
     return Loader(batches_of(attachment.selection, options, attachment.decode), cursor, dataset.info)
 
 
 class Loader(ds.GeneratorDataset):
-    """Each finished pass moves to the next epoch, and an abandoned one starts again."""
+    """A MindSpore dataset of whole batches. Each finished pass moves it to the next epoch."""
 
     def __init__(self, batches: Batches, cursor: Cursor, info: DatasetInfo | None) -> None:
         super().__init__(_unparsed, batches.columns, shuffle=False, python_multiprocessing=False)
-        self._batches, self._cursor, self.info = batches, cursor, info
-        self._col_names, self._lookout = list(batches.columns), Lookout()
-        self._follower: SinkFollower | None = None
-        self._init_step = 0
+        self.info = info
+        self._batches = batches
         self._direct = batches  # for our own iterators; the engine always takes the host's
+        self._cursor = cursor
+        self._col_names = list(batches.columns)
+        self._iterator_hook = IteratorHook()
+        self._init_step = 0
 
     def __copy__(self) -> "Loader":
         """It starts where this one is, and goes its own way."""
@@ -72,8 +85,7 @@ class Loader(ds.GeneratorDataset):
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch handed to the caller, as plain JSON. It is the same on all ranks."""
-        if self._cursor.blind:
-            raise ConfigError("under data_sink the loader cannot count steps. Keep the count, and use set_init_step.")
+        self._cursor.require_count()
         return dump_state(self._cursor.reached, self._batches.timeline.identity())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -83,36 +95,45 @@ class Loader(ds.GeneratorDataset):
     def set_init_step(self, init_step: int) -> None:
         """Go on after this many steps, counted from the start of epoch 0."""
         self._batches.timeline.identity()  # refuses a dataset whose order we do not know
+        if (recovery := stack.mindspore_caller()) is not None:
+            self._recover_at(self._step_of_recovery(recovery))
+            return
         self._init_step = checks.whole("init_step", init_step)
         self._cursor.move_to(self._batches.timeline.advance(Bookmark(), self._init_step))
 
     def get_init_step(self) -> int:
         # The loader has skipped these itself, so the engine must not.
-        return (
-            0
-            if private.locals_of("iterators.__init__", "datasets.send", "dataset_helper.__init__")
-            else self._init_step
-        )
+        return self._init_step if stack.mindspore_caller() is None else 0
 
-    def _order_setting(self) -> tuple[object, ...]:
-        return self._batches.options.is_training, self._cursor.start, self._cursor.settings
+    def _step_of_recovery(self, call: stack.Locals) -> int:
+        """`TrainFaultTolerance` passes only the epoch, or only the step within it, though it knows both."""
+        if not call.keys() >= {"org_epoch", "org_step", "dataset_sink_mode", "sink_size", "train_dataset"}:
+            raise stack.unsupported("it calls set_init_step without the epoch and the step")
+        return int(call["org_epoch"]) * stack.steps_of_an_epoch(call) + int(call["org_step"])
+
+    def _recover_at(self, step: int) -> None:
+        self._cursor.move_to(self._batches.timeline.advance(Bookmark(), step))
+        self._cursor.steps_of_run = step
+
+    def _order(self) -> tree.Order:
+        cursor = self._cursor
+        has_moved = cursor.settings or cursor.start != Bookmark()
+        setting = (cursor.start, cursor.settings) if has_moved else None
+        return tree.Order(self._batches.timeline.varies(), self._batches.options.is_training, setting)
+
+    @property
+    def sharding(self) -> Sharding:
+        stated = [sharding for sharding in self._batches.timeline.shardings() if sharding.num_shards]
+        return max(stated, default=Sharding(1))
 
     def _before_pass(self) -> None:
-        private.follow_core_binding()
-        trainer = private.locals_of("model._train")
-        if (
-            trainer
-            and trainer["initial_epoch"]
-            and trainer["train_dataset"] is self
-            and not self._cursor.settings
-            and self._cursor.start == Bookmark()
-        ):
-            warnings.warn(
-                f"initial_epoch={trainer['initial_epoch']} does not move the data, so epoch 0 is replayed. Call "
-                "loader.set_epoch(initial_epoch) first.",
-                DataWarning,
-                stacklevel=1,
-            )
+        follow_core_binding()
+        call = stack.training_call(self)
+        for sharding in self._batches.timeline.shardings():
+            sharding.check(self._batches.options.is_training or call is not None)
+        if call and call["initial_epoch"] and not self._cursor.settings:
+            steps = call["initial_epoch"] * stack.steps_of_an_epoch(call)
+            self._cursor.begin_at(self._batches.timeline.advance(Bookmark(), steps))
 
     def stats(self, *, reset: bool = False) -> Stats:
         """Is the job waiting for data? `wait_share` is the share of the time inside passes that it spent waiting.
@@ -161,7 +182,8 @@ class Loader(ds.GeneratorDataset):
     def _iterator(self, epochs: int | None, convert: Callable[[Batch], Row]) -> LoaderIterator[Row]:
         epochs = -1 if epochs in (None, -1) else checks.whole("num_epochs", epochs, 1)
         self._before_pass()
-        return LoaderIterator(self._direct, self._cursor, epochs, convert)
+        cursor = copy.copy(self._cursor) if stack.is_building() else self._cursor
+        return LoaderIterator(self._direct, cursor, epochs, convert)
 
     # Questions, none of which moves the loader
 
@@ -218,19 +240,16 @@ class Loader(ds.GeneratorDataset):
 
     # The engine: sink mode, and operations such as `repeat`
 
-    def device_que(self, *args: Any, **kwargs: Any) -> Any:
-        self._before_pass()
-        return DeviceQueue(self, *args, **kwargs)
-
-    def _follow_sink(self, consumer: private.Consumer) -> None:
-        if not (self._follower and self._follower.refilling):
-            self._follower = SinkFollower(self._batches, self._cursor, consumer)
+    def device_que(
+        self, send_epoch_end: bool = True, create_data_info_queue: bool = False, queue_name: str = ""
+    ) -> DeviceQueue:
+        return DeviceQueue(self, send_epoch_end, create_data_info_queue, queue_name)
 
     def parse(self, children: Any = None) -> Any:
         # The engine calls this on its own copy.
-        place, options = self._cursor.start, self._batches.options
-        place = place._replace(epoch=place.epoch + self._lookout.epochs_passed)
-        epoch = functools.partial(plain_batches, self._batches, meter=self._follower.meter if self._follower else None)
+        place, options = self._cursor.start_of_whole_epochs(), self._batches.options
+        place = place._replace(epoch=place.epoch + self._iterator_hook.epochs_passed)
+        epoch = functools.partial(plain_batches, self._batches, meter=self._cursor.meter)
         self.source = _WholeEpochs(epoch, place, self.get_dataset_size()) if place.offset else Feed(epoch, place)
         may_drop_a_batch = options.on_error == "replace" and not (options.is_training or options.pad_eval)
         self.source_len = -1 if may_drop_a_batch else self.get_dataset_size() or -1
@@ -253,7 +272,7 @@ def _as_tensor(column: Any) -> ms.Tensor:
     if isinstance(column, ms.Tensor):
         return column
     shareable = column.dtype.kind in "biuf" and column.ndim
-    return ms.Tensor.from_numpy(np.ascontiguousarray(column)) if shareable else ms.Tensor(column)
+    return ms.from_numpy(np.ascontiguousarray(column)) if shareable else ms.Tensor(column)
 
 
 class _WholeEpochs:

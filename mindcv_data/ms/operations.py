@@ -4,11 +4,12 @@ Decoding stays ours: the native one ignores EXIF, rejects WebP, and writes a fil
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from mindspore.dataset import transforms, vision
 
+from ..launcher import current_world
 from ..transforms.colour import ColorJitter
 from ..transforms.decode import Decode
 from ..transforms.geometry import RandomHorizontalFlip, RandomResizedCrop, RandomVerticalFlip, ResizeCenterCrop
@@ -30,18 +31,32 @@ def to_native(stages: list[list[Operation[Any]]]) -> list[list[Op]]:
     return [[new for op in ops for new in _convert(op, decode.channels, choices)] for ops in stages]
 
 
-def _independent(op: Op, choices: Iterator[int]) -> Op:
+def without_native_randomness(transform: Any) -> Any:
+    """With our random operations back in place of MindSpore's, which draw the same numbers on every rank."""
+    if isinstance(transform, Mapping):
+        return {name: without_native_randomness(ops) for name, ops in transform.items()}
+    if isinstance(transform, list | tuple):
+        return [without_native_randomness(op) for op in transform]
+    return getattr(transform, "_stands_for", transform)
+
+
+def _independent(native: Op, ours: Operation[Any], choices: Iterator[int]) -> Op:
+    if current_world().size > 1:
+        return ours
     # All random operations of one `map` share a seed. A choice among equal copies, of a count that no other has, puts
     # each on a stream of its own.
     count = next(choices)
-    return op if count == 1 else transforms.RandomChoice([op] * count)
+    op: Any = native if count == 1 else transforms.RandomChoice([native] * count)
+    op._stands_for = ours
+    return op
 
 
 def _convert(op: Operation[Any], channels: int, choices: Iterator[int]) -> list[Op]:
     if isinstance(op, RandomResizedCrop | ResizeCenterCrop) and (op.antialias or op.interpolation not in _MODES):
         return [op]
     if isinstance(op, RandomResizedCrop):
-        return [_independent(vision.RandomResizedCrop(op.size, op.scale, op.ratio, _MODES[op.interpolation]), choices)]
+        crop = vision.RandomResizedCrop(op.size, op.scale, op.ratio, _MODES[op.interpolation])
+        return [_independent(crop, op, choices)]
     if isinstance(op, ResizeCenterCrop):
         scaled = op.scaled_size(1, 1)
         keeps_aspect = not op.squash and op.size[0] == op.size[1]
@@ -50,11 +65,11 @@ def _convert(op: Operation[Any], channels: int, choices: Iterator[int]) -> list[
             vision.CenterCrop(op.size),
         ]
     if isinstance(op, RandomHorizontalFlip):
-        return [_independent(vision.RandomHorizontalFlip(op.prob), choices)]
+        return [_independent(vision.RandomHorizontalFlip(op.prob), op, choices)]
     if isinstance(op, RandomVerticalFlip):
-        return [_independent(vision.RandomVerticalFlip(op.prob), choices)]
+        return [_independent(vision.RandomVerticalFlip(op.prob), op, choices)]
     if isinstance(op, ColorJitter) and channels == 3:
-        return [_independent(vision.RandomColorAdjust(op.brightness, op.contrast, op.saturation, op.hue), choices)]
+        return [_independent(vision.RandomColorAdjust(op.brightness, op.contrast, op.saturation, op.hue), op, choices)]
     if isinstance(op, Normalize) and op.dtype == "float32":
         return [vision.Normalize(op.mean, op.std)]
     return [vision.HWC2CHW()] if isinstance(op, HWC2CHW) and channels == 3 else [op]

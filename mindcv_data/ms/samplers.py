@@ -4,22 +4,65 @@ from collections.abc import Iterator
 
 import mindspore.dataset as ds
 import numpy as np
+from mindspore.dataset.engine.datasets import ConcatDataset
 
 from .. import checks
 from ..errors import ConfigError
-from ..launcher import resolve_world
+from ..launcher import Sharding, resolve_world
+from ..sampling.draws import derive_key, keys_at
 from ..sampling.plan import Plan, as_array, resolve_seed
-from . import private
-from .habits import Lookout
+from . import stack
+from .iterator_hook import IteratorHook
+from .tree import Order
 
 
-class PlanSampler(ds.Sampler):
-    """This rank's share of the first `length` positions. Each pass moves to the next epoch."""
+class EpochSampler(ds.Sampler):
+    """A sampler of ours. Each pass moves to the next epoch, also from one iterator to the next."""
 
-    def __init__(self, plan: Plan, length: int, members: np.ndarray | None = None) -> None:
-        self.plan, self.epoch = plan, 0
-        self._positions, self._members = plan.positions(0, length), members
-        self._lookout, self._settings = Lookout(), 0
+    def __init__(self) -> None:
+        self.epoch = 0
+        self.settings = 0  # counts the calls of `set_epoch`
+        self._iterator_hook = IteratorHook()
+        super().__init__()
+
+    def set_epoch(self, epoch: int) -> None:
+        """For the iterators that are made from now on."""
+        self.epoch = checks.whole("epoch", epoch)
+        self.settings += 1
+
+    def indices(self, epoch: int) -> np.ndarray:
+        raise NotImplementedError
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._next_epoch().tolist())
+
+    def get_indices(self) -> np.ndarray:
+        # The engine calls this; the inherited one walks `__iter__` in Python.
+        indices = self._next_epoch()
+        self.batch_sizes.append([0] * len(indices))  # the engine reads these next; 0 means a single index
+        return indices
+
+    def _next_epoch(self) -> np.ndarray:
+        epoch = self.epoch + self._iterator_hook.epochs_passed
+        self.epoch += 1
+        indices = self.indices(epoch)
+        if window := self._iterator_hook.shuffle_window:
+            places = np.arange(len(indices))
+            return indices[np.lexsort((keys_at(derive_key("window", epoch), places), places // window))]
+        return indices
+
+
+class PlanSampler(EpochSampler):
+    """This rank's share of the first `length` positions of a Plan."""
+
+    def __init__(
+        self, plan: Plan, length: int, sharding: Sharding, members: np.ndarray | None = None, is_training: bool = True
+    ) -> None:
+        self.plan = plan
+        self.sharding = sharding
+        self._positions = plan.positions(0, length)
+        self._members = members
+        self._is_training = is_training
         super().__init__()
 
     def each_once(self) -> bool:
@@ -31,8 +74,8 @@ class PlanSampler(ds.Sampler):
             self.num_samples = len(self)
         return had
 
-    def _order_setting(self) -> tuple[object, ...]:
-        return self.plan.shuffle, self._settings
+    def _order(self) -> Order:
+        return Order(self.plan.varies, self._is_training, self.settings)
 
     def __bool__(self) -> bool:
         return True
@@ -40,32 +83,17 @@ class PlanSampler(ds.Sampler):
     def __len__(self) -> int:
         return len(self._positions)
 
-    def __iter__(self) -> Iterator[int]:
-        return iter(self._next_epoch().tolist())
-
-    def set_epoch(self, epoch: int) -> None:
-        """For the iterators that are made from now on."""
-        self.epoch = checks.whole("epoch", epoch)
-        self._settings += 1
-
-    def _next_epoch(self) -> np.ndarray:
-        samples = self.plan.samples(self.epoch + self._lookout.epochs_passed, as_array(self._positions))
-        self.epoch += 1
-        return samples if self._members is None else self._members[samples]
-
-    def get_indices(self) -> np.ndarray:
-        # The engine calls this; the inherited one walks `__iter__` in Python.
-        indices = self._next_epoch()
+    def indices(self, epoch: int) -> np.ndarray:
         if 0 < self.dataset_size < self.plan.size:  # a native reader would drop the indices past its end
             raise ConfigError(
                 f"the sampler was given dataset_size={self.plan.size:,}, but the dataset has {self.dataset_size:,} "
                 "samples. Give the size of the whole dataset."
             )
-        self.batch_sizes.append([0] * len(indices))  # the engine reads these next; 0 means a single index
-        return indices
+        samples = self.plan.samples(epoch, as_array(self._positions))
+        return samples if self._members is None else self._members[samples]
 
     def get_num_samples(self) -> int | None:
-        if not private.locals_of("datasets.use_sampler"):
+        if not stack.running(ConcatDataset, "sampler"):
             return len(self)
         if self.is_sharded():
             raise ConfigError("use_sampler would shard joined datasets that are sharded already. Use concat_datasets.")
@@ -118,7 +146,8 @@ class DistributedSampler(PlanSampler):
         pad: bool = True,
     ) -> None:
         plan = _make_plan(dataset_size, num_shards, rank_id, shuffle, seed, 1)
-        super().__init__(plan, padded_length(plan) if checks.flag("pad", pad) else plan.size)
+        length = padded_length(plan) if checks.flag("pad", pad) else plan.size
+        super().__init__(plan, length, Sharding.of(num_shards, plan.world), is_training=pad)
 
 
 class RepeatAugSampler(PlanSampler):
@@ -147,4 +176,5 @@ class RepeatAugSampler(PlanSampler):
         plan = _make_plan(dataset_size, num_shards, rank_id, shuffle, seed, num_repeats)
         multiple = checks.whole("selected_round", selected_round)
         per_rank = plan.size // multiple * multiple // plan.world.size if multiple else 0
-        super().__init__(plan, per_rank * plan.world.size or padded_length(plan))
+        length = per_rank * plan.world.size or padded_length(plan)
+        super().__init__(plan, length, Sharding.of(num_shards, plan.world))

@@ -51,6 +51,11 @@ class Plan:
     def weighting(self) -> Weighting | None:
         return self.arrangement.weighting if self.arrangement else None
 
+    @property
+    def varies(self) -> bool:
+        """Whether epochs differ in their order."""
+        return self.shuffle or self.repeats > 1 or self.weighting is not None
+
     def for_evaluation(self) -> "Plan":
         """Each sample once."""
         return replace(self, repeats=1, arrangement=self.arrangement and self.arrangement.unweighted())

@@ -66,8 +66,8 @@ class Schedule:
 
     def advance(self, start: Bookmark, steps: int) -> Bookmark:
         """The bookmark that `steps` more steps lead to."""
-        left = self.global_steps(start.offset)
+        left = self.steps(start.offset)
         if steps < left:
             return Bookmark(start.epoch, start.offset + steps * self.global_batch)
-        epochs, steps = divmod(steps - left, self.global_steps())
+        epochs, steps = divmod(steps - left, self.steps() or 1)
         return Bookmark(start.epoch + 1 + epochs, steps * self.global_batch)

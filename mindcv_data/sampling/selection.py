@@ -2,14 +2,14 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import checks
-from ..launcher import current_world, parallel_layout, resolve_world
+from ..launcher import Sharding, resolve_world
 from ..options import Options, option
 from ..sources.base import Source, digest
 from ..sources.schema import LABEL
@@ -43,9 +43,10 @@ class Selection:
     source: Source
     plan: Plan
     members: np.ndarray | None = None  # indices into the source; None for all of it
-    layout: tuple[int, int | None] | None = None  # the parallel layout that num_shards="auto" followed
+    sharding: Sharding = field(default_factory=Sharding)
     weights: Weights | None = None
     seed_is_global: bool = False  # the seed is MindSpore's, for want of one given
+    name: str = ""  # chooses the default transforms
 
     def __len__(self) -> int:
         return self.plan.size
@@ -134,8 +135,7 @@ class Selection:
         }
         if given.keys() & {"num_shards", "shard_id"}:
             changes["world"] = resolve_world(options.num_shards, options.shard_id)
-            followed = options.num_shards == "auto" and current_world().size > 1
-            result = replace(result, layout=parallel_layout() if followed else None)
+            result = replace(result, sharding=Sharding.of(options.num_shards, changes["world"]))
         # MindSpore's seed may differ between ranks.
         newly_sharded = options.num_shards is not None and self.seed_is_global
         if "seed" in given or newly_sharded:
@@ -172,5 +172,5 @@ def _members_in(regions: Sequence[Region], members: np.ndarray) -> list[Region]:
     return counted
 
 
-def select(source: Source, options: SamplingOptions) -> Selection:
-    return Selection(source, Plan(len(source))).resampled(vars(options))
+def select(source: Source, options: SamplingOptions, name: str = "") -> Selection:
+    return Selection(source, Plan(len(source)), name=name).resampled(vars(options))

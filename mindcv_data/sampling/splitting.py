@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import checks
 from ..errors import ConfigError
-from ..names import split_kind
+from ..names import split_in_name
 from ..sources.schema import CLASS_COLUMN
 from .draws import derive_key, keys_at
 from .grouping import deal_groups
@@ -17,7 +17,7 @@ from .selection import Selection
 
 
 def is_training_part(name: object) -> bool:
-    return split_kind(str(name)) == "train"
+    return split_in_name(str(name)) not in ("val", "test")
 
 
 def split_selection(

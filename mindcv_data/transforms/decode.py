@@ -1,7 +1,7 @@
 """The operation that decodes."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,7 @@ class Decode(Operation[None]):
     channels: int = 3
     exif_transpose: bool = True
     value_range: ValueRange | None = None
+    dropped_options: tuple[str, ...] = field(default=(), repr=False)  # of training, by an evaluation list
 
     def picture(self, image: np.ndarray | Picture, reused: bool = False) -> Picture:
         if isinstance(image, Picture):

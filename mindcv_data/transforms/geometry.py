@@ -37,6 +37,7 @@ class Box(NamedTuple):
 class Resizing(Operation[Params]):
     """Makes its pixels from a window of the image, and pads them with black if they are too few."""
 
+    moves_pixels = True
     crops_while_decoding = True
 
     size: Size
@@ -165,6 +166,7 @@ class ResizeCenterCrop(Resizing[None]):
 class PadCrop(Operation[tuple[int, int]]):
     """Pads with black and crops back to the same size at random: a shift of up to `padding` pixels."""
 
+    moves_pixels = True
     stream = "PadCrop"
 
     padding: int = 4
@@ -195,6 +197,7 @@ class PadCrop(Operation[tuple[int, int]]):
 
 @dataclass(eq=False)
 class _Flip(Operation[bool]):
+    moves_pixels = True
     prob: float = 0.5
 
     def params(self, size: Size, draws: Draws) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 
 from ..errors import ConfigError
-from ..launcher import data_world
+from ..launcher import data_rank
 from ..sampling.draws import Draws, derive_key
 from ..sampling.plan import resolve_seed
 
@@ -33,7 +33,7 @@ class CalledDirectly:
 
     def next_draws(self) -> Draws:
         if "_calls" not in vars(self):
-            key = derive_key(self.draws_name or repr(self), data_world().rank, *filter(None, [self._equal_ones_before]))
+            key = derive_key(self.draws_name or repr(self), data_rank(), *filter(None, [self._equal_ones_before]))
             vars(self).setdefault("_calls", (key, itertools.count()))
         key, calls = vars(self)["_calls"]
         worker = os.getpid() if multiprocessing.parent_process() else 0
@@ -49,6 +49,7 @@ class Operation(CalledDirectly, ABC, Generic[Params]):
     stream: ClassVar[str] = ""  # names its random numbers. Published runs depend on it, so it never changes
     crops_while_decoding: ClassVar[bool] = False  # after `Decode`, it is given an `Undecoded`
     runs_user_code: ClassVar[bool] = False
+    moves_pixels: ClassVar[bool] = False
 
     def params(self, size: Size, draws: Draws) -> Params:
         return None  # type: ignore[return-value]

@@ -35,6 +35,7 @@ def _edits(choices: list[Choice], size: Size, draws: Draws, canvas: Canvas) -> l
 
 @dataclass(eq=False)
 class RandAugment(EditingOperation):
+    moves_pixels = True
     stream = "RandAugment"
 
     magnitude: float
@@ -66,6 +67,7 @@ class RandAugment(EditingOperation):
 
 @dataclass(eq=False)
 class AutoAugment(EditingOperation):
+    moves_pixels = True
     stream = "AutoAugment"
 
     policy: str
@@ -86,6 +88,7 @@ class AutoAugment(EditingOperation):
 
 @dataclass(eq=False)
 class TrivialAugmentWide(EditingOperation):
+    moves_pixels = True
     stream = "TrivialAugmentWide"
 
     strengths: int  # the weakest this many of the 31
@@ -101,6 +104,7 @@ class TrivialAugmentWide(EditingOperation):
 
 @dataclass(eq=False)
 class AugMix(Operation[list[tuple[float, list[Edit]]]]):
+    moves_pixels = True
     stream = "AugMix"
 
     magnitude: float

@@ -18,6 +18,7 @@ _CORNERS = ("top_left", "top_right", "bottom_left", "bottom_right")
 class CornerCrop(Operation[None]):
     """Resizes as `centre` does, and keeps a corner."""
 
+    moves_pixels = True
     crops_while_decoding = True
 
     centre: ResizeCenterCrop

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 import mindcv_data as md
 from mindcv_data.config.keys import KEYS
-from mindcv_data.config.spelling import FIRST_KEYS
 
 
 @pytest.fixture
@@ -135,7 +134,29 @@ def test_a_slip_is_refused(load, key):
         load(f"{key}: 3")
 
 
-def test_a_later_key_never_makes_a_file_fail(load):
-    for key in KEYS.keys() - FIRST_KEYS:
-        with pytest.warns(md.DataWarning, match=f"Did you mean '{key}'"):
-            assert load(f"{key.upper()}: 3")[key.upper()] == 3
+def test_a_near_miss_of_any_key_stops(load):
+    for key in KEYS:
+        with pytest.raises(md.ConfigError, match=f"Did you mean '{key}'"):
+            load(f"{key.upper()}: 3")
+
+
+@pytest.mark.parametrize(
+    ("line", "meant"),
+    {
+        "split_group: patient": "split_groups",
+        "groups: patient": "split_groups",
+        "weights: balanced": "sample_weights",
+        "blur_prob: 0.5": "aug_blur_prob",
+        "tta: flip": "tta_views",
+        "labels: train.csv": "label_file",
+        "folds: 5": "cv_folds",
+    }.items(),
+)
+def test_a_python_name_stops_where_its_value_fits(load, line, meant):
+    with pytest.raises(md.ConfigError, match=f"Did you mean '{meant}'"):
+        load(line)
+
+
+def test_the_same_names_with_other_values_are_the_users(load):
+    config = load("weights: r50.ckpt\ngroups: 32\ntta: true\nlabels: [cat, dog]")
+    assert (config.weights, config.groups, config.tta, config.labels) == ("r50.ckpt", 32, True, ["cat", "dog"])

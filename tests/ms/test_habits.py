@@ -1,6 +1,5 @@
-"""Whatever MindSpore's users do to a dataset or a loader keeps the guarantees, or says which it loses."""
+"""Whatever MindSpore's users do to a dataset or a loader keeps the guarantees, or stops."""
 
-import contextlib
 import copy
 import itertools
 
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 
 import mindcv_data as md
-from support.data import column, numbered, picture, rows, write_folder, write_mnist
+from support.data import assert_same, column, numbered, picture, rows, write_folder, write_mnist
 
 pytestmark = pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
 OPS = md.create_transforms("cifar10", 8)
@@ -17,10 +16,6 @@ OPS = md.create_transforms("cifar10", 8)
 
 def same(dataset):
     return dataset.map(lambda label: label, "label", num_parallel_workers=1)
-
-
-def labels_only(dataset):
-    return dataset.project("label")
 
 
 def loader(dataset=None, **options):
@@ -34,13 +29,6 @@ def epochs(count):
     return [column(plain) for _ in range(count)]
 
 
-@contextlib.contextmanager
-def saying(words):
-    with pytest.warns(md.DataWarning, match=words) if words else contextlib.nullcontext() as caught:
-        yield
-    assert not words or len([warning for warning in caught if warning.category is md.DataWarning]) == 1
-
-
 @pytest.fixture
 def seeded():
     before = ds.config.get_seed()
@@ -49,31 +37,28 @@ def seeded():
     ds.config.set_seed(before)
 
 
-# What is done, the labels of pass n from those of the epochs, and the warning.
+# What is done, and the labels of pass n from those of the epochs.
 HABITS = {
-    "nothing": (lambda x: x, lambda e, n, unit: e[n], None),
-    "map": (same, lambda e, n, unit: e[n], None),
-    "map and batch": (lambda x: same(x).batch(2), lambda e, n, unit: e[n], None),
-    "filter": (lambda x: x.filter(lambda label: True, ["label"], 1), lambda e, n, unit: e[n], None),
-    "take": (lambda x: x.take(2), lambda e, n, unit: e[n][: 2 * unit], None),
-    "skip": (lambda x: x.skip(2), lambda e, n, unit: e[n][2 * unit :], "leaks in"),
-    "repeat": (lambda x: x.repeat(2), lambda e, n, unit: e[2 * n] + e[2 * n + 1], None),
-    "+": (lambda x: x + copy.deepcopy(x), lambda e, n, unit: e[n] * 2, "not shuffled together"),
-    "zip": (lambda x: ds.zip((x, ds.NumpySlicesDataset(np.arange(24), ["n"]))), lambda e, n, unit: e[n], None),
-    "a copy": (copy.deepcopy, lambda e, n, unit: e[n], None),
+    "nothing": (lambda x: x, lambda e, n, unit: e[n]),
+    "map": (same, lambda e, n, unit: e[n]),
+    "map and batch": (lambda x: same(x).batch(2), lambda e, n, unit: e[n]),
+    "filter": (lambda x: x.filter(lambda label: True, ["label"], 1), lambda e, n, unit: e[n]),
+    "take": (lambda x: x.take(2), lambda e, n, unit: e[n][: 2 * unit]),
+    "repeat": (lambda x: x.repeat(2), lambda e, n, unit: e[2 * n] + e[2 * n + 1]),
+    "zip": (lambda x: ds.zip((x, ds.NumpySlicesDataset(np.arange(24), ["n"]))), lambda e, n, unit: e[n]),
+    "a copy": (copy.deepcopy, lambda e, n, unit: e[n]),
 }
 
 
 @pytest.mark.parametrize("habit", HABITS)
 @pytest.mark.parametrize(("make", "unit"), [(lambda: numbered(24), 1), (loader, 4)], ids=["dataset", "loader"])
-def test_each_new_iterator_moves_on_and_a_peek_does_not(habit, make, unit):
-    derive, expected, words = HABITS[habit]
+def test_each_new_iterator_moves_on_and_a_look_does_not(habit, make, unit):
+    derive, expected = HABITS[habit]
     dataset, order = derive(make()), epochs(6)
-    with saying(words):
-        for number in range(3):
-            dataset.output_shapes()
-            next(iter(dataset))
-            assert np.concatenate([row[1].ravel() for row in rows(dataset)]).tolist() == expected(order, number, unit)
+    for number in range(3):
+        dataset.output_shapes()
+        next(iter(dataset))
+        assert np.concatenate([row[1].ravel() for row in rows(dataset)]).tolist() == expected(order, number, unit)
 
 
 @pytest.mark.parametrize("make", [lambda: numbered(24), loader])
@@ -94,33 +79,151 @@ def test_a_native_reader_and_a_public_sampler_move_on(tmp_path):
     assert [column(native) for _ in range(2)] == [column(plain) for _ in range(2)]
 
 
-@pytest.mark.parametrize("make", [lambda: numbered(24).batch(4), loader, lambda: loader(same(numbered(24)))])
-def test_a_loop_that_breaks_warns_unless_it_sets_the_epoch(make):
-    dataset = make()
-    with saying("replays the same samples"):
-        for _ in range(3):
-            list(itertools.islice(dataset, 3))
-    dataset = make()
-    for epoch in range(3):
-        (dataset if hasattr(dataset, "set_epoch") else dataset.children[0]).set_epoch(epoch)
-        list(itertools.islice(dataset, 3))
+def first(dataset, steps):
+    """The labels that a loop gets before it breaks."""
+    return [label for row in itertools.islice(dataset, steps) for label in row[1].asnumpy().tolist()]
 
 
-def test_a_look_at_a_few_batches_of_many_is_silent():
+@pytest.mark.parametrize("make", [loader, lambda: loader(same(numbered(24)))])
+@pytest.mark.parametrize("steps", [2, 3, 4, 5])
+def test_loops_that_break_go_on_where_they_were_left(make, steps):
+    batches, run = make(), np.concatenate(epochs(6)).tolist()
+    assert [label for _ in range(6) for label in first(batches, steps)] == run[: 24 * steps]
+
+
+def test_a_new_iterator_for_every_step_gives_new_samples_after_one_look():
+    batches, run = loader(), np.concatenate(epochs(4)).tolist()
+    assert [label for _ in range(20) for label in first(batches, 1)] == run[:4] + run[:76]
+
+
+def test_a_whole_pass_after_an_abandoned_one_has_its_length_and_the_next_is_an_epoch():
+    batches, order = loader(), epochs(3)
+    first(batches, 2)
+    assert column(batches) == order[0][8:] + order[1][:8]
+    assert column(batches) == order[2]
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_looks_from_inside_a_loop_change_nothing(shards):
+    batches, plain = (loader(numbered(24, num_shards=shards, shard_id=0)) for _ in range(2))
+    for _ in range(2):
+        seen = []
+        for _, labels in batches:
+            seen += labels.asnumpy().tolist()
+            first(batches, 1)
+        assert seen == column(plain)
+
+
+def test_mindspores_iterators_that_break_go_on_to_the_next_epoch():
+    batches, order = numbered(24).batch(4), epochs(5)
+    assert [first(batches, steps) for steps in (3, 3, 6, 1, 1)] == [
+        *(order[0][:12], order[1][:12], order[2]),
+        *(order[3][:4], order[3][:4]),
+    ]
+    assert column(batches) == order[4]
+
+
+def test_an_evaluation_that_breaks_starts_again():
+    batches = loader(is_training=False)
+    assert first(batches, 3) == first(batches, 3) == column(batches)[:12]
+
+
+@pytest.mark.parametrize("make", [loader, lambda dataset: dataset.batch(4), lambda dataset: loader(same(dataset))])
+def test_a_rank_stops_after_its_second_abandoned_pass_unless_the_epoch_is_set(make):
+    dataset = numbered(48, num_shards=2, shard_id=1)
+    batches = make(dataset)
+    assert first(batches, 3) == first(batches, 3)
+    with pytest.raises(md.ConfigError, match="set_epoch"):
+        first(batches, 3)
+    seen = []
+    for epoch in range(4):
+        getattr(batches, "set_epoch", dataset.set_epoch)(epoch)
+        seen.append(tuple(first(batches, 3)))
+    assert len(set(seen)) == 4
+
+
+def test_a_look_at_a_few_batches_of_many_changes_nothing():
     batches = loader(numbered(400))
-    list(itertools.islice(batches, 5))
-    assert len(rows(batches)) == 100
+    first(batches, 5)
+    assert column(batches) == column(loader(numbered(400)))
 
 
-def test_under_a_seed_mindspores_own_randomness_moves_on_or_warns(seeded, tmp_path):
-    shuffled = numbered(24).shuffle(4)
-    assert column(shuffled) != column(shuffled)
-    with saying("replay the same samples"):
-        shuffled = numbered(24, shuffle=False).shuffle(4)
-        assert column(shuffled) == column(shuffled)
-    weighted = loader(md.create_dataset(root=write_folder(tmp_path), sampler=ds.WeightedRandomSampler([1] * 12, 12)))
-    with saying("Pass weights="):
-        assert column(weighted) == column(weighted)
+def weights():
+    return ds.WeightedRandomSampler([1] * 6 + [0] * 6, 12)
+
+
+def sampled(method, sampler):
+    dataset = numbered(12, shuffle=False)
+    getattr(dataset, method)(sampler)
+    return dataset
+
+
+def foreign(**options):
+    return ds.GeneratorDataset([(picture(0, 8, 8), n) for n in range(12)], ["image", "label"], **options)
+
+
+# A dataset, and the labels that it may give.
+RANDOM = {
+    "shuffle": (lambda: numbered(12, shuffle=False).shuffle(4), range(12)),
+    "map and shuffle": (lambda: same(numbered(12, shuffle=False)).shuffle(12), range(12)),
+    "shuffled and shuffle": (lambda: numbered(12).shuffle(4), range(12)),
+    "weighted": (lambda: sampled("use_sampler", weights()), range(6)),
+    "random": (lambda: sampled("add_sampler", ds.RandomSampler()), range(12)),
+    "with replacement": (lambda: sampled("use_sampler", ds.RandomSampler(True, 9)), range(12)),
+    "subset": (lambda: sampled("use_sampler", ds.SubsetRandomSampler(list(range(3, 11)))), range(3, 11)),
+    "distributed": (lambda: sampled("use_sampler", ds.DistributedSampler(2, 1)), range(12)),
+}
+FOREIGN = {
+    "foreign": (foreign, range(12)),
+    "foreign shuffle": (lambda: foreign(shuffle=False).shuffle(6), range(12)),
+    "foreign weighted": (lambda: foreign(sampler=weights()), range(6)),
+}
+
+
+@pytest.mark.parametrize("name", RANDOM)
+def test_under_a_seed_each_epoch_has_a_new_order_and_a_rerun_the_same(seeded, name):
+    make, allowed = RANDOM[name]
+    one, other = ([column(dataset) for _ in range(4)] for dataset in (make(), make()))
+    assert one == other
+    assert len(set(map(tuple, one))) == 4
+    assert {len(labels) for labels in one} == {make().get_dataset_size()}
+    assert set().union(*one) <= set(allowed)
+
+
+@pytest.mark.parametrize("name", RANDOM | FOREIGN)
+def test_under_a_seed_a_loader_gives_new_orders_and_follows_set_epoch(seeded, name):
+    make, allowed = (RANDOM | FOREIGN)[name]
+    batches = loader(make())
+    passes = [tuple(column(batches)) for _ in range(3)]
+    later = loader(make())
+    later.set_epoch(7)
+    assert len({*passes, tuple(column(later))}) == 4
+    assert set().union(*passes) <= set(allowed)
+
+
+def test_mindspores_sampler_keeps_its_first_order_and_its_ranks_stay_disjoint(seeded, tmp_path):
+    write_mnist(tmp_path)
+    ours = md.create_dataset("mnist", tmp_path, sampler=ds.RandomSampler())
+    assert column(ours) == column(ds.MnistDataset(str(tmp_path), "train", sampler=ds.RandomSampler())) != column(ours)
+    ranks = [sampled("use_sampler", ds.DistributedSampler(3, rank)) for rank in range(3)]
+    for _ in range(3):
+        assert sorted(label for rank in ranks for label in column(rank)) == list(range(12))
+
+
+@pytest.mark.parametrize("replacement", [True, False])
+def test_weighted_draws_follow_their_weights(seeded, replacement):
+    dataset = numbered(2000, side=1, shuffle=False)
+    dataset.use_sampler(ds.WeightedRandomSampler([3] * 1000 + [1] * 1000, 200, replacement))
+    epochs = [column(dataset) for _ in range(10)]
+    assert np.mean(np.array(epochs) < 1000) == pytest.approx(0.75, abs=0.04)
+    assert all(len(set(labels)) == 200 for labels in epochs) != replacement
+
+
+def test_a_seeded_shuffle_that_cannot_move_on_stops(seeded):
+    batches = numbered(24, shuffle=False).batch(4).shuffle(3)
+    rows(batches)
+    with pytest.raises(md.ConfigError, match="same order as the last"):
+        rows(batches)
 
 
 @pytest.mark.parametrize("sizes", [[0.75, 0.25], [24, 8]])
@@ -133,12 +236,78 @@ def test_split_is_disjoint_for_good(sizes, randomize):
     assert loader(train).state_dict()["num_samples"] == 24
 
 
-def test_other_splits_say_so():
+@pytest.mark.parametrize(
+    "hold_out",
+    [
+        lambda: rows(numbered(32).skip(8)),
+        lambda: rows(loader().skip(2)),
+        lambda: rows(numbered(32, shuffle=False).shuffle(8).skip(8)),
+        lambda: loader(numbered(32).skip(8)),
+        lambda: same(numbered(32)).split([24, 8], False),
+        lambda: same(numbered(32, shuffle=False)).split([24, 8]),
+        lambda: loader().split([4, 2], False),
+        lambda: loader(numbered(24, shuffle=False)).split([4, 2]),
+    ],
+)
+def test_a_split_that_would_leak_stops(hold_out):
+    with pytest.raises(md.ConfigError, match="split_dataset"):
+        hold_out()
+
+
+def test_a_split_of_one_fixed_order_is_disjoint_for_good(seeded):
+    def fixed():
+        return numbered(32, shuffle=False)
+
+    for parts in (
+        (fixed().skip(8), fixed().take(8)),
+        same(fixed()).split([24, 8]),
+        same(fixed()).split([24, 8], False),
+    ):
+        train, val = ({label for _ in range(3) for label in column(part)} for part in parts)
+        assert (len(train), len(val), train | val) == (24, 8, set(range(32)))
     with pytest.raises(md.ConfigError, match="add up to 32"):
         numbered(32).split([20, 10])
-    for dataset in (same(numbered(32)), loader()):
-        with saying("leaks in"):
-            rows(dataset.split([0.5, 0.5], False)[1])
+
+
+def test_a_sampler_of_places_cannot_be_added_to_shuffled_data():
+    with pytest.raises(md.ConfigError, match="use_sampler"):
+        numbered(8).add_sampler(ds.SubsetSampler([0, 1]))
+
+
+def pets(*names, **options):
+    return md.from_arrays(np.zeros((12, 8, 8, 3), np.uint8), list(names) * 6, **options)
+
+
+def test_a_sum_is_concat_datasets():
+    joined, expected = (
+        pets("cat", "dog") + pets("dog", "fox"),
+        md.concat_datasets([pets("cat", "dog"), pets("dog", "fox")]),
+    )
+    assert joined.info.class_names == ["cat", "dog", "fox"]
+    assert [column(joined) for _ in range(2)] == [column(expected) for _ in range(2)]
+    in_order = pets("cat", "dog", shuffle=False).concat([pets("dog", "fox", shuffle=False)])
+    assert column(in_order) == [0, 1] * 6 + [1, 2] * 6
+
+
+def test_a_sum_after_other_operations_stops_unless_it_is_right():
+    def brighter(dataset):
+        return dataset.map(lambda image: image + 1, "image", num_parallel_workers=1)
+
+    with pytest.raises(md.ConfigError, match=r"number their classes differently \(dog"):
+        rows((brighter(pets("cat", "dog")) + pets("dog", "fox")).shuffle(24))
+    for joined in (brighter(pets("cat", "dog")) + pets("cat", "dog"), loader() + loader()):
+        with pytest.raises(md.ConfigError, match="not shuffled together"):
+            rows(joined)
+    assert len(rows((brighter(pets("cat", "dog")) + pets("cat", "dog")).shuffle(24))) == 24
+
+
+def test_indexing_is_a_look_and_dataloader_stops_on_shuffled_data():
+    dataset = numbered(24)
+    assert [int(dataset[place][1]) for place in range(24)] == column(dataset) == epochs(1)[0]
+    DataLoader = pytest.importorskip("mindspore.dataset.dataloader").DataLoader
+    with pytest.raises(md.ConfigError, match="shuffle=False"):
+        list(DataLoader(dataset))
+    assert [int(row[1]) for row in DataLoader(numbered(4, shuffle=False))] == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("native", [False, True])
@@ -150,13 +319,13 @@ def test_use_sampler_stays_inside_a_part(tmp_path, native):
     assert sorted(row[0].tobytes() for row in rows(part)) == expected
 
 
-def test_use_sampler_says_what_it_cannot_keep():
-    with saying("replaces the dataset's sharding"):
+def test_use_sampler_refuses_what_it_cannot_keep():
+    with pytest.raises(md.ConfigError, match="replace the dataset's sharding"):
         numbered(8, num_shards=2, shard_id=0).use_sampler(ds.SequentialSampler())
     with pytest.raises(md.ConfigError, match="before create_loader"):
         loader().use_sampler(ds.SequentialSampler())
     with pytest.raises(md.ConfigError, match="sharded already"):
-        (numbered(4, num_shards=2, shard_id=0) + numbered(4)).use_sampler(ds.DistributedSampler(2, 0, False))
+        (numbered(4, num_shards=2, shard_id=0) + foreign()).use_sampler(ds.DistributedSampler(2, 0, False))
 
 
 def test_use_sampler_shards_a_sum():
@@ -177,9 +346,10 @@ def test_evaluation_after_map_takes_each_sample_once(size, ranks):
     assert len(column(parts[-1])) == -(-size // ranks)
 
 
-def test_mindspores_own_sharding_warns_in_evaluation(tmp_path):
-    with saying("may repeat samples"):
-        loader(ds.ImageFolderDataset(str(write_folder(tmp_path) / "val"), num_shards=5, shard_id=0), is_training=False)
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_mindspores_own_sharding_gives_each_sample_once_in_evaluation(shuffle):
+    ranks = [loader(foreign(num_shards=5, shard_id=rank, shuffle=shuffle), is_training=False) for rank in range(5)]
+    assert sorted(label for rank in ranks for label in column(rank)) == list(range(12))
 
 
 def test_the_state_is_the_furthest_live_pass_of_this_epoch():
@@ -204,7 +374,60 @@ def test_class_indexing_and_serialising(tmp_path):
             ds.serialize(one)
 
 
-def test_a_mask_warns():
-    pairs = [(picture(0, 12, 16), np.zeros((12, 16), np.uint8))] * 8
-    with saying("Masks and boxes are not supported"):
-        rows(loader(ds.GeneratorDataset(pairs, ["image", "label"])))
+@pytest.mark.parametrize("shape", [(12, 16), (12, 16, 1), (1, 12, 16), (5, 4)])
+def test_a_mask_or_boxes_stop_where_pixels_move(shape):
+    def pairs():
+        return ds.GeneratorDataset([(picture(0, 12, 16), np.zeros(shape, np.uint8))] * 8, ["image", "label"])
+
+    for transform in (OPS, [ds.vision.RandomHorizontalFlip()]):
+        with pytest.raises(md.ConfigError, match="would not follow"):
+            rows(md.create_loader(pairs(), 4, transform=transform))
+    assert rows(md.create_loader(pairs(), 4, transform=OPS[2:]))[0][1].shape == (4, *shape)
+
+
+@pytest.mark.parametrize("name", ["fit", "labeled", "train_a"])
+def test_only_val_and_test_parts_lose_shuffling(name):
+    parts = md.split_dataset(numbered(40), {name: 0.5, "val": 0.25, "test": 0.25}, stratify=False)
+    in_order = [column(part) == sorted(part.info.ids) for part in parts.values()]
+    assert in_order == [False, True, True]
+
+
+@pytest.mark.parametrize("training", [False, True])
+@pytest.mark.parametrize("derive", [lambda dataset: dataset, same])
+def test_the_default_transform_is_that_of_the_datasets_name_and_the_mode(tmp_path, training, derive):
+    write_mnist(tmp_path, (4, 4))
+    transforms = (None, md.create_transforms("mnist", is_training=training))
+    datasets = (derive(md.create_dataset("mnist", tmp_path)) for _ in transforms)
+    loaders = [
+        md.create_loader(one, 4, is_training=training, transform=ops)
+        for one, ops in zip(datasets, transforms, strict=True)
+    ]
+    assert_same(*map(rows, loaders))
+    photos = [
+        md.create_loader(numbered(4), 4, is_training=training, transform=ops)
+        for ops in (None, md.create_transforms(is_training=training))
+    ]
+    assert_same(*map(rows, photos))
+
+
+@pytest.mark.parametrize("option", [{"auto_augment": "rand-m9"}, {"re_prob": 0.5}, {"color_jitter": 0.4}])
+def test_a_training_loader_refuses_a_list_that_dropped_its_augmentation(option):
+    transform = md.create_transforms("cifar10", 8, **option)
+    with pytest.raises(md.ConfigError, match=f"has no {next(iter(option))}.*is_training=True"):
+        md.create_loader(numbered(4), 4, is_training=True, transform=transform)
+    assert_same(*(rows(md.create_loader(numbered(4), 4, transform=ops)) for ops in (transform, OPS)))
+
+
+def test_the_native_back_end_draws_apart_on_two_ranks(seeded):
+    images = np.stack([picture(0, 48, 48)] * 16)
+
+    def pixels(rank):
+        dataset = md.from_arrays(images, num_shards=2, shard_id=rank)
+        transform = md.create_transforms("imagenet", 40, True, backend="native")
+        return {
+            image.tobytes()
+            for batch in rows(md.create_loader(dataset, 4, is_training=True, transform=transform))
+            for image in batch[0]
+        }
+
+    assert len(pixels(0) | pixels(1)) == 16

@@ -4,6 +4,7 @@ import os
 
 import mindspore as ms
 import pytest
+from mindspore.parallel import auto_parallel
 
 import mindcv_data as md
 from mindcv_data import host
@@ -73,12 +74,75 @@ def test_a_checkpoint_of_split_parameters_is_refused_on_every_rank(parallel, mon
     assert os.path.exists("run.ckpt") == (rank == "0" and not refused)
 
 
-@pytest.mark.parametrize("variables", [{"SLURM_NTASKS": "8", "SLURM_PROCID": "3"}, {"WORLD_SIZE": "8", "RANK": "3"}])
-def test_another_launcher_without_init_warns(monkeypatch, variables):
+@pytest.fixture
+def initialised(monkeypatch):
+    """As `init()` leaves rank 1 of 2. `test_training.py` runs the real one."""
+    monkeypatch.setattr(ms.communication.GlobalComm, "INITED", True)
+    for module in (ms.communication, auto_parallel):
+        monkeypatch.setattr(module, "get_rank", lambda: 1)
+        monkeypatch.setattr(module, "get_group_size", lambda: 2)
+
+
+def full_batch():
+    network = auto_parallel.AutoParallel(ms.nn.Dense(2, 2))
+    network.dataset_strategy("full_batch")
+    return network
+
+
+def pipeline():
+    network = auto_parallel.AutoParallel(ms.nn.Dense(2, 2))
+    network.pipeline(stages=2)
+    return network
+
+
+@pytest.mark.parametrize("wrap", [full_batch, pipeline])
+def test_auto_parallel_gives_the_ranks_one_batch_or_stops(initialised, wrap):
+    early, by_hand = make(), md.create_loader(numbered(4, num_shards=2, shard_id=1), 4, transform=[])
+    network = wrap()
+    assert column(make()) == [0, 1, 2, 3]
+    assert len(column(md.create_loader(numbered(4), 4, is_training=True, transform=[]))) == 4
+    for loader in (early, by_hand):
+        with pytest.raises(md.ConfigError, match="num_shards=1, shard_id"):
+            column(loader)
+    del network
+    assert column(make()) == [1, 3]
+
+
+def test_ranks_that_train_together_must_say_how_they_shard(initialised):
+    def training(dataset):
+        return md.create_loader(dataset, 4, is_training=True, transform=[])
+
+    def foreign(**options):
+        return ms.dataset.GeneratorDataset([(0, 0)] * 4, ["image", "label"], **options)
+
+    for dataset in (numbered(4), numbered(4).map(lambda x: x, "label"), foreign()):
+        with pytest.raises(md.ConfigError, match="has no num_shards"):
+            column(training(dataset))
+    with pytest.raises(md.ConfigError, match="has no num_shards"):
+        ms.train.Model(ms.nn.Identity()).train(1, numbered(4).batch(2))
+    assert len(column(training(numbered(4, num_shards=1)))) == 4
+    assert len(column(training(foreign(num_shards=2, shard_id=1)))) == 2
+    assert len(column(md.create_loader(numbered(4), 4, transform=[]))) == 4
+
+
+@pytest.mark.parametrize(
+    ("variables", "several"),
+    [
+        ({"SLURM_NTASKS": "8", "SLURM_PROCID": "3"}, True),
+        ({"SLURM_NTASKS": "8", "SLURM_PROCID": "0", "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "8"}, True),
+        ({"WORLD_SIZE": "8", "RANK": "3"}, True),
+        ({"SLURM_NTASKS": "8", "SLURM_PROCID": "0"}, False),  # a batch script
+        ({"SLURM_NTASKS": "8", "SLURM_PROCID": "0", "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "1"}, False),
+    ],
+)
+def test_another_launcher_without_init_stops(monkeypatch, variables, several):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    with pytest.warns(md.DataWarning, match=r"=8 says.*init\(\)"):
-        make()
+    if several:
+        with pytest.raises(md.ConfigError, match=r"=8 says.*init\(\)"):
+            make()
+    else:
+        assert column(make()) == [0, 1, 2, 3]
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0) & {0, 1}) < 2, reason="needs the cores 0 and 1")

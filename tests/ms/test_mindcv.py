@@ -13,10 +13,12 @@ import mindcv_data as md
 from support.data import assert_same, encode, picture, rows, write_cifar, write_folder, write_mnist
 
 BOTH = {"interpolation": "bilinear", "mean": list(md.IMAGENET_DEFAULT_MEAN), "std": list(md.IMAGENET_DEFAULT_STD)}
-VALIDATE = BOTH | {"crop_pct": 0.875}
-TRAIN = BOTH | {
-    **{"scale": [0.08, 1.0], "ratio": (0.75, 1.333), "hflip": 0.5, "vflip": 0.0, "color_jitter": 0.4, "re_prob": 0},
-    **{"re_scale": (0.02, 0.33), "re_ratio": (0.3, 3.3), "re_value": 0, "re_max_attempts": 10, "auto_augment": None},
+# In the scripts' order.
+VALIDATE = {"crop_pct": 0.875} | BOTH
+TRAIN = {
+    **{"scale": [0.08, 1.0], "ratio": (0.75, 1.333), "hflip": 0.5, "vflip": 0.0, "color_jitter": 0.4},
+    **{"interpolation": "bilinear", "auto_augment": None, "mean": BOTH["mean"], "std": BOTH["std"], "re_prob": 0},
+    **{"re_scale": (0.02, 0.33), "re_ratio": (0.3, 3.3), "re_value": 0, "re_max_attempts": 10},
 }
 
 
@@ -25,7 +27,6 @@ def mindcv():
     return pytest.importorskip("mindcv.data")
 
 
-@pytest.mark.filterwarnings("ignore:this call has every option")
 @pytest.mark.parametrize(
     ("name", "size", "training", "deviation"),
     [
@@ -67,12 +68,14 @@ def test_infer_drops_the_decoder_and_still_crops(mindcv, form, size):
     assert np.abs(ours - theirs).max() <= 1.01 / 57
 
 
-def test_only_the_scripts_whole_set_counts_as_unset(tmp_path):
-    with pytest.warns(md.DataWarning, match="count as unset for cifar10"):
-        assert repr(md.create_transforms("cifar10", 32, True, **TRAIN | {"re_prob": 0.5})) == repr(
-            md.create_transforms("cifar10", 32, True, re_prob=0.5)
-        )
-    stated = repr(md.create_transforms("mnist", 32, crop_pct=0.875, mean=BOTH["mean"], std=BOTH["std"]))
+@pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
+def test_only_the_scripts_own_calls_leave_options_unset(tmp_path):
+    script = md.create_transforms(dataset_name="cifar10", is_training=True, image_resize=32, **TRAIN | {"re_prob": 0.5})
+    assert repr(script) == repr(md.create_transforms("cifar10", 32, True, re_prob=0.5))
+    stated = repr(
+        md.create_transforms(dataset_name="mnist", is_training=False, image_resize=32, **BOTH, crop_pct=0.875)
+    )
+    assert stated == repr(md.create_transforms("mnist", 32, **VALIDATE))
     assert "crop_pct=0.875" in stated
     write_mnist(tmp_path)
     keys = {"dataset": "mnist", "data_dir": tmp_path, "image_resize": 32, "batch_size": 4} | VALIDATE
@@ -124,5 +127,7 @@ def test_a_policy_alone_takes_mindcvs_hparams():
     }
     policy = md.rand_augment_transform("randaug-m9-p1", hparams)
     assert (policy.magnitude_std, policy.canvas[:2]) == (0.5, ("nearest", (1, 2, 3)))
+    with pytest.raises(md.ConfigError, match="Did you mean 'img_mean'"):
+        md.rand_augment_transform("randaug-m9", {"img_meen": (1, 2, 3)})
     images = ds.GeneratorDataset([(picture(),)] * 8, ["image"]).map(policy, "image", num_parallel_workers=1)
     assert len({image.tobytes() for (image,) in rows(images)}) > 5

@@ -1,13 +1,17 @@
 """Sink mode on a faked device. An epoch has 6 steps."""
 
 import functools
+import itertools
 
 import mindspore as ms
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mindspore.dataset.engine import datasets, iterators
+from mindspore.train import model
 
 import mindcv_data as md
+from mindcv_data.ms import stack
 from support.data import numbered, rows
 from support.fake_device import fake_device
 
@@ -24,7 +28,11 @@ def make(size=12, **options):
 def plain(training=True):
     """The batches of a plain loop."""
     loader = make(is_training=training)
-    return [b"".join(column.tobytes() for column in batch) for _ in range(60) for batch in rows(loader)]
+    return [batch for _ in range(60) for batch in taken(loader)]
+
+
+def taken(loader):
+    return [b"".join(column.tobytes() for column in batch) for batch in rows(loader)]
 
 
 class Recorder(ms.nn.Cell):
@@ -79,13 +87,32 @@ def test_the_real_queue_runs_with_nothing_faked():
     queue._reset(8, 6)
     queue.stop_send()
     queue.release()
-    assert [b"".join(column.tobytes() for column in batch) for batch in rows(loader)] == plain()[8:12]
+    assert taken(loader) == plain()[8:12]
+
+
+def test_a_direct_send_uses_up_its_epochs():
+    loader = make()
+    queue = loader.device_que()
+    queue.send(2)
+    queue.release()
+    assert taken(loader) == plain()[12:18]
+
+
+def test_send_between_ranks_is_not_taken_for_the_queues():
+    def outcome(dataset):
+        try:
+            return dataset.send(dst=1)
+        except Exception as error:
+            return type(error), str(error)
+
+    if not hasattr(ms.dataset.Dataset, "send"):
+        pytest.skip("this MindSpore has no Dataset.send")
+    assert outcome(numbered(4)) == outcome(ms.dataset.GeneratorDataset([(1, 2)] * 4, ["image", "label"]))
 
 
 actions = st.tuples(st.sampled_from(["train", "fit", "eval", "stop", "restore", "loop"]), st.booleans())
 
 
-@pytest.mark.filterwarnings("ignore:the run goes on")
 @settings(max_examples=40)
 @given(
     st.booleans(), st.sampled_from([-1, 1, 2, 4, 6, 9]), st.integers(1, 3), st.booleans(), st.lists(actions, max_size=5)
@@ -163,13 +190,32 @@ def test_another_sink_size_must_be_named():
     assert second.network.seen == plain()[8:20]
 
 
-def test_graph_mode_says_when_it_cannot_shorten_a_sink():
-    with fake_device(True), pytest.warns(md.DataWarning, match="2 steps longer"):
+def test_graph_mode_stops_where_it_cannot_shorten_a_sink_and_its_advice_works():
+    with fake_device(False):
+        first = Job(every_steps=8)
+        with pytest.raises(KeyboardInterrupt):
+            first.train(3, Stop(steps=10), first.checkpoint)
+    with fake_device(True):
         job = Job()
-        job.loader.set_init_step(8)
-        assert job.loader.get_init_step() == 8
-        job.train(2, initial_epoch=1)
-    assert job.network.seen == plain()[8:14]
+        with pytest.raises(md.ConfigError, match=r"sink_size=2 .* 3 times as many epochs"):
+            job.train(3, initial_epoch=job.checkpoint.restore())
+        job = Job()
+        job.train(9, sink_size=2, initial_epoch=job.checkpoint.restore(sink_size=2))
+    assert job.network.seen == plain()[8:18]
+
+
+@pytest.mark.parametrize(("sink", "sink_size"), [(False, -1), (True, -1), (True, 4)])
+@pytest.mark.parametrize("step", [18, 20, 3])
+def test_fault_recovery_without_build(sink, sink_size, step):
+    """The calls that `TrainFaultTolerance` makes, which itself needs Ascend."""
+    with fake_device(False):
+        job, size = Job(), max(sink_size, 0) or 6
+        with pytest.raises(KeyboardInterrupt):
+            job.model.train(36 // size, job.loader, Stop(steps=26), sink, sink_size)
+        done, within = divmod(step, size)
+        model._calc_cb_initial_step(done, within, 0, job.loader, dataset_sink_mode=sink, sink_size=sink_size)
+        job.model.train(36 // size, job.loader, None, sink, sink_size, done)
+    assert job.network.seen == plain()[:26] + plain()[step:36]
 
 
 @both_modes
@@ -202,23 +248,86 @@ def test_set_epoch_in_a_run_is_harmless_or_refused():
             job.train(2, SetEpoch(job.loader, [0, 7]))
 
 
-@pytest.mark.parametrize("sink", [False, True])
-def test_initial_epoch_alone_warns(sink):
+@pytest.mark.parametrize(("sink", "built"), [(False, False), (True, False), (True, True)])
+@pytest.mark.parametrize(("told", "first"), [(None, 12), (0, 0), (5, 30)])
+def test_initial_epoch_moves_the_data_unless_the_user_has(sink, built, told, first):
     with fake_device(True):
         job = Job()
-        with pytest.warns(md.DataWarning, match=r"set_epoch\(initial_epoch\)"):
-            job.model.train(3, job.loader, dataset_sink_mode=sink, initial_epoch=2)
+        if built:
+            job.model.build(job.loader, epoch=4)
+        if told is not None:
+            job.loader.set_epoch(told)
+        job.model.train(4, job.loader, dataset_sink_mode=sink, initial_epoch=2)
+    assert job.network.seen == plain()[first : first + 12]
+
+
+@pytest.mark.parametrize("sink", [False, True])
+def test_initial_epoch_counts_sinks_and_moves_what_is_made_from_a_loader(sink):
+    with fake_device(True):
         job = Job()
-        job.loader.set_epoch(2)
-        job.model.train(3, job.loader, dataset_sink_mode=sink, initial_epoch=2)
-    assert job.network.seen == plain()[12:18]
+        job.train(5, sink_size=4, initial_epoch=2)
+        assert job.network.seen == plain()[8:20]
+        job = Job(lambda loader: loader.take(6))
+        job.model.train(4, job.loader, dataset_sink_mode=sink, initial_epoch=2)
+    assert job.network.seen == plain()[12:24]
 
 
-def test_a_short_last_batch_warns_in_graph_mode():
-    with fake_device(True), pytest.warns(md.DataWarning, match="drop_remainder=True"), pytest.raises(RuntimeError):
-        Job(lambda _: make(13)).train(1)
+def test_a_short_last_batch_stops_graph_mode_before_the_first_step():
+    job = Job(lambda _: make(13))
+    with fake_device(True), pytest.raises(md.ConfigError, match="drop_remainder=True"):
+        job.train(1)
+    assert job.network.seen == []
     with fake_device(False):
         Job(lambda _: make(13)).train(1)
+
+
+def test_an_evaluation_that_failed_starts_again():
+    class Fail(ms.train.Callback):
+        def on_eval_step_end(self, context):
+            raise KeyboardInterrupt
+
+    with fake_device(True):
+        job = Job()
+        with pytest.raises(KeyboardInterrupt):
+            job.model.eval(job.valid, Fail(), dataset_sink_mode=True)
+        job.model.eval(job.valid, dataset_sink_mode=True)
+    assert job.judge.seen == plain(False)[:1] + plain(False)[:6]
+
+
+def test_a_sink_after_loops_that_broke_takes_the_next_epoch():
+    with fake_device(True):
+        job = Job()
+        list(itertools.islice(job.loader, 3))
+        job.train(1)
+    assert job.network.seen == plain()[6:12]
+
+
+def renamed(function, **names):
+    """A copy of a function in which it, or its arguments, are called something else."""
+    code = function.__code__
+    code = code.replace(co_name="other", co_varnames=tuple(names.get(name, name) for name in code.co_varnames))
+    return type(function)(code, function.__globals__, "other", function.__defaults__, function.__closure__)
+
+
+@pytest.mark.parametrize("derive", [lambda loader: loader, lambda loader: loader.take(6)])
+def test_the_names_of_mindspores_functions_do_not_matter(monkeypatch, derive):
+    monkeypatch.setattr(ms.DatasetHelper, "__init__", renamed(ms.DatasetHelper.__init__))
+    monkeypatch.setattr(datasets.TransferDataset, "send", renamed(datasets.TransferDataset.send.__wrapped__))
+    monkeypatch.setattr(datasets.Dataset, "create_ir_tree", renamed(datasets.Dataset.create_ir_tree))
+    with fake_device(True):
+        job = Job(derive)
+        job.train(1)
+        job.train(1)
+    assert job.network.seen == plain()[:12]
+
+
+@pytest.mark.parametrize("kind", [ms.DatasetHelper, iterators.Iterator])
+def test_a_mindspore_that_cannot_be_followed_is_named(monkeypatch, kind):
+    monkeypatch.setattr(kind, "__init__", renamed(kind.__init__, dataset="data"))
+    monkeypatch.setattr(stack, "_require_method", stack._require_method.__wrapped__)
+    with fake_device(True), pytest.raises(md.ConfigError, match=f"MindSpore {ms.__version__}"):
+        Job().train(1)
+        rows(numbered(4))
 
 
 @pytest.mark.parametrize(
@@ -261,4 +370,8 @@ def test_data_sink_gets_the_batches_and_keeps_no_count():
             run()
         with pytest.raises(md.ConfigError, match="cannot count"):
             job.loader.state_dict()
+        with pytest.raises(md.ConfigError, match="set_init_step"):
+            job.train(1)
+        job.loader.set_init_step(15)
+        assert taken(job.loader) == plain()[15:18]
     assert job.network.seen == plain()[3:15]
