@@ -1,1 +1,1 @@
-"""Image files as the pixels that a viewer shows."""
+"""From image files to 8-bit pixels: the right ones, or an error."""

@@ -1,6 +1,4 @@
-"""What an image may claim, checked from its header before any memory is filled."""
-
-import re
+"""Limits on an image's size, checked from its header before any memory is filled."""
 
 import numpy as np
 import psutil
@@ -11,7 +9,6 @@ MOST_PIXELS = 2**28
 MOST_SAMPLE_BYTES = 2**31
 SMALL_PIXELS = 2**22  # up to here, decoding is as quick as any check
 _SMALL_BYTES = 2**26
-_NO_MEMORY = re.compile("out of memory|insufficient memory|allocation fail|_MEM_ERROR", re.IGNORECASE)
 
 
 class ImageMemoryError(DataError, MemoryError):
@@ -33,7 +30,7 @@ def check_claim(width: int, height: int, stored: int, most_per_byte: float) -> N
 
 
 def check_memory(width: int, height: int, bytes_per_pixel: float) -> None:
-    """Fails now if decoding would run out of memory later."""
+    """Fails now if decoding would run out of memory later, which most decoders report as they do a damaged file."""
     needed = int(width * height * bytes_per_pixel)
     if needed <= _SMALL_BYTES:
         return
@@ -43,11 +40,6 @@ def check_memory(width: int, height: int, bytes_per_pixel: float) -> None:
             raise MemoryError
     except MemoryError:
         raise out_of_memory(f"{width:,} x {height:,} pixels, which takes about {needed / 1e9:.1f} GB") from None
-
-
-def is_out_of_memory(error: Exception) -> bool:
-    """Most decoders say so only in words."""
-    return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(str(error)))
 
 
 def out_of_memory(what: str) -> ImageMemoryError:

@@ -1,43 +1,25 @@
 """An image file of any format, decoded as late and as little as possible."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 
 import numpy as np
 
-from ..errors import DataError, UnreadableImageError
-from . import avif, bmp, gif, jpeg, odd_jpeg, png, pnm, webp
-from .depth import ValueRange, check_value_range
-from .jpeg_layout import check_jpeg_size
-from .limits import SMALL_PIXELS, is_out_of_memory, out_of_memory
-from .modes import Decoded, to_channels
-from .orientation import upright
-
-_TIFF_STARTS = (b"II", b"MM")
-
-
-def _read_tiff(data: bytes, value_range: ValueRange | None) -> Decoded:
-    from . import tiff  # tifffile is slow to import, and most datasets have no TIFF
-
-    return tiff.read(data, value_range)
-
-
-# Never `Image.open`: it would try formats that run programs, and has a pixel limit of its own.
-_READERS: dict[tuple[bytes, ...], Callable[[bytes, ValueRange | None], Decoded]] = {
-    (b"\xff\xd8",): odd_jpeg.read,
-    (b"\x89PNG",): png.read,
-    (b"RIFF",): webp.read,
-    (b"GIF8",): gif.read,
-    (b"BM", *(bytes([size, 0, 0, 0]) for size in (12, 40, 108, 124))): bmp.read,
-    _TIFF_STARTS: _read_tiff,
-    tuple(b"P%d" % kind for kind in range(1, 7)): pnm.read,
-}
+from ..errors import ConfigError, DataError, UnreadableImageError
+from . import jpeg, pillow
+from .depth import DeepSamples, ValueRange, check_value_range, describe, find_misfit
+from .formats import READABLE_FORMATS, format_of
+from .limits import SMALL_PIXELS, out_of_memory
+from .modes import to_channels, upright
 
 
 class Picture:
-    """An image whose size is known before it is decoded. With `reused`, it is decoded once for several crops.
+    """An image whose size is known before it is decoded.
 
-    `value_range` holds the stored values that mean black and white in samples deeper than 8 bits.
-    After `pixels`, `doubt` is None, or says why they may not be what was meant, and the way out.
+    Args:
+        image: A file's bytes, or pixels.
+        exif_transpose: Turns the image upright.
+        reused: Decodes it once, whole, for several crops.
+        value_range: The stored values that mean black and white in samples deeper than 8 bits.
     """
 
     def __init__(
@@ -50,63 +32,126 @@ class Picture:
     ) -> None:
         if value_range is not None:
             check_value_range(value_range)
-        self._data, self._reused = image, reused
-        self._header = header = jpeg.read_header(image.data) if image.ndim == 1 else None
-        self._decoded: dict[int, np.ndarray] = {}
-        self.doubt: str | None = None
-        if header:
-            self.height, self.width = header.height, header.width
-            if self.height * self.width > SMALL_PIXELS:
-                check_jpeg_size(self.width, self.height, len(image), header.several_scans)
-            self._orientation = header.orientation if exif_transpose else 1
-            if self._orientation >= 5:
-                self.height, self.width = self.width, self.height
+        self._data = image
+        self._reused = reused
+        self._decoded: dict[int, np.ndarray] = {}  # by shrink
+        self._orientation = 1
+        self._header = jpeg.read_header(image.data) if image.ndim == 1 else None
+        if header := self._header:
+            if header.height * header.width > SMALL_PIXELS:
+                jpeg.check_size(header.width, header.height, len(image), header.several_scans)
+            if exif_transpose:
+                self._orientation = header.orientation
+            size = (header.height, header.width)
+            self.height, self.width = size[::-1] if self._orientation >= 5 else size
             return
         if image.ndim == 1:
             try:
-                image, self.doubt = _decode_any(image.tobytes(), exif_transpose, value_range)
+                image = _decode_whole(image.tobytes(), exif_transpose, value_range)
             except Exception as error:
-                raise _explained(error, f"{len(image):,} bytes") from None
+                raise _our_error(error, f"{len(image):,} bytes") from None
         self._decoded[1] = image
         self.height, self.width = image.shape[:2]
 
     def best_shrink(self, most: float) -> int:
         """The largest factor, up to `most`, by which decoding can shrink this image for free."""
-        if most < 2 or not self._header or (self._orientation != 1 and (self.height % 8 or self.width % 8)):
+        if most < 2 or not self._header:
+            return 1
+        if self._orientation != 1 and (self.height % 8 or self.width % 8):
             return 1  # turning a partial last block would shift the image
-        return 8 if most >= 8 else 4 if most >= 4 else 2
+        return next(shrink for shrink in (8, 4, 2) if shrink <= most)
 
     def pixels(self, rows: int, shrink: int = 1) -> np.ndarray:
         """The image at 1/`shrink` of its size. Only the first `rows` are sure to be right."""
         if shrink in self._decoded or self._header is None:
             return self._decoded[shrink]
         whole = self._reused or self._orientation != 1
+        if whole:
+            rows = self._header.height
         try:
-            pixels = jpeg.decode(self._data, self._header, self._header.height if whole else rows, shrink)
+            pixels = jpeg.decode(self._data, self._header, rows, shrink)
             if pixels is None:
-                pixels, self.doubt, _ = odd_jpeg.read(self._data.tobytes(), shrink=shrink)
-                pixels = to_channels(pixels, 3)
+                pixels = to_channels(jpeg.read(self._data.tobytes(), shrink).pixels, 3)
             pixels = upright(pixels, self._orientation)
         except Exception as error:
-            raise _explained(error, f"{self.width:,} x {self.height:,} pixels") from None
+            raise _our_error(error, f"{self.width:,} x {self.height:,} pixels") from None
         if whole:
             self._decoded[shrink] = pixels
         return pixels
 
 
-def _decode_any(data: bytes, exif_transpose: bool, value_range: ValueRange | None) -> tuple[np.ndarray, str | None]:
-    read = avif.read if avif.is_avif(data) else next((r for at, r in _READERS.items() if data.startswith(at)), None)
-    if read is None:
-        kinds = "JPEG, PNG, WebP, AVIF, GIF, BMP, TIFF or PNM"
-        raise UnreadableImageError(f"it starts with {data[:12]!r}, so it is no {kinds}" if data else "it is empty")
-    pixels, doubt, orientation = read(data, value_range)
-    return upright(pixels, orientation if exif_transpose or data.startswith(_TIFF_STARTS) else 1), doubt
+def check_depth(files: Iterable[bytes], place: str) -> None:
+    """Stops if these files of one dataset need a `value_range`: none of the deep ones suits the range of its type.
+
+    Only deep files are decoded, and no more after one that suits. Unreadable files are left to whoever uses them.
+
+    Args:
+        files: The bytes of some image files. Leave masks out, as their values are small on purpose.
+        place: Names the dataset in the error.
+    """
+    misfits = []
+    count = 0
+    for data in files:
+        count += 1
+        samples = _deep_samples(data)
+        if samples is None or not samples.values.min() < samples.values.max():  # one value, or NaN, tells nothing
+            continue
+        misfit = find_misfit(samples)
+        if misfit is None:
+            return
+        misfits.append(misfit)
+    # One dark frame among other files does not speak for the dataset.
+    if len(misfits) > 1 or len(misfits) == count == 1:
+        raise ConfigError(f"in {len(misfits)} of {count} images sampled from {place}, {describe(misfits)}.")
 
 
-def _explained(error: Exception, size: str) -> Exception:
+def _deep_samples(data: bytes) -> DeepSamples | None:
+    kind = format_of(data)
+    try:
+        if kind == "TIFF":
+            from . import tiff
+
+            return tiff.deep_samples(data)
+        if kind in pillow.FORMATS:
+            return pillow.deep_samples(kind, data)
+    except ImportError:
+        raise
+    except Exception:  # decoders raise many kinds of error on damaged files
+        pass
+    return None
+
+
+def _decode_whole(data: bytes, exif_transpose: bool, value_range: ValueRange | None) -> np.ndarray:
+    kind = format_of(data)
+    if kind == "TIFF":
+        from . import tiff  # tifffile is slow to import, and most datasets have no TIFF
+
+        return upright(*tiff.read(data, value_range))  # always turned, as Pillow and OpenCV do
+    if kind == "JPEG":
+        pixels, orientation = jpeg.read(data)
+    elif kind in pillow.FORMATS:
+        pixels, orientation = pillow.read(kind, data, value_range)
+    else:
+        raise _unreadable_type(kind, data)
+    if exif_transpose:
+        return upright(pixels, orientation)
+    return pixels
+
+
+def _unreadable_type(kind: str | None, data: bytes) -> UnreadableImageError:
+    if not data:
+        return UnreadableImageError("it is empty")
+    if kind:
+        reason = f"its type is {kind}, which cannot be read"
+    else:
+        reason = f"it starts with {data[:12]!r}, so it is none of {', '.join(READABLE_FORMATS)}"
+    return UnreadableImageError(f"{reason}. Convert it to JPEG or PNG, or leave it out with `extensions`")
+
+
+def _our_error(error: Exception, size: str) -> Exception:
     """Decoders raise many kinds of error on damaged files. Only the file's own faults may count as unreadable."""
     if isinstance(error, DataError | ImportError):
         return error
-    if is_out_of_memory(error):
+    if isinstance(error, MemoryError):
         return out_of_memory(size)
     return UnreadableImageError(str(error) or type(error).__name__)

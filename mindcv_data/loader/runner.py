@@ -207,7 +207,6 @@ class _Work:
                 if index != opened:
                     image, opened = self._program.open(sample[IMAGE], index in indices[at + 1 : at + 2]), index
                 self._write(assembly, first + at, key, image, sample)
-                self.rows.check_doubt(index, image)
             except READ_FAULTS as error:
                 self._write_substitute(assembly, first + at, key, error)
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from ..errors import ConfigError, CorruptDataError, DataWarning, UnreadableImageError, listing, printable, unreadable
 from ..images.limits import ImageMemoryError
-from ..images.picture import Picture
 from ..launcher import Sharding
 from ..sampling.draws import sample_keys
 from ..sampling.plan import as_array
@@ -18,7 +17,9 @@ from ..sampling.selection import Selection
 from ..sources.base import Reader
 from ..sources.memory import hold_in_memory
 from ..sources.schema import Sample
+from ..transforms.decode import Decode
 from ..transforms.program import Program
+from .depth_check import check_source_depth
 from .options import LoaderOptions
 
 Result = TypeVar("Result")
@@ -65,7 +66,9 @@ class Supply:
         self.plan = plan = plan if options.is_training else plan.for_evaluation()
         self.schedule = Schedule(plan, options.batch_size, options.is_training, options.drop_remainder, options.padded)
         self.warned: set[int] = set()
-        self.has_doubted = False
+        first_ops = [op for chain in program.chains for op in chain.ops[:1]]
+        if any(isinstance(op, Decode) and op.value_range is None for op in first_ops):
+            check_source_depth(selection.source)
         self.held: dict[int, Sample] | None = None
         if options.in_memory and selection.source.array is None:
             fixed = not plan.shuffle and plan.repeats == 1 and not plan.weighting
@@ -107,7 +110,7 @@ class Supply:
 
 
 def decoded_once(program: Program, image: np.ndarray) -> np.ndarray:
-    """The pixels; or still the file, where the program may decode it at a reduced size or must warn of it."""
+    """The pixels; or still the file, where the program may decode it at a reduced size."""
     picture = program.open(image)
     pixels, (short, long) = picture.pixels(picture.height), sorted((picture.height, picture.width))
     for op in (op for chain in program.chains for op in chain.ops if getattr(op, "crops_while_decoding", False)):
@@ -116,7 +119,7 @@ def decoded_once(program: Program, image: np.ndarray) -> np.ndarray:
         shrink = picture.best_shrink(short / smallest / 2)
         if shrink > 1 and (resize.antialias or long > 4 * short):
             return image
-    return image if picture.doubt else pixels
+    return pixels
 
 
 class Rows:
@@ -180,15 +183,6 @@ class Rows:
                 self._supply.warned.add(index)
                 message = f"cannot read {self._source.locate(index)}: {why}. It is passed over."
                 warnings.warn(printable(message), DataWarning, stacklevel=1)
-
-    def check_doubt(self, index: int, image: object) -> None:
-        """Warn of the first image that decoded, but perhaps not as it was meant."""
-        if isinstance(image, Picture) and image.doubt and not self._supply.has_doubted:
-            self._supply.has_doubted = True
-            message = (
-                f"{self._source.locate(index)} may be misread: {image.doubt}. `mindcv-data verify` lists all such."
-            )
-            warnings.warn(printable(message), DataWarning, stacklevel=1)
 
     def _too_many(self, indices: list[int]) -> CorruptDataError:
         return CorruptDataError(

@@ -15,7 +15,6 @@ from ..loader.supply import READ_FAULTS, Failure, Rows, Supply
 from ..sampling.schedule import Bookmark
 from ..sources.schema import IMAGE, Sample
 from ..threads import ordered_map
-from ..transforms.decode import Decode
 from ..transforms.program import Chain, Op, Program, batch_dtype, is_mindspore_op
 from .engine import EngineBatches, Feed, Row
 
@@ -92,13 +91,10 @@ class MappedBatches(EngineBatches):
 def _samples(supply: Supply, leading: Chain, start: Bookmark) -> Iterator[Batch]:
     rows, source, options = Rows(supply, start), supply.selection.source, supply.options
     keys, valid = rows.keys(slice(None)), rows.valid(slice(None))
-    decodes = any(isinstance(op, Decode) for op in leading.ops[:1])
 
     def prepare(row: int) -> tuple[Batch, list[Failure]]:
         def run(own: int, sample: Sample) -> Batch:
-            opened = leading.ops[0].picture(sample[IMAGE]) if decodes else sample[IMAGE]
-            image = np.array(leading.run(opened, int(keys[row])))
-            rows.check_doubt(int(rows.indices[row]), opened)
+            image = np.array(leading.run(sample[IMAGE], int(keys[row])))
             targets = (np.array(sample[column.name], column.dtype) for column in source.schema[1:])
             return image, *targets, *[np.array(own, np.int32)] * options.with_index
 

@@ -5,13 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from .. import checks
 from ..errors import UnreadableImageError
-from ..images.modes import visible_pixels
-
-_FILE_FORMATS = ("JPEG", "MPO", "PNG", "WEBP", "BMP")
+from ..images.pillow import from_pillow
 
 
 def read_file(path: str) -> np.ndarray:
@@ -39,7 +37,7 @@ def take_image(image: Any) -> str | np.ndarray:
     if isinstance(image, bytes | bytearray | memoryview):
         return np.frombuffer(bytes(image), np.uint8)
     if isinstance(image, Image.Image):
-        return _from_pillow(image)
+        return from_pillow(image)
     if image is None:
         raise UnreadableImageError("its image is None")
     array = np.array(image.asnumpy() if hasattr(image, "asnumpy") else np.asarray(image), order="C")
@@ -53,14 +51,3 @@ def take_image(image: Any) -> str | np.ndarray:
             "and leave augmenting and normalising to create_transforms"
         )
     return array
-
-
-def _from_pillow(image: Any) -> np.ndarray:
-    untouched = getattr(image, "tile", None) and not image.decoderconfig and not image.tell()
-    if untouched and image.format in _FILE_FORMATS and image.fp:
-        image.fp.seek(0)  # only opened: we decode its bytes, in parallel and no further than the crop
-        return np.frombuffer(image.fp.read(), np.uint8)
-    try:
-        return visible_pixels(ImageOps.exif_transpose(image))
-    except (ValueError, SyntaxError) as error:
-        raise UnreadableImageError(str(error)) from None

@@ -36,4 +36,7 @@ def _decodes_alike(path: str) -> bool:
         plain = header.orientation == 1 and end == b"\xff\xd9"
         return plain and jpeg.decode(data, header, header.height, 8) is not None
     plain = start[:4] == b"\x89PNG" and start[24:26] in (b"\x08\x00", b"\x08\x02") and end == b"\x60\x82"
-    return plain and b"tRNS" not in start and b"eXIf" not in start and Picture(data).doubt is None
+    if not plain or b"tRNS" in start or b"eXIf" in start:
+        return False
+    Picture(data)  # refuses a damaged file
+    return True

@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import DatasetNotFoundError
-from ..images.avif import can_read_avif
 from .archives import archive_stem
 from .classes import composed
 from .tree import DISK, Entry, Tree
 
 IMAGE_SUFFIXES = frozenset("apng bmp dib gif jfif jpe jpeg jpg mpo pbm pgm png pnm ppm tif tiff webp".split())  # noqa: SIM905
 # Class folders opened without their AVIF files before those could be read, and saved states count on that.
-READABLE_SUFFIXES = IMAGE_SUFFIXES | {"avif"} if can_read_avif() else IMAGE_SUFFIXES
+READABLE_SUFFIXES = IMAGE_SUFFIXES | {"avif"}
 _UNREADABLE_SUFFIXES = frozenset(
     "arw avif cr2 cr3 dcm dng exr hdr heic heif hif ico j2k jp2 jxl nef orf pcx psd raf raw rw2 svg tga".split()  # noqa: SIM905
 )

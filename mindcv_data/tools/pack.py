@@ -17,6 +17,7 @@ from PIL import Image
 from .. import checks
 from ..images.depth import ValueRange
 from ..images.picture import Picture
+from ..loader.depth_check import check_source_depth
 from ..ms.attachment import require_attachment
 from ..options import Options, option
 from ..sampling.draws import Draws, derive_key
@@ -32,7 +33,7 @@ from ..transforms.decode import Decode
 from ..transforms.geometry import ResizeCenterCrop
 from ..transforms.options import TransformOptions
 from .destination import Destination
-from .walk import FirstDoubt, walk
+from .walk import walk
 
 if TYPE_CHECKING:
     from ..ms.datasets import Dataset
@@ -114,6 +115,9 @@ def pack_dataset(
 def write_splits(
     splits: Mapping[str, Selection], folders: Mapping[str, str], options: PackOptions, workers: int | None
 ) -> None:
+    if options.value_range is None:
+        for selection in splits.values():
+            check_source_depth(selection.source)
     for name, selection in splits.items():
         _Packer(selection, options, f"packing {name}".strip(), workers).write(folders[name])
 
@@ -121,7 +125,8 @@ def write_splits(
 class _Packer:
     def __init__(self, selection: Selection, options: PackOptions, title: str, workers: int | None) -> None:
         self._selection, self._source, self._options = selection, selection.source, options
-        self._title, self._workers, self._doubt = title, workers, FirstDoubt(self._source)
+        self._title = title
+        self._workers = workers
         self._encoding = "ndarray"
 
     def write(self, folder: str) -> None:
@@ -185,7 +190,6 @@ class _Packer:
         picture = decode.picture(image)
         shrinks = bool(options.short_side and min(picture.height, picture.width) > options.short_side)
         pixels = self._shrunk(decode, picture) if shrinks else decode.run(picture, Draws(0))
-        self._doubt.check(index, picture)
         if self._encoding == "ndarray":
             data = encode_pixels(pixels)
         elif image.ndim == 1 and not shrinks:

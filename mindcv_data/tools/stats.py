@@ -9,6 +9,7 @@ import numpy as np
 from .. import checks
 from ..images.depth import ValueRange
 from ..images.modes import with_channels
+from ..loader.depth_check import check_source_depth
 from ..ms.attachment import require_attachment
 from ..sampling.draws import Draws, derive_key
 from ..sampling.selection import Selection
@@ -16,7 +17,7 @@ from ..sources.schema import IMAGE, Sample
 from ..transforms.decode import Decode
 from ..transforms.options import TransformOptions
 from ..transforms.program import Op, as_operations, compile_chain
-from .walk import FirstDoubt, walk
+from .walk import walk
 
 if TYPE_CHECKING:
     from ..ms.datasets import Dataset
@@ -66,11 +67,13 @@ def measure(
         groups = np.array_split(indices, min(len(indices), 1 + len(indices) * source.array[0].size // _BYTES_AT_ONCE))
         return _pooled(_moments(source.array[group].reshape(-1, *source.array.shape[2:])) for group in groups)
     ops = [] if transform is None else as_operations("transform", transform)
-    chain, doubt = compile_chain(ops), FirstDoubt(source)
+    chain = compile_chain(ops)
     own = ops[0] if ops and isinstance(ops[0], Decode) else None
     decode = own or Decode(value_range=TransformOptions(value_range=value_range).value_range)
     decodes_natively = bool(ops) and not own and "Decode" in type(ops[0]).__name__
     channels_first = any(type(op).__name__ in ("HWC2CHW", "ToTensor") for op in ops)
+    if decode.value_range is None and not decodes_natively:
+        check_source_depth(source)
 
     def work(index: int, sample: Sample) -> _Moments:
         image = sample[IMAGE]
@@ -78,8 +81,6 @@ def measure(
         if picture:
             image = picture if own else decode.run(picture, Draws(0))
         result = chain.run(image, derive_key(seed, index))
-        if picture:
-            doubt.check(index, picture)
         return _moments(result.transpose(1, 2, 0) if channels_first else with_channels(result))
 
     return _pooled(walk(source, indices, work, "measuring", workers))

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from ..errors import CorruptDataError, DataError, DownloadError, UnreadableImageError, listing
+from ..errors import ConfigError, CorruptDataError, DataError, DownloadError, UnreadableImageError, listing
 from ..images.limits import ImageMemoryError
+from ..loader.depth_check import check_source_depth
 from ..sampling.selection import Selection
 from ..sources.scan import NO_CLASS, UNREADABLE_TYPE
 from ..sources.schema import IMAGE, LABEL, Sample
@@ -40,7 +41,6 @@ def _check_split(
 ) -> tuple[dict[str, Any], np.ndarray]:
     source = selection.source
     unreadable: dict[int, str] = {}
-    doubtful: dict[int, str] = {}
     damaged: dict[str, list[int]] = {}  # a damaged shard gives all its samples the same message
 
     def work(index: int, sample: Sample) -> tuple[Any, ...] | None:
@@ -50,8 +50,6 @@ def _check_split(
             note(index, CorruptDataError(message))
         picture = decode.picture(image)
         picture.pixels(picture.height)
-        if picture.doubt:
-            doubtful[index] = picture.doubt
         return xxhash.xxh3_128_digest(image.tobytes()), number, index, xxhash.xxh3_64_intdigest(label.tobytes())
 
     def note(index: int, error: DataError) -> None:
@@ -63,6 +61,11 @@ def _check_split(
     def by_file(reasons: Mapping[int, str]) -> list[dict[str, str]]:
         return [{"file": source.locate(index), "reason": why} for index, why in sorted(reasons.items())]
 
+    if decode.value_range is None:
+        try:
+            check_source_depth(source)
+        except (ConfigError, DownloadError) as error:
+            damaged[str(error)] = []
     found = np.fromiter(filter(None, walk(source, selection.indices(), work, name, workers, on_fault=note)), _RECORD)
     try:
         described = describe_split(selection)
@@ -72,7 +75,6 @@ def _check_split(
     left_out = source.left_out
     facts = described | {
         "unreadable": by_file(unreadable),
-        "doubtful": by_file(doubtful),
         "damaged": [{"error": error, "num_samples": len(indices)} for error, indices in sorted(damaged.items())],
         "skipped": {
             reason: {"count": count, "files": sorted(left_out.paths[reason])}
@@ -105,12 +107,9 @@ def report_lines(report: Mapping[str, Any]) -> list[str]:
         lines.append(f"{name}: {balance_line(facts) if 'class_counts' in facts else size}")
         lines += [f"  FAULT: {bad['error']}" for bad in facts["damaged"]]
         lines += [f"  FAULT: cannot read {bad['file']}: {bad['reason']}" for bad in facts["unreadable"]]
-        lines += [f"  DOUBT: {odd['file']} may be misread: {odd['reason']}" for odd in facts["doubtful"]]
         for reason, skipped in facts["skipped"].items():
             fault = "FAULT: " if reason in (UNREADABLE_TYPE, NO_CLASS) else ""
             lines.append(f"  {fault}skipped {skipped['count']:,} {reason}: {listing(skipped['files'], 3)}")
     for key, what in (("shared_between_splits", "in several splits"), ("conflicting_labels", "with several labels")):
         lines += [f"FAULT: one image {what}: {listing(names)}" for names in report[key]]
-    doubts = sum(len(facts["doubtful"]) for facts in report["splits"].values())
-    verdict = "No faults." if report["ok"] else "Found faults."
-    return [*lines, f"{verdict} Images that may be misread: {doubts:,}." if doubts else verdict]
+    return [*lines, "No faults." if report["ok"] else "Found faults."]

@@ -1,26 +1,15 @@
 """Visit samples in order, on threads, behind a progress bar."""
 
 import contextlib
-import threading
-import warnings
 from collections.abc import Callable, Generator
 from typing import TypeVar
 
 import numpy as np
 
 from ..bars import progress_bar
-from ..errors import (
-    CorruptDataError,
-    DataError,
-    DataWarning,
-    DownloadError,
-    UnreadableImageError,
-    printable,
-    unreadable,
-)
+from ..errors import CorruptDataError, DataError, DownloadError, UnreadableImageError, unreadable
 from ..host import worker_count
 from ..images.limits import ImageMemoryError
-from ..images.picture import Picture
 from ..sources.base import Reader, Source
 from ..sources.schema import Sample
 from ..threads import ordered_map
@@ -28,18 +17,6 @@ from ..threads import ordered_map
 Result = TypeVar("Result")
 
 _SAMPLES_A_TASK = 8
-
-
-class FirstDoubt:
-    """Warns of the first image that decoded, but perhaps not as it was meant."""
-
-    def __init__(self, source: Source) -> None:
-        self._source, self._first = source, threading.Lock()
-
-    def check(self, index: int, picture: Picture) -> None:
-        if picture.doubt and self._first.acquire(blocking=False):
-            message = f"{self._source.locate(index)} may be misread: {picture.doubt}."
-            warnings.warn(printable(f"{message} `mindcv-data verify` lists all such."), DataWarning, stacklevel=1)
 
 
 def walk(

@@ -1,13 +1,11 @@
 """The operation that decodes."""
 
-import warnings
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from ..errors import DataWarning, printable
 from ..images.depth import ValueRange
 from ..images.modes import to_channels, visible_pixels
 from ..images.picture import Picture
@@ -47,11 +45,7 @@ class Decode(Operation[None]):
         return Picture(super().accept(image))
 
     def accept(self, image: np.ndarray | Picture) -> Undecoded:
-        picture = self.picture(image)
-        # Whoever opened the picture knows the file's name, and says it.
-        if picture is not image and picture.doubt and vars(self).setdefault("_doubted", picture.doubt) is picture.doubt:
-            warnings.warn(printable(f"an image may be misread: {picture.doubt}."), DataWarning, stacklevel=1)
-        return Undecoded(picture, self.channels)
+        return Undecoded(self.picture(image), self.channels)
 
     def apply(self, image: Undecoded, params: None) -> np.ndarray:
         return to_channels(image.picture.pixels(image.picture.height), self.channels)

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from .. import kernel
 from ..errors import DataError
 from ..images.limits import SMALL_PIXELS
-from ..images.orientation import exif_orientation
+from ..images.modes import exif_orientation
 from ..images.picture import Picture
 from ..kernel import Instruction
 from ..sampling.draws import Draws, draws_of

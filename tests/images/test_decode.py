@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 import mindcv_data as md
+from mindcv_data.images.formats import IMAGE_SUFFIXES
 from mindcv_data.images.picture import Picture
-from mindcv_data.sources.scan import IMAGE_SUFFIXES, suffix_of
 from mindcv_data.transforms.decode import Decode
 from support.data import encode, picture, shared
 
@@ -30,8 +30,8 @@ def as_opencv_shows(path):
     return np.broadcast_to(255 * pixels[:, :, ::-1], (*pixels.shape[:2], 3))
 
 
-def test_odd_images_come_out_as_a_viewer_shows_them():
-    files = [path for path in shared("odd_images").rglob("*") if suffix_of(path.name) in IMAGE_SUFFIXES]
+def test_odd_images_come_out_as_other_decoders_show_them():
+    files = [path for path in shared("odd_images").rglob("*") if path.suffix[1:] in IMAGE_SUFFIXES]
     assert len(files) > 40
     differences = {}
     for path in files:
@@ -57,7 +57,7 @@ def test_four_bit_runs_of_odd_length(file_header):
     if file_header:
         data = struct.pack("<2sI4xI", b"BM", 14 + len(data), 14 + len(data) - len(runs)) + data
     assert decode(data).tolist() == [[blue, red, blue, red], [red, green, blue, green]]
-    with pytest.raises(md.CorruptDataError, match="cut short"):
+    with pytest.raises(md.CorruptDataError, match="missing"):
         decode(data[:-8])
 
 
@@ -78,23 +78,12 @@ def test_alpha_shows_white_and_16_bits_are_scaled():
     assert decode(encode(np.array([[0, 257 * 100, 65535]], np.uint16), "PNG"))[0, :, 0].tolist() == [0, 100, 255]
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "BMP", "WEBP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "GIF", "BMP", "WEBP", "AVIF", "JPEG2000"])
 @pytest.mark.parametrize("kept", [0, 0.05, 0.9])
 def test_a_truncated_file_is_an_error_whatever_the_crop(kind, kept):
     data = encode(picture(0, 200, 200), kind)
     with pytest.raises(md.CorruptDataError):
         Picture(data[: int(kept * len(data))]).pixels(8)
-
-
-def test_harmless_extra_bytes_are_passed_over():
-    data = encode(picture()).tobytes()
-    scan = data.index(b"\xff\xda")
-    for odd in (
-        data + b"a phone's trailer",
-        data[:-2] + b"\1\2\3" * 9 + data[-2:],
-        data[:scan] + b"\0\0" + data[scan:],
-    ):
-        assert np.array_equal(decode(odd), decode(data))
 
 
 def test_too_many_pixels_are_refused_from_the_header():

@@ -1,20 +1,41 @@
+import io
+import re
+
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image
 
 import mindcv_data as md
-from mindcv_data.images.modes import visible_pixels
-from support.data import encode, picture
-from support.images import assert_shows, load, tiff
+from mindcv_data.transforms.decode import Decode
+from support.data import encode, picture, rows
+from support.images import assert_refused, assert_shows, load, tiff
 
 PHOTO = picture()
+RAMP = np.linspace(0, 1, 2048).reshape(32, 64)
 WRITERS = {
-    "png": lambda values: cv2.imencode(".png", values[:, :, ::-1])[1],
-    "pnm": lambda values: cv2.imencode(".pnm", values[:, :, ::-1])[1],
-    "plain pnm": lambda values: cv2.imencode(".pnm", values[:, :, ::-1], [cv2.IMWRITE_PXM_BINARY, 0])[1],
+    "png": lambda values: cv2.imencode(".png", values[:, :, ::-1])[1].tobytes(),
+    "pnm": lambda values: cv2.imencode(".pnm", values[:, :, ::-1])[1].tobytes(),
+    "plain pnm": lambda values: cv2.imencode(".pnm", values[:, :, ::-1], [cv2.IMWRITE_PXM_BINARY, 0])[1].tobytes(),
     "tiff": lambda values: tiff(values.squeeze()),
+    "jp2": lambda values: bytes(imagecodecs.jpeg2k_encode(values.squeeze(), 0)),
 }
+
+
+def ramp(high, dtype="u2", low=0):
+    return tiff((low + RAMP * (high - low)).astype(dtype))
+
+
+def loader(samples, value_range=None, **sampling):
+    dataset = md.from_samples(samples, [0] * len(samples), **{"shuffle": False} | sampling)
+    return md.create_loader(dataset, 1, transform=[Decode(value_range=value_range)])
+
+
+def advice(samples, **sampling):
+    with pytest.raises(md.ConfigError) as raised:
+        loader(samples, **sampling)
+    return re.search(r"probably value_range=\[(.*)\]", str(raised.value))[1]
 
 
 @pytest.mark.parametrize("kind", WRITERS)
@@ -25,33 +46,123 @@ def test_twelve_bits_in_sixteen(kind, bands):
     data = WRITERS[kind](values)
     assert_shows(data, photo, value_range=(0, 4095))
     assert_shows(data, np.clip((values - 1000.0) / 2000, 0, 1) * 255, within=0.51, value_range=(1000, 3000))
-    assert_shows(data, photo / 16, within=1, doubt="value_range=(0, 4095)")
-    values[0, 0] = 65535
-    assert "nearly black" in load(WRITERS[kind](values))[1]
+    assert_shows(data, photo / 16, within=1)
+    values[0, 0] = 65535  # a hot pixel
+    assert advice([data, WRITERS[kind](values)]) == "0,4095"
 
 
-def test_a_range_leaves_eight_bits_and_true_black_alone():
+@pytest.mark.parametrize(
+    ("dtype", "low", "high", "expected"),
+    [
+        ("u2", 0, 200, "0,255"),
+        ("u2", 0, 16000, "0,16383"),
+        ("i4", 0, 255, "0,255"),
+        ("i2", -1000, 3000, "-1000,3000"),
+        ("u4", 0, 10**6, "0,1000000"),
+        ("f4", 0, 250, "0,255"),
+        ("f4", 0, 0.03125, "0,0.03125"),
+    ],
+)
+def test_the_advised_range_gives_the_picture(dtype, low, high, expected):
+    files = [ramp(high / 2, dtype, low), ramp(high, dtype, low)]
+    assert advice(files) == expected
+    black, white = map(float, expected.split(","))
+    images = rows(loader(files, (black, white)))[1][0]
+    assert np.abs(images[0, :, :, 0] - RAMP * (high - low) / (white - black) * 255).max() < 2
+
+
+@pytest.mark.parametrize("other", [ramp(65535), ramp(1, "f4"), ramp(255, "u1"), PHOTO], ids=["u2", "f4", "u1", "array"])
+def test_one_dark_frame_stops_nothing(other):
+    assert rows(loader([ramp(4095), other, other]))[0][0].max() == 16
+
+
+def test_black_frames_and_a_stated_depth_stop_nothing():
+    assert rows(loader([ramp(0), ramp(0)]))[0][0].max() == 0
+    assert rows(loader([b"P2 2 1 4095 0 257\n"]))[0][0].max() == 16
+
+
+def test_deep_files_among_ordinary_ones_stop():
+    assert advice([encode(PHOTO).tobytes(), ramp(4095)] * 3) == "0,4095"
+
+
+def test_every_rank_reads_the_same_32_files():
+    class Recording:
+        def __init__(self):
+            self.read = []
+
+        def __len__(self):
+            return 1000
+
+        def __getitem__(self, index):
+            self.read.append(index)
+            return ramp(4095), 0
+
+    seen = []
+    for rank in range(2):
+        dataset = md.from_samples(samples := Recording(), num_shards=2, shard_id=rank)
+        samples.read.clear()
+        with pytest.raises(md.ConfigError, match="32 of 32 images"):
+            md.create_loader(dataset, 1)
+        seen.append(set(samples.read))
+    assert seen[0] == seen[1]
+    assert len(seen[0]) == 32 and max(seen[0]) - min(seen[0]) > 500
+
+
+def test_a_streamed_set_is_judged_by_one_shard(tmp_path, serve):
+    dataset = md.from_samples([ramp(4095)] * 80, [0] * 80)
+    md.pack_dataset(dataset, tmp_path / "remote/train", shard_size=20_000, value_range=(0, 4095))
+    assert len(list(tmp_path.glob("remote/train/*.mds"))) > 15
+    server = serve(tmp_path / "remote")
+    streamed = md.create_dataset(root=server.url, cache_dir=tmp_path / "cache")
+    with pytest.raises(md.ConfigError, match=r"value_range=\[0,4095\]"):
+        md.create_loader(streamed, 1)
+    assert set(re.findall(r"shard\.\d+", str(server.requests))) == {"shard.00000"}
+
+
+@pytest.mark.parametrize("backend", ["fused", "native"])
+def test_both_backends_and_the_statistics_stop(backend):
+    dataset = md.from_samples([ramp(4095)] * 2, [0, 0])
+    ops = md.create_transforms(backend=backend)
+    with pytest.raises(md.ConfigError, match="value_range"):
+        md.create_loader(dataset, 1, transform=ops, on_error="replace")
+    with pytest.raises(md.ConfigError, match="value_range"):
+        md.compute_mean_std(dataset, transform=ops)
+
+
+class OpensWithPillow:
+    def __init__(self, data, loads):
+        self.data = data
+        self.loads = loads
+
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, index):
+        image = Image.open(io.BytesIO(self.data))
+        return image.copy() if self.loads else image
+
+
+@pytest.mark.parametrize(
+    ("dtype", "bands", "loads"),
+    [("u2", 1, False), ("u2", 3, False), ("u2", 1, True), (">u2", 1, True), ("i4", 1, True), ("f4", 1, True)],
+)
+def test_a_range_applies_to_a_tiff_that_the_user_opened(dtype, bands, loads):
+    photo = PHOTO[:, :, :bands]
+    samples = OpensWithPillow(tiff(np.rint(photo.squeeze() / 255 * 4095).astype(dtype)), loads)
+    assert (rows(loader(samples, (0, 4095)))[0][0][0] == photo).all()
+    assert advice(samples) == "0,4095"
+
+
+def test_a_range_leaves_eight_bits_alone():
     assert_shows(encode(PHOTO, "PNG"), PHOTO, value_range=(0, 4095))
-    assert_shows(encode(PHOTO // 32, "PNG"), PHOTO // 32)
-    assert_shows(tiff(np.zeros((4, 4), np.uint16)), np.zeros((4, 4)))
 
 
-def test_no_range_is_guessed_from_the_values():
-    ramp = np.linspace(0, 1, 256, dtype=np.float32)[None]
-    assert_shows(tiff(ramp * 1.01), np.minimum(ramp * 1.01, 1) * 255, within=0.51, doubt="clipped")
-    assert_shows(tiff(ramp * 255), ramp * 255, within=0.01, value_range=(0, 255))
-    assert_shows(tiff(ramp), ramp, within=0.51, value_range=(0, 255), doubt="nearly black")
-    assert_shows(tiff((ramp * 30000).astype(np.int16)), ramp * 30000 / 257, within=0.51, doubt="no agreed range")
-    for values in (ramp * 255, (ramp * 2000 - 1000).astype(np.int16), (ramp * 1e6).astype(np.uint32)):
-        with pytest.raises(md.CorruptDataError, match="value_range="):
-            load(tiff(values))
-    with pytest.raises(md.CorruptDataError, match="NaN"):
-        load(tiff(ramp * np.nan), value_range=(0, 1))
-
-
-def test_visible_pixels_takes_a_range():
-    image = Image.fromarray(np.array([[-5, 0, 819, 9000]], np.int32))
-    assert visible_pixels(image, value_range=(0, 4095)).ravel().tolist() == [0, 0, 51, 255]
+def test_no_range_is_guessed_from_one_files_values():
+    assert_shows(ramp(1.01, "f4"), np.minimum(RAMP * 1.01, 1) * 255, within=0.51)
+    assert_shows(ramp(1, "f4"), RAMP, within=0.51, value_range=(0, 255))
+    for data in (ramp(255, "f4"), ramp(30000, "i2"), ramp(255, "i4"), ramp(10**6, "u4")):
+        assert_refused(data, "value_range=")
+    assert_refused(ramp(np.nan, "f4"), "NaN", value_range=(0, 1))
 
 
 @pytest.mark.parametrize("value_range", [(1, 1), (9, 0), (0, float("inf")), (0,), "01", 4095])

@@ -33,6 +33,8 @@ print(json.dumps(results))
 def patched(kind, at, layout, *values, **options):
     data = bytearray(encode(picture(0, 16, 16), kind, **options))
     struct.pack_into(layout, data, at if isinstance(at, int) else data.index(at[0]) + at[1], *values)
+    if kind == "PNG":
+        struct.pack_into(">I", data, 29, zlib.crc32(data[12:29]))
     return data
 
 
@@ -59,7 +61,7 @@ def test_refusals_are_quick_and_true_in_3_gb(tmp_path):
         "tiff": (retagged(tiff(small), **sized, RowsPerStrip=side), claims),
         "lzw tiff": (retagged(tiff(small[:, :, 0], compression="lzw"), **sized, RowsPerStrip=side), "missing"),
         "tiff tile": (retagged(tiff(small, tile=(16, 16), compression="lzw"), TileWidth=2**30), "over the limit"),
-        "webp": (patched("WEBP", 26, "<HH", side, side), claims),
+        "jpeg 2000": (patched("JPEG2000", (b"ihdr", 4), ">II", 20_000, 20_000), "over the limit"),
         "valid png": (black_png(16_000, 16, 6, 8), memory),
         "huge png": (patched("PNG", 16, ">II", 20_000, 20_000), "over the limit"),
     }
@@ -73,7 +75,7 @@ def test_refusals_are_quick_and_true_in_3_gb(tmp_path):
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF"])
 def test_running_out_of_memory_is_not_the_files_fault(kind, monkeypatch):
     def fail(*given, **options):
-        raise ValueError("Insufficient memory (case 4)") if kind == "JPEG" else MemoryError
+        raise MemoryError
 
     data = encode(Image.fromarray(picture()).convert("RGB" if kind == "JPEG" else "RGBA"), kind)
     monkeypatch.setattr(modes, "_flatten", fail)
@@ -93,7 +95,7 @@ def test_a_jpeg_with_endless_scans_is_refused():
 def test_converting_in_bands_changes_no_pixel(monkeypatch):
     image = Image.fromarray(np.dstack([picture(), picture(1)[:, :, 0]]))
     files = [encode(image, "PNG"), encode(image.convert("P"), "PNG"), encode(image.convert("LA"), "PNG")]
-    whole = [load(data)[0] for data in files]
+    whole = [load(data) for data in files]
     monkeypatch.setattr(modes, "BAND_PIXELS", 64 * 5)
     for data, expected in zip(files, whole, strict=True):
         assert_shows(data, expected)

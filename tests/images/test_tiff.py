@@ -11,7 +11,7 @@ from PIL import Image
 
 from mindcv_data.errors import UnreadableImageError
 from support.data import encode, picture
-from support.images import assert_shows, load, retagged, tiff
+from support.images import assert_refused, assert_shows, by_pillow, load, retagged, tiff
 
 PHOTO = picture(0, 37, 45)
 GREY, ALPHA = PHOTO[:, :, :1], picture(1, 37, 45)[:, :, :1]
@@ -55,11 +55,12 @@ def test_a_stated_range_in_every_layout(colours, dtype, black, white):
 
 @pytest.mark.parametrize("colours", [*COLOURS, *WITH_ALPHA])
 @pytest.mark.parametrize(("dtype", "white"), [("u1", 255), ("u2", 65535), ("f2", 1), ("f4", 1), ("f8", 1)])
-def test_the_usual_range_in_every_layout(colours, dtype, white):
+@pytest.mark.parametrize("compression", [None, "lzw"])
+def test_the_usual_range_in_every_layout(colours, dtype, white, compression):
     stored, tags, expected = (COLOURS | WITH_ALPHA)[colours]
     if colours in WITH_ALPHA:
         expected = expected * (ALPHA / 255) + 255 - ALPHA
-    for data in in_layouts((stored * (white / 255)).astype(dtype), **tags):
+    for data in in_layouts((stored * (white / 255)).astype(dtype), compression=compression, **tags):
         assert_shows(data, expected, within=0 if expected.dtype == np.uint8 else 2.5)
 
 
@@ -88,7 +89,7 @@ def test_palettes(dtype):
     palette = np.random.default_rng(0).integers(0, 256, (3, np.iinfo(dtype).max + 1), np.uint16)
     indices = GREY[:, :, 0].astype(dtype) * (np.iinfo(dtype).max // 255)
     assert_shows(tiff(indices, colormap=palette * 257), palette.T[indices])
-    assert_shows(tiff(indices, colormap=palette), palette.T[indices], doubt="8-bit")
+    assert_shows(tiff(indices, colormap=palette), palette.T[indices])
 
 
 @pytest.mark.parametrize(
@@ -97,22 +98,25 @@ def test_palettes(dtype):
         ("1", "group3"),
         ("1", "group4"),
         ("1", "tiff_ccitt"),
-        *itertools.product(["RGB", "L", "CMYK", "YCbCr"], ["jpeg", "tiff_lzw"]),
+        *itertools.product(["RGB", "L", "CMYK"], ["jpeg", "tiff_lzw"]),
+        ("1", "tiff_lzw"),
+        ("P", "tiff_lzw"),
+        ("YCbCr", "jpeg"),
     ],
 )
 def test_as_libtiff_reads_them(mode, compression):
     data = encode(Image.fromarray(PHOTO).convert(mode), "TIFF", compression=compression).tobytes()
-    assert_shows(data, np.asarray(Image.open(io.BytesIO(data)).convert("RGB")))
+    assert_shows(data, by_pillow(data))
 
 
-def test_ycbcr_and_lab():
-    for data in in_layouts(
-        np.asarray(Image.fromarray(PHOTO).convert("YCbCr")), photometric="ycbcr", subsampling=(1, 1)
-    ):
+@pytest.mark.parametrize("compression", [None, "lzw"])
+def test_ycbcr_and_lab(compression):
+    ycbcr = np.asarray(Image.fromarray(PHOTO).convert("YCbCr"))
+    for data in in_layouts(ycbcr, photometric="ycbcr", subsampling=(1, 1), compression=compression):
         assert_shows(data, PHOTO, within=3)
     lab = cv2.cvtColor(PHOTO, cv2.COLOR_RGB2LAB) ^ np.array([0, 128, 128], np.uint8)
-    for data in in_layouts(lab, photometric="cielab"):
-        assert np.abs(load(data)[0] - PHOTO.astype(int)).mean() < 5  # OpenCV's white is D65, and TIFF's D50
+    for data in in_layouts(lab, photometric="cielab", compression=compression):
+        assert np.abs(load(data) - PHOTO.astype(int)).mean() < 5  # OpenCV's white is D65, and TIFF's D50
 
 
 @pytest.mark.parametrize("compression", [None, "lzw", "zlib", "packbits", "zstd", "jpeg"])
@@ -129,15 +133,10 @@ def test_missing_pixels_are_refused(compression, pieces):
             load(retagged(data, **change))
 
 
-@pytest.mark.parametrize(("mode", "compression"), [("YCbCr", "tiff_lzw"), ("1", "group4"), ("1", "group3")])
-def test_missing_pixels_that_libtiff_would_pass_over(mode, compression):
-    data = encode(Image.fromarray(PHOTO).convert(mode), "TIFF", compression=compression).tobytes()
-    for change in ({"StripByteCounts": lambda sizes: sizes[0] // 2}, {"ImageLength": 60, "RowsPerStrip": 60}):
-        if compression == "group4" and "ImageLength" in change:
-            assert "fewer rows" in load(retagged(data, **change))[1]
-            continue
-        with pytest.raises(UnreadableImageError):
-            load(retagged(data, **change))
+@pytest.mark.parametrize("compression", ["group3", "group4"])
+def test_a_fax_strip_beyond_the_end_of_the_file_is_refused(compression):
+    data = encode(Image.fromarray(PHOTO).convert("1"), "TIFF", compression=compression).tobytes()
+    assert_refused(retagged(data, StripByteCounts=len(data)), "cut short")
 
 
 def test_lzw_codes_that_were_never_defined_are_refused():
@@ -159,13 +158,28 @@ def test_odd_tags_and_a_padded_last_strip_load():
     assert_shows(broken, PHOTO)
 
 
-def test_what_is_not_sure_is_a_doubt_or_refused():
-    assert_shows(tiff(PHOTO, photometric="minisblack", planarconfig="contig"), GREY, doubt="(2 of 3)")
-    assert_shows(tiff(PHOTO, subfiletype=1), PHOTO, doubt="preview")
+def test_a_fourth_band_without_a_tag_loads_only_if_it_cannot_matter():
+    def untagged(band):
+        return retagged(tiff(np.dstack([PHOTO, band]), photometric="separated"), PhotometricInterpretation=2)
+
+    assert_shows(untagged(np.full_like(ALPHA, 255)), PHOTO)
+    assert_refused(untagged(ALPHA), "whether the last is alpha")
+
+
+def test_a_preview_is_not_taken_for_the_image():
+    assert_refused(tiff(PHOTO, subfiletype=1), "camera raw.*Convert it.*extensions")
+
+
+def test_layouts_with_no_sure_picture_are_refused():
+    photometric_entry = b"\x06\x01\x03\0\x01\0\0\0"
     for data in (
+        tiff(PHOTO, photometric="minisblack", planarconfig="contig"),
+        tiff(GREY[:, :, 0]).replace(photometric_entry, b"\x07" + photometric_entry[1:]),
+        tiff(np.dstack([PHOTO * np.uint16(257), ALPHA]), photometric="rgb", extrasamples=[2]),
+        retagged(tiff(PHOTO, photometric="ycbcr", subsampling=(1, 1)), YCbCrSubSampling=(2, 2)),
         tiff(GREY[:, :, 0].astype(np.complex64)),
         tiff(GREY[:, :, 0].view(np.int8)),
-        retagged(tiff(GREY[:, :, 0]), PhotometricInterpretation=32803),
+        retagged(tiff(GREY[:, :, 0]), PhotometricInterpretation=4),
         retagged(tiff(GREY[:, :, 0]), PhotometricInterpretation=2),
         retagged(tiff(PHOTO), PlanarConfiguration=7),
         retagged(tiff(PHOTO), Compression=34712),

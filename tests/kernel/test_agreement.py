@@ -233,7 +233,7 @@ def damaged_files():
 
 
 @pytest.mark.parametrize("keys", [[0], [11], [5], [1, 2]])
-def test_it_takes_no_file_that_python_refuses_doubts_or_turns(keys):
+def test_it_takes_no_file_that_python_refuses_or_turns(keys):
     program = compile_program([Decode(), RandomResizedCrop((20, 20), (0.05, 0.3), (1, 1)), HWC2CHW()])
     taken = 0
     for data in damaged_files():
@@ -242,7 +242,6 @@ def test_it_takes_no_file_that_python_refuses_doubts_or_turns(keys):
             with python_only():
                 image = program.open(file, len(keys) > 1)
                 assert_same([ours], [[np.stack([program.views[0].chain.run(image, key) for key in keys])]])
-            assert image.doubt is None
             taken += 1
     assert 3 <= taken < 200
 

@@ -1,4 +1,5 @@
 import os
+import re
 import warnings
 
 import numpy as np
@@ -6,7 +7,8 @@ import pytest
 from PIL import Image
 
 import mindcv_data as md
-from support.data import assert_same, column, rows, write_folder
+from mindcv_data.transforms.decode import Decode
+from support.data import assert_same, column, encode, picture, rows, write_folder
 
 both_backends = pytest.mark.parametrize("backend", ["fused", "native"])
 
@@ -69,18 +71,41 @@ def test_too_many_bad_files_stop_the_run(root):
         rows(make(root, 4, training=True))
 
 
-@both_backends
-def test_a_doubtful_image_warns_once_until_its_range_is_stated(tmp_path, backend):
-    (tmp_path / "train/a").mkdir(parents=True)
-    for name in ("1.png", "2.png"):
-        Image.fromarray(np.arange(0, 4096, 16, np.uint16).reshape(16, 16)).save(tmp_path / "train/a" / name)
-    with pytest.warns(md.DataWarning, match=r"a/\d\.png may be misread.*value_range") as caught:
-        rows(make(tmp_path, 1, backend))
-    assert len(caught) == 1
-    ops = md.create_transforms(value_range=(0, 4080), backend=backend)[:1]
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        images = rows(md.create_loader(md.create_dataset(root=tmp_path), 1, transform=ops))[0][0]
-    assert images[0, :, :, 0].ravel().tolist() == list(range(256))
-    with pytest.warns(md.DataWarning, match="an image may be misread"):
-        md.create_transforms()[0]((tmp_path / "train/a/1.png").read_bytes())
+@pytest.mark.filterwarnings("ignore::mindcv_data.DataWarning")
+@pytest.mark.parametrize("bad_files", [15, 16])
+def test_the_limit_on_bad_files_is_one_ranks_share(bad_files):
+    files = [encode(picture(0, 8, 8)).tobytes()] * 3000
+    files[2 : 2 + 4 * bad_files : 4] = [b""] * bad_files  # all among the 1,500 samples of rank 0
+    dataset = md.from_samples(files, [0] * 3000, shuffle=False, num_shards=2, shard_id=0)
+    loader = md.create_loader(dataset, 500, is_training=True, transform=[Decode()], on_error="replace")
+    if bad_files == 15:
+        assert len(column(loader)) == 1500
+        return
+    with pytest.raises(md.CorruptDataError, match="more than 15 samples"):
+        rows(loader)
+
+
+def test_decoding_into_memory_changes_no_pixel_and_no_error(root):
+    jpeg = encode(picture()).tobytes()
+    palette = bytearray(encode(Image.fromarray(picture()).convert("P"), "PNG"))
+    palette[palette.index(b"PLTE") + 40] ^= 255
+    (root / "train/b/00.jpg").write_bytes(jpeg[:-2] + bytes(range(128, 160)) + jpeg[-2:])
+    (root / "train/b/01.jpg").write_bytes(palette)
+    (root / "train/b/02.jpg").write_bytes(jpeg[:-2] + bytes(99))
+    (root / "train/b/03.jpg").write_bytes(encode(picture()[:, :, 0] * np.uint16(257), "PNG"))
+
+    def outcome(in_memory):
+        dataset = md.create_dataset(root=root, shuffle=False)
+        ops = md.create_transforms(image_resize=16, crop_pct=1)
+        with pytest.raises(md.CorruptDataError) as raised:
+            rows(md.create_loader(dataset, 4, transform=ops, in_memory=in_memory))
+        with pytest.warns(md.DataWarning) as caught:
+            batches = rows(md.create_loader(dataset, 4, transform=ops, in_memory=in_memory, on_error="replace"))
+        return batches, [str(raised.value), *(str(warning.message) for warning in caught)]
+
+    plain_batches, plain_messages = outcome(None)
+    held_batches, held_messages = outcome("decoded")
+    assert_same(plain_batches, held_batches)
+    assert held_messages == plain_messages
+    named = [re.search(r"\w/\d\d", message[message.index("train") :])[0] for message in plain_messages]
+    assert named == ["a/03", "a/03", "b/00", "b/01", "c/07"]

@@ -6,7 +6,6 @@ import mindspore.dataset as ds
 import pytest
 
 import mindcv_data as md
-from mindcv_data.images.avif import can_read_avif
 from support.data import encode, picture, rows, shared, write_folder, write_images
 
 
@@ -80,7 +79,6 @@ def test_a_clean_set_is_quiet(tmp_path, classes):
     assert opened(write_folder(tmp_path, ["set"], classes, 2) / "set")[1] == []
 
 
-@pytest.mark.skipif(not can_read_avif(), reason="this Pillow has no AVIF")
 def test_avif_is_taken_in_without_changing_a_folder_that_opened(tmp_path):
     root = write_images(tmp_path / "set", "a/1.jpg")
     before = md.create_loader(opened(root)[0], 1, transform=[]).state_dict()

@@ -83,7 +83,7 @@ def test_items_are_read_when_they_are_needed():
     samples = Lazy([(BLANK, number % 7) for number in range(5000)])
     loader = md.create_loader(md.from_samples(samples), 50, False, True, 1.0, num_classes=7, transform=PLAIN)
     state = loader.state_dict()
-    assert len(set(samples.asked)) < 25
+    assert len(set(samples.asked)) <= 5 + 16 + 32  # for the columns, the fingerprint and the depth
     samples.asked.clear()
     loader.load_state_dict(state | {"offset": 4900})
     assert len(rows(loader)) == 2

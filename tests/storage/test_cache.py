@@ -128,7 +128,7 @@ def test_resume_fetches_no_finished_shard(server):
     for loader in ranks:
         loader.load_state_dict(state)
     assert [sorted([*a[1], *b[1]]) for a, b in zip(*map(rows, ranks), strict=True)] == [sorted(step) for step in rest]
-    assert len(server.fetched(".mds")) == 16
+    assert len(server.fetched(".mds")) == 16 + 1  # the first shard tells the images' depth
 
 
 def test_batches_of_a_class_sorted_set_are_well_mixed(tmp_path):

@@ -5,24 +5,35 @@ import struct
 import zlib
 
 import numpy as np
+import pytest
 import tifffile
+from PIL import Image
 
+from mindcv_data.errors import UnreadableImageError
 from mindcv_data.images.modes import to_channels
 from mindcv_data.images.picture import Picture
 
 
 def load(data, shrink=1, **options):
-    """RGB pixels, and the doubt."""
+    """RGB pixels."""
     picture = Picture(np.frombuffer(bytes(data), np.uint8), **options)
-    return to_channels(picture.pixels(picture.height, shrink), 3), picture.doubt
+    return to_channels(picture.pixels(picture.height, shrink), 3)
 
 
-def assert_shows(data, expected, within=0, doubt=None, **options):
-    pixels, found = load(data, **options)
+def by_pillow(data):
+    return np.asarray(Image.open(io.BytesIO(data)).convert("RGB"))
+
+
+def assert_refused(data, match=None, **options):
+    with pytest.raises(UnreadableImageError, match=match):
+        load(data, **options)
+
+
+def assert_shows(data, expected, within=0, **options):
+    pixels = load(data, **options)
     expected = np.broadcast_to(np.atleast_3d(expected), (*expected.shape[:2], 3))
     assert pixels.shape == expected.shape and pixels.dtype == np.uint8
     assert np.abs(pixels - expected.astype(float)).max() <= within
-    assert found is None if doubt is None else doubt in found
 
 
 def chunk(kind, body, checksum=None):

@@ -103,7 +103,7 @@ def test_an_image_too_long_for_jpeg_is_shrunk_as_png(tmp_path):
 
 def test_value_range_reaches_the_stored_pixels(tmp_path):
     dataset = md.from_samples([encode(np.array([[0, 1365, 4095]], np.uint16), "PNG").tobytes()], [0])
-    with pytest.warns(md.DataWarning, match="item 0.*nearly black"):
+    with pytest.raises(md.ConfigError, match=r"item 0.*value_range=\[0,4095\]"):
         md.pack_dataset(dataset, tmp_path / "dark", encoding="raw")
     md.pack_dataset(dataset, tmp_path / "train", encoding="raw", value_range=(0, 4095))
     assert rows(md.create_dataset(root=tmp_path))[0][0][0, :, 0].tolist() == [0, 85, 255]

@@ -13,7 +13,7 @@ from mindcv_data.sources.shards.encodings import encode_pixels
 from mindcv_data.sources.shards.sidecar import Roster
 from mindcv_data.sources.shards.writer import ShardWriter
 from mindcv_data.transforms.decode import Decode
-from support.data import numbered, rows, write_folder
+from support.data import encode, numbered, picture, rows, write_folder
 
 DEEP = np.array([[0, 1365, 4095]], np.uint16)
 
@@ -36,21 +36,36 @@ def write_shards(root, encoding, images, labels, target=CLASS_COLUMN):
 
 
 @pytest.mark.parametrize("form", ["file", "pil"])
-def test_a_nearly_black_image_shows_and_value_range_mends_it(run, tmp_path, form):
+def test_twelve_bits_stop_every_command_until_the_advice_is_followed(run, tmp_path, form, capsys):
     if form == "pil":
         write_shards(tmp_path, "pil", [struct.pack("<3I4s", 3, 1, 4, b"I;16") + DEEP.tobytes()], [0])
     else:
         (tmp_path / "train/a").mkdir(parents=True)
         Image.fromarray(DEEP).save(tmp_path / "train/a/1.png")
-    (doubt,) = run("verify", tmp_path)["splits"]["train"]["doubtful"]
-    assert "nearly black" in doubt["reason"]
-    stated = "value_range=[0, 4095]"
-    assert run("verify", tmp_path, stated)["splits"]["train"]["doubtful"] == []
+    stated = "value_range=[0,4095]"
+    (fault,) = run("verify", tmp_path, status=1)["splits"]["train"]["damaged"]
+    assert fault["error"].endswith(f"{stated}.")
+    for command in (["stats"], ["preview", "--out=grid.png"], ["pack", "--out=dark"]):
+        assert main([command[0], str(tmp_path), *command[1:]]) == 1
+        assert stated in capsys.readouterr().err
+    assert run("verify", tmp_path, stated)["ok"]
     assert run("stats", tmp_path, stated)["mean"] == pytest.approx([340 / 3] * 3)
     run("pack", tmp_path, stated, "--encoding=raw", "--out=raw")
     for root in (tmp_path, "raw"):
         loader = md.create_loader(md.create_dataset(root=root), 1, transform=[Decode(value_range=(0, 4095))])
         assert rows(loader)[0][0][0, 0, :, 0].tolist() == [0, 85, 255]
+
+
+def test_damage_that_still_decodes_is_a_fault(run, tmp_path):
+    jpeg = encode(picture()).tobytes()
+    png = bytearray(encode(Image.fromarray(picture()).convert("P"), "PNG"))
+    png[png.index(b"PLTE") + 40] ^= 255
+    (tmp_path / "train/a").mkdir(parents=True)
+    (tmp_path / "train/a/1.jpg").write_bytes(jpeg[:-2] + bytes(range(128, 160)) + jpeg[-2:])
+    (tmp_path / "train/a/2.png").write_bytes(png)
+    (tmp_path / "train/a/3.jpg").write_bytes(jpeg)
+    unreadable = run("verify", tmp_path, status=1)["splits"]["train"]["unreadable"]
+    assert [bad["file"][-5:] for bad in unreadable] == ["1.jpg", "2.png"]
 
 
 def test_every_damaged_shard_is_named_once(run, tmp_path):

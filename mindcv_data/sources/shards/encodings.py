@@ -92,7 +92,7 @@ def _pil(cursor: Cursor, data: memoryview) -> np.ndarray:
         image = Image.frombytes(mode, (width, height), bytes(data[cursor.at :]))
         if not mode.startswith(("I", "F")):
             return visible_pixels(image)
-        # Only the decoder knows value_range, and can doubt the result, so deep samples reach it as a file.
+        # Only the decoder knows value_range, so deep samples reach it as a file.
         image.save(file := io.BytesIO(), "TIFF")
         return np.frombuffer(file.getvalue(), np.uint8)
     except ValueError as error:

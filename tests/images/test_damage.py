@@ -1,6 +1,5 @@
-"""All pixels there: it loads. Pixels missing: it is refused. Not sure: there is a doubt."""
+"""All pixels there: it loads. Pixels missing or damaged: it is refused."""
 
-import contextlib
 import re
 import struct
 import zlib
@@ -12,18 +11,16 @@ import pytest
 import simplejpeg
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image, features
+from PIL import Image, ImageFile
 
 from mindcv_data.errors import UnreadableImageError
-from mindcv_data.images.avif import can_read_avif
 from mindcv_data.images.picture import Picture
 from support.data import encode, picture, shared
-from support.images import assert_shows, chunk, load, png_start, tiff
+from support.images import assert_refused, assert_shows, by_pillow, chunk, load, png_start, tiff
 
 PHOTO = picture(0, 64, 64)
 END = b"\xff\xd9"
 ROWS = b"".join(b"\0" + row.tobytes() for row in PHOTO)
-needs_avif = pytest.mark.skipif(not can_read_avif(), reason="this Pillow has no AVIF")
 
 
 def saved(kind="JPEG", mode="RGB", **options):
@@ -38,6 +35,7 @@ JPEGS = {
     "progressive restarts": saved(progressive=True, restart_marker_rows=1),
     "cmyk": saved(mode="CMYK"),
     "progressive cmyk": saved(mode="CMYK", progressive=True),
+    "rare sampling": cv2.imencode(".jpg", PHOTO, [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, 0x411111])[1].tobytes(),
     "lossless": bytes(imagecodecs.jpeg8_encode(PHOTO[:, :, 0].copy(), lossless=True)),
 }
 FILES = JPEGS | {
@@ -55,7 +53,8 @@ FILES = JPEGS | {
     "tiff": tiff(PHOTO, rowsperstrip=16),
     "lzw tiff": tiff(PHOTO, compression="lzw", tile=(32, 32)),
     "jpeg tiff": tiff(PHOTO, compression="jpeg", rowsperstrip=32),
-    **({"avif": saved("AVIF")} if can_read_avif() else {}),
+    "avif": saved("AVIF"),
+    "jp2": saved("JPEG2000"),
 }
 
 
@@ -69,6 +68,9 @@ ODDITIES = {
     "zeros for an end marker": lambda data: data[:-2] + bytes(500),
     "text for an end marker": lambda data: data[:-2] + b"a trailer" * 50,
     "zeros before the end marker": lambda data: data[:-2] + bytes(500) + END,
+    "padding of another byte": lambda data: data[:-2] + b"\xa5" * 99 + END,
+    "a few spare bytes": lambda data: data[:-2] + bytes(range(128, 136)) + END,
+    "data after the end marker": lambda data: data + bytes(range(256)),
     "a second image for an end marker": lambda data: data[:-2] + saved(quality=10),
     "stray bytes": lambda data: before_scan(data, b"\1\xff\x12\3"),
     "fill bytes": lambda data: before_scan(data, b"\xff\xff"),
@@ -84,13 +86,13 @@ ODDITIES = {
 @pytest.mark.parametrize("oddity", ODDITIES)
 @pytest.mark.parametrize("name", JPEGS)
 def test_a_whole_jpeg_loads(name, oddity):
-    assert_shows(ODDITIES[oddity](JPEGS[name]), load(JPEGS[name])[0])
+    assert_shows(ODDITIES[oddity](JPEGS[name]), by_pillow(JPEGS[name]))
 
 
 @pytest.mark.parametrize("shrink", [2, 8])
 @pytest.mark.parametrize("name", ["plain", "grey", "progressive"])
 def test_an_odd_jpeg_shrinks_as_a_clean_one(name, shrink):
-    assert_shows(JPEGS[name][:-2], load(JPEGS[name], shrink)[0], shrink=shrink)
+    assert_shows(JPEGS[name][:-2], load(JPEGS[name], shrink), shrink=shrink)
 
 
 @pytest.mark.parametrize("name", JPEGS)
@@ -102,19 +104,58 @@ def test_a_jpeg_cut_anywhere_is_refused_behind_any_complaint(name):
     masked = data[: marks[0]] + b"\1" * 20 + data[marks[0] :] if marks else data
     for cut in [*marks[1:], *range(len(data) // 2, len(data) - 12, 199)]:
         for start in (data[:cut], before_scan(data[:cut], b"\0\0"), masked[: cut + len(masked) - len(data)]):
-            for end in (b"", END, bytes(9000), b"a trailer" * 900):
-                with pytest.raises(UnreadableImageError):
-                    load(start + end)
-            if name != "lossless":  # its decoder does not tell of bytes left over
-                with contextlib.suppress(UnreadableImageError):
-                    assert load(start + bytes(9000) + END)[1]
+            for end in (b"", END, bytes(9000), b"a trailer" * 900, bytes(9000) + END):
+                assert_refused(start + end)
 
 
-def test_a_lost_restart_interval_is_refused_behind_a_complaint():
-    data = JPEGS["restarts"].replace(b"\xff\xd0", b"\1" * 20 + b"\xff\xd0")
-    assert_shows(data, load(JPEGS["restarts"])[0], doubt="may be damaged")
-    with pytest.raises(UnreadableImageError, match="missing"):
-        load(data[: data.index(b"\xff\xd1")] + data[data.index(b"\xff\xd2") :])
+@pytest.mark.parametrize("name", JPEGS)
+def test_bytes_left_in_a_scan_are_refused(name):
+    assert_refused(JPEGS[name][:-2] + bytes(range(128, 152)) + END, "damaged")
+
+
+@pytest.mark.parametrize(("name", "marker"), [("restarts", rb"\xff[\xd0-\xd7]"), ("progressive", rb"\xff\xc4")])
+def test_padding_inside_a_jpeg_loads_and_other_bytes_do_not(name, marker):
+    data = JPEGS[name]
+    first = data.index(b"\xff\xda")
+
+    def inserted(extra, count=0):
+        return data[:first] + re.sub(marker, lambda found: extra + found[0], data[first:], count=count)
+
+    for padding in (b"\x80\x91\xa2", bytes(40)):
+        assert_shows(inserted(padding), by_pillow(data))
+    assert_refused(inserted(bytes(range(128, 152)), 1), "damaged")
+
+
+def test_a_damaged_restart_interval_is_refused_behind_padding():
+    data = JPEGS["restarts"].replace(b"\xff\xd0", bytes(20) + b"\xff\xd0")
+    second = data.index(b"\xff\xd1")
+    third = data.index(b"\xff\xd2")
+    assert_refused(data[:second] + data[third:], "restart markers")
+    assert_refused(data[: third - 30] + data[third:], "damaged")
+
+
+@pytest.mark.parametrize("shrink", [1, 2, 8])
+@pytest.mark.parametrize("options", [{"subsampling": 0}, {"subsampling": 2}])
+def test_a_partial_decode_gives_the_right_rows_or_refuses(options, shrink):
+    whole = encode(picture(0, 256, 33), **options).tobytes()
+    rows = 100 // shrink
+    expected = load(whole, shrink)[:rows]
+    outcomes = set()
+    for cut in range(whole.index(b"\xff\xda") + 20, len(whole), 7):
+        try:
+            pixels = Picture(np.frombuffer(whole[:cut].rstrip(b"\xff") + END, np.uint8)).pixels(rows, shrink)
+        except UnreadableImageError:
+            outcomes.add("refused")
+        else:
+            assert np.array_equal(pixels[:rows], expected)
+            outcomes.add("right")
+    assert outcomes == {"refused", "right"}
+
+
+def test_a_marker_below_the_crop_is_refused():
+    data = encode(picture(0, 256, 64)).tobytes()
+    with pytest.raises(UnreadableImageError):
+        Picture(np.frombuffer(data[:-300] + b"\xff\xd3" + data[-298:], np.uint8)).pixels(8)
 
 
 def test_a_lossless_jpeg_never_meets_the_decoder_that_would_overrun(monkeypatch):
@@ -131,11 +172,8 @@ ODD_CHUNKS = {
     "huge text": chunk(b"zTXt", b"Comment\0\0" + zlib.compress(bytes(2**23))),
     "huge profile": chunk(b"iCCP", b"p\0\0" + zlib.compress(bytes(2**23))),
     "bad checksum": chunk(b"tEXt", b"a\0b", b"oops"),
-    "short chunks": chunk(b"pHYs", b"") + chunk(b"gAMA", b"1") + chunk(b"tRNS", b"\0") + chunk(b"acTL", b""),
+    "short chunks": chunk(b"pHYs", b"") + chunk(b"gAMA", b"1") + chunk(b"acTL", b""),
     "broken exif": chunk(b"eXIf", b"MM\0*\xff") + chunk(b"iTXt", b"XML:com.adobe.xmp\0\1"),
-    "length too long": b"\x7f\0\0\0tEXta\0bcrc!",
-    "length a little long": b"\0\0\0\x09tEXta\0bcrc!",
-    "length too short": b"\0\0\0\1tEXta\0bcrc!",
     "unknown name": chunk(b"\1\2\3\4", b"abc"),
 }
 
@@ -148,15 +186,11 @@ def test_a_png_with_odd_chunks_loads(name):
     assert_shows(png(chunk(b"IDAT", stream[:99]), odd, chunk(b"IDAT", stream[99:]), IEND), PHOTO)
 
 
-def test_either_png_checksum_vouches_for_the_pixels():
-    stored = zlib.compress(ROWS, 0)
-    for pixels in (PIXELS[:-8], PIXELS[:-4] + b"oops", chunk(b"IDAT", stored[:-4] + b"oops")):
-        assert_shows(png(pixels), PHOTO)
-    damaged = bytearray(png(chunk(b"IDAT", stored), IEND))
-    damaged[500] ^= 1
-    with pytest.raises(UnreadableImageError, match="both their checksums"):
-        load(damaged)
-    assert_shows(png_start(64, 64)[:-4] + b"oops" + PIXELS, PHOTO, doubt="checksum")
+@pytest.mark.parametrize("name", ["IHDR", "PLTE", "tRNS", "IDAT"])
+def test_a_png_chunk_that_fails_its_checksum_is_refused(name):
+    data = bytearray(FILES["palette png"])
+    data[data.index(name.encode()) + 7] ^= 1
+    assert_refused(data, f"{name} chunk fails its checksum")
 
 
 @pytest.mark.parametrize("interlaced", [0, 1])
@@ -168,9 +202,10 @@ def test_a_tidy_png_with_too_few_rows_is_refused(interlaced):
         load(start + chunk(b"IDAT", zlib.compress(b"\1" * (whole - 193))) + IEND)
 
 
-def test_colours_beyond_the_palette_are_a_doubt():
-    data = png_start(2, 1, colour=3) + chunk(b"PLTE", b"abc") + chunk(b"IDAT", zlib.compress(b"\0\0\5"))
-    assert "palette" in load(data)[1]
+def test_colours_beyond_the_palette_are_refused():
+    start = png_start(2, 1, colour=3) + chunk(b"PLTE", b"abcdef")
+    assert load(start + chunk(b"IDAT", zlib.compress(b"\0\0\1"))).tobytes() == b"abcdef"
+    assert_refused(start + chunk(b"IDAT", zlib.compress(b"\0\0\2")), "the 2 of its palette")
 
 
 @pytest.mark.parametrize("kind", [b"iTXt", b"zTXt"])
@@ -184,35 +219,27 @@ def test_png_orientation_in_text(kind):
     assert_shows(png(chunk(kind, texts[kind]), PIXELS), PHOTO[::-1, ::-1])
 
 
+@pytest.mark.parametrize("pillow_is_lenient", [False, True])
 @pytest.mark.parametrize("name", FILES)
-def test_trailing_junk_loads_and_a_cut_is_refused(name):
+def test_trailing_junk_loads_and_a_cut_is_refused(name, pillow_is_lenient, monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", pillow_is_lenient)
     data = FILES[name]
-    assert_shows(data + b"\x89 junk \xff\xd8\xff\xda" * 50, load(data)[0])
+    assert_shows(data + b"\x89 junk \xff\xd8\xff\xda" * 50, load(data))
     for share in (0.3, 0.6, 0.95):
-        with pytest.raises(UnreadableImageError):
-            load(data[: int(share * len(data))])
-
-
-def test_odd_gif_and_webp_containers_load():
-    gif, webp = FILES["gif"], FILES["webp with exif"]
-    frame = 13 + (6 << (gif[10] & 7))
-    for extra in (b"!\xf9\1\0\0", b"!\1\0", b"!\xfe" + (b"\xff" + b"," * 255) * 9000 + b"\0", b"\0\0"):
-        assert_shows(gif[:frame] + extra + gif[frame:-2], load(gif)[0])
-    for odd in (webp[:-3], webp[:4] + bytes(4) + webp[8:], webp[:4] + b"\xff" * 4 + webp[8:]):
-        assert_shows(odd, PHOTO)
+        assert_refused(data[: int(share * len(data))])
 
 
 @pytest.mark.parametrize("kind", ["GIF", "WEBP", "PNG"])
-def test_an_animation_needs_only_its_first_frame(kind):
-    data = saved(kind, save_all=True, append_images=[Image.fromarray(picture(1, 64, 64))])
-    assert_shows(data[:-200], load(saved(kind))[0], within=0 if kind != "WEBP" else 30)
+def test_an_animation_shows_its_first_frame(kind):
+    data = saved(kind, save_all=True, append_images=[Image.fromarray(picture(1, 64, 64))], lossless=True)
+    assert_shows(data, by_pillow(saved(kind, lossless=True)))
 
 
 def test_a_gif_whose_frame_is_short_of_its_size():
     gif = FILES["gif"]
-    assert "fills only 64 x 64" in load(gif[:6] + struct.pack("<HH", 80, 80) + gif[10:])[1]
-    with pytest.raises(UnreadableImageError):
-        load(gif.replace(b",\0\0\0\0@\0@\0", b",\0\0\0\0@\0P\0"))
+    expected = np.pad(by_pillow(gif), ((0, 16), (0, 6), (0, 0)), constant_values=255)
+    assert_shows(gif[:6] + struct.pack("<HH", 70, 80) + gif[10:], expected)
+    assert_refused(gif.replace(b",\0\0\0\0@\0@\0", b",\0\0\0\0@\0P\0"))
 
 
 def dib(width, height, bits, compression, palette, pixels):
@@ -224,46 +251,29 @@ def dib(width, height, bits, compression, palette, pixels):
 def test_bmp_palettes_and_runs():
     black_and_white = bytes(4) + b"\xff\xff\xff\0"
     assert_shows(dib(4, 1, 8, 0, black_and_white, b"\0\1\1\0"), np.array([[0, 255, 255, 0]]))
-    assert_shows(dib(2, 2, 8, 1, black_and_white, b"\2\1\0\0\1\0\1\1"), np.array([[0, 255], [255, 255]]))
-    assert_shows(dib(2, 2, 8, 1, black_and_white, b"\1\1\0\2\0\1\1\1"), np.array([[0, 255], [255, 0]]), doubt="skips")
-    with pytest.raises(UnreadableImageError, match="missing"):
-        load(dib(2, 3, 4, 2, black_and_white, b"\2\x11\0\0\0\1"))
+    assert_shows(dib(2, 2, 8, 1, black_and_white, b"\2\1\0\0\1\0\1\1\0\1"), np.array([[0, 255], [255, 255]]))
+    greys = b"".join(bytes([level] * 3 + [0]) for level in range(16))
+    assert_shows(dib(4, 1, 4, 0, greys, b"\x12\x3f\0\0"), np.array([[1, 2, 3, 15]]))
 
 
-@needs_avif
-def test_avif_is_turned_and_survives_broken_exif():
+def test_avif_is_turned():
     exif = Image.Exif()
-    exif[0x0112], exif[0x010F] = 6, "a camera"
-    data, expected = saved("AVIF", exif=exif), np.rot90(load(FILES["avif"])[0], -1)
-    assert np.abs(expected - np.rot90(PHOTO, -1).astype(int)).mean() < 6
-    assert_shows(data, expected)
-    broken = re.sub(rb"MM\0\*|II\*\0", b"oops", data)
-    assert broken != data
-    assert_shows(broken, expected)
-
-
-def test_avif_without_its_decoder_names_the_way_out(monkeypatch):
-    monkeypatch.setattr(features, "check_module", lambda name: False)
-    with pytest.raises(UnreadableImageError, match=r"AVIF.*pip install"):
-        load(b"\0\0\0\x14ftypmif1\0\0\0\0avif")
+    exif[0x0112] = 6
+    assert_shows(saved("AVIF", exif=exif), np.rot90(by_pillow(FILES["avif"]), -1))
 
 
 def test_the_tricky_files():
     files = {path.name: path.read_bytes() for path in shared("tricky_images").iterdir()}
-    expected = np.asarray(Image.open(shared("tricky_images") / "expected.png"))
+    expected = by_pillow(files["expected.png"])
     assert_shows(files["big_comment.png"], expected)
     assert_shows(files["planar_16bit.tif"], expected)
-    assert_shows(files["fourth_band.tif"], expected, doubt="bands")
-    for name in ["no_end_marker.jpg", *["avif_named.jpg"] * can_read_avif()]:
-        assert np.abs(load(files[name])[0] - expected.astype(int)).mean() < 3
-        assert load(files[name])[1] is None
-    with pytest.raises(UnreadableImageError, match="missing"):
-        load(files["half_missing.jpg"])
-    assert "nearly black" in load(files["12_bits_in_16.png"])[1]
-    assert load(files["12_bits_in_16.png"], value_range=(0, 4095))[0].max() > 250
-    over, doubt = load(files["float_to_1.01.tif"])
-    assert (over != load(files["float_to_1.tif"])[0]).any(axis=2).sum() == 1  # the one value above 1
-    assert "clipped" in doubt
+    for name in ("no_end_marker.jpg", "avif_named.jpg"):
+        assert np.abs(load(files[name]) - expected.astype(int)).mean() < 3
+    assert_refused(files["fourth_band.tif"], "4 bands")
+    assert_refused(files["half_missing.jpg"], "missing")
+    assert load(files["12_bits_in_16.png"], value_range=(0, 4095)).max() > 250
+    differing = load(files["float_to_1.01.tif"]) != load(files["float_to_1.tif"])
+    assert differing.any(axis=2).sum() == 1  # the one value above 1
 
 
 def damaged(data, edits):
@@ -285,10 +295,9 @@ EDIT = st.tuples(st.floats(0, 1), st.booleans(), st.sampled_from([0, 1, 2, 4, 30
 def test_a_whole_decode_meets_every_fault_that_a_partial_one_does(name, edits, most, rows):
     data = damaged(FILES[name], edits)
     try:
-        pixels, doubt = load(data)
+        pixels = load(data)
     except UnreadableImageError:
         return
     assert pixels.dtype == np.uint8 and pixels.size
     partial = Picture(np.frombuffer(data, np.uint8))
     partial.pixels(rows, partial.best_shrink(most))
-    assert partial.doubt in (None, doubt)
