@@ -217,11 +217,12 @@ def _by_opencv(data: bytes) -> np.ndarray:
 
 def _deep_bands(kind: str, image: Any, data: bytes) -> DeepSamples | None:
     """All bands of a deep PNM or JPEG 2000. Pillow would scale them before `value_range` could apply."""
+    white: int | None
     if kind == "PNM" and image.mode != "1":
         tile = image.tile[0]
         white = 65535 if image.mode.startswith("I") else 255
         if tile.codec_name != "raw":
-            white = tile.args[-1]  # the maximum that the file states
+            white = int(tile.args[-1])  # the maximum that the file states
         if white > 255:
             return DeepSamples(_by_opencv(data), white)
     if kind == "JPEG 2000":
