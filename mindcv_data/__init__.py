@@ -12,14 +12,14 @@ if TYPE_CHECKING:
     from .config.recipe import load_config as load_config
     from .constants import *  # noqa: F403
     from .dataset_factory import *  # noqa: F403
-    from .download.catalogue import get_dataset_download_root as get_dataset_download_root
     from .errors import *  # noqa: F403
+    from .files.downloads.catalogue import get_dataset_download_root as get_dataset_download_root
     from .loader_factory import create_loader as create_loader
     from .ms.checkpoint import LoaderCheckpoint as LoaderCheckpoint
     from .ms.device import DeviceNormalize as DeviceNormalize
     from .ms.metrics import exact_metrics as exact_metrics
     from .ms.samplers import *  # noqa: F403
-    from .sources.known import *  # noqa: F403
+    from .sources.formats.known import *  # noqa: F403
     from .tools.pack import pack_dataset as pack_dataset
     from .tools.stats import compute_mean_std as compute_mean_std
     from .transforms.mixing import Mixup as Mixup
@@ -36,7 +36,7 @@ _MODULES = {
     "config.loaders": ["create_loaders"],
     "config.recipe": ["load_config"],
     "constants": ["DEFAULT_CROP_PCT", "IMAGENET_DEFAULT_MEAN", "IMAGENET_DEFAULT_STD"],
-    "download.catalogue": ["get_dataset_download_root"],
+    "files.downloads.catalogue": ["get_dataset_download_root"],
     "errors": ["ConfigError", "CorruptDataError", "DataError", "DatasetNotFoundError", "DataWarning", "DownloadError"],
     "ms.checkpoint": ["LoaderCheckpoint"],
     "dataset_factory": [
@@ -50,7 +50,7 @@ _MODULES = {
     "loader_factory": ["create_loader"],
     "ms.metrics": ["exact_metrics"],
     "ms.samplers": ["DistributedSampler", "RepeatAugSampler"],
-    "sources.known": ["Cifar10Download", "Cifar100Download", "FashionMnistDownload", "MnistDownload"],
+    "sources.formats.known": ["Cifar10Download", "Cifar100Download", "FashionMnistDownload", "MnistDownload"],
     "tools.pack": ["pack_dataset"],
     "tools.stats": ["compute_mean_std"],
     "ms.device": ["DeviceNormalize"],

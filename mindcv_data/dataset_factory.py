@@ -10,15 +10,17 @@ from . import checks
 from .errors import ConfigError
 from .ms.attachment import require_attachment
 from .ms.datasets import Dataset, ReaderOptions, join, open_for_rank, wrap
-from .names import dataset_name, split_kind
+from .names import dataset_name
 from .options import refuse_unknown
 from .sampling.combining import subset_selection
 from .sampling.selection import SamplingOptions, select
 from .sampling.splitting import fold_selection, is_training_part, split_selection
 from .sources.arrays import source_from_arrays
 from .sources.base import Source
+from .sources.given_labels import LabelOptions
 from .sources.request import ClassMapLike, Mirrors, SourceOptions
-from .sources.samples import Indexable, ItemOptions, SamplesSource
+from .sources.samples import Indexable, ItemOptions, source_from_samples
+from .sources.splits.names import split_kind
 
 Labels = ArrayLike | Sequence[Any]
 
@@ -59,10 +61,13 @@ def create_dataset(
         seed: Of the order and the augmentation. None follows MindSpore's seed, or is 0 when sharded.
         weights: How often a sample comes in training: `balanced`, `sqrt`, a number for each, or a table's column.
         class_map: The classes in label order, as a list or a text file, or a dict from name to label. `numeric` takes
-            numbered folders at their value, and `imagenet1k` gives ImageNet's usual labels.
+            numbered classes at their value, `sorted` numbers the names in sorted order, and
+            `imagenet1k` gives ImageNet's usual labels.
         cache_dir, cache_limit: Where remote data is cached, and how much of it.
-        **kwargs: `labels` is a table's path, or False for none. `image_column`, `label_column` and `label_type` say how
-            to read a table or a container. `storage_options` and `outage_seconds` are for remote data, and
+        **kwargs: `labels` is a table's path, a DataFrame, or False for none. `image_column`, `label_column`,
+            `split_column`, `label_type`, `drop_duplicates` and `encoding` say how to read a table or a container, and
+            `format` chooses where two formats fit.
+            `storage_options` and `outage_seconds` are for remote data, and
             `inflate_tar` allows a compressed tar. `decode`, `extensions`, `class_indexing`, `sampler`, `decrypt` and
             `cache` are as for MindSpore's readers.
 
@@ -102,6 +107,7 @@ def from_samples(
         ids: What `info.ids` calls the samples. The default is an item's path or `id`, or else its number.
         **options: `shuffle`, `seed`, `num_samples`, `num_shards`, `shard_id`, `num_aug_repeats` and `weights` as in
             `create_dataset`. `label_type` is `class`, `multilabel` or `float`, where the labels leave it open.
+            `class_map` is as in `create_dataset`. Paths start at `root`. A DataFrame is read as a table, with `split`.
             `image_column`, `label_column` and `columns` name the keys of a dict to use. Items are taken one at a time,
             unless `thread_safe=True`; files are read and decoded in parallel either way.
 
@@ -109,7 +115,7 @@ def from_samples(
         >>> dataset = from_samples(["a.jpg", "b.jpg"], ["cat", "dog"])
     """
     refuse_unknown("from_samples", options.keys() - {"num_parallel_workers"}, ItemOptions, SamplingOptions)
-    return _over(SamplesSource(samples, labels, class_names, ids, ItemOptions.among(options)), options)
+    return _over(source_from_samples(samples, labels, class_names, ids, ItemOptions.among(options)), options)
 
 
 def from_arrays(
@@ -129,8 +135,9 @@ def from_arrays(
     Example:
         >>> dataset = from_arrays(np.zeros((4, 32, 32, 3), np.uint8), [0.5, 1.0, 0.25, 2.0])
     """
-    refuse_unknown("from_arrays", sampling.keys() - {"num_parallel_workers"}, SamplingOptions)
-    return _over(source_from_arrays(images, labels, class_names, label_type), sampling)
+    refuse_unknown("from_arrays", sampling.keys() - {"num_parallel_workers"}, SamplingOptions, LabelOptions)
+    options = LabelOptions(label_type, sampling.get("class_map"))
+    return _over(source_from_arrays(images, labels, class_names, options), sampling)
 
 
 def _over(source: Source, options: Mapping[str, Any]) -> Dataset:

@@ -40,6 +40,8 @@ class DatasetNotFoundError(DataError, FileNotFoundError):
 class MissingSplitError(DatasetNotFoundError):
     """The root is there, and the split is not."""
 
+    may_be_forbidden = False  # a bucket gives one answer for a split that it lacks and for one that it withholds
+
 
 class CorruptDataError(DataError, ValueError):
     """A file is there but cannot be read as what it claims to be."""

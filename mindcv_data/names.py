@@ -34,12 +34,6 @@ CLASS_NAMES = {
 CLASS_COUNTS = {name: len(names) for name, names in CLASS_NAMES.items()}
 CLASS_COUNTS |= {"cifar100": 100, "imagenet": 1000, "imagenette": 10}
 
-_SPLIT_SYNONYMS = {
-    "train": ("train", "training"),
-    "val": ("val", "valid", "validation"),
-    "test": ("test", "testing"),
-}
-
 
 def dataset_name(name: str) -> str:
     """The usual spelling of a known name, whatever its case, `-` and `_`; any other name as it is."""
@@ -47,26 +41,6 @@ def dataset_name(name: str) -> str:
         raise checks.refuse("name", name, "the dataset's name as text, and its folder as root")
     bare = re.sub(r"[-_\s]", "", unicodedata.normalize("NFKC", name).lower())
     return next((known for known in KNOWN_DATASETS if known.replace("_", "") == bare), name)
-
-
-def split_kind(split: str) -> str | None:
-    """`train`, `val` or `test` for any of their synonyms, in any case."""
-    return next((kind for kind, words in _SPLIT_SYNONYMS.items() if split.lower() in words), None)
-
-
-def split_in_name(name: str) -> str | None:
-    """The kind of split that a name such as `train_labels.csv` mentions, if it mentions just one."""
-    kinds = set(map(split_kind, re.split("[^a-z]", name.lower()))) - {None}
-    return kinds.pop() if len(kinds) == 1 else None
-
-
-def split_spellings(split: str, dataset: str = "") -> list[str]:
-    """The folder names that may hold a split, best first."""
-    kind = split_kind(split)
-    words = list(_SPLIT_SYNONYMS[kind]) if kind else []
-    if kind == "val" and dataset in SMALL_SETS:
-        words += _SPLIT_SYNONYMS["test"]
-    return list(dict.fromkeys([split, *words]))
 
 
 def is_url(root: object) -> bool:

@@ -8,7 +8,7 @@ from .errors import ConfigError, did_you_mean
 
 Check = Callable[[str, Any], Any]
 # How YAML spells a value that is text whatever it looks like. Paths may hold `~` and `${VARIABLE}`.
-Form = Literal["text", "path", "texts", "path or values", "mapping"]
+Form = Literal["text", "path", "texts", "path or values", "columns", "mapping"]
 Kind = TypeVar("Kind", bound="Options")
 
 

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from mindcv_data.download import http
+from mindcv_data.files import http
 from support.servers import FileServer
 
 settings.register_profile(

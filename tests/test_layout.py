@@ -10,7 +10,7 @@ from support.data import PROJECT, output_of, start_python
 LAYERS = [
     *("__main__", "cli", "config", "tools", "loader_factory", "dataset_factory", "transforms_factory"),
     *("auto_augment", "dataset_download", "distributed_sampler", "mixup", "mindcv_quirks", "ms", "loader"),
-    *("transforms", "sampling", "sources", "storage", "images", "download", "kernel"),
+    *("transforms", "sampling", "sources", "files", "images", "kernel"),
 ]
 MODULES = {
     ".".join(path.relative_to(PROJECT).with_suffix("").parts): ast.parse(path.read_text())

@@ -80,7 +80,7 @@ def _config(args: argparse.Namespace) -> "Config":
     from ..config.keys import KEYS
     from ..config.recipe import Config, load_config
     from ..names import dataset_name
-    from ..sources.known import DOWNLOADABLE, resolve_root
+    from ..sources.formats.known import DOWNLOADABLE, resolve_root
 
     pairs = [word for word in args.words if re.match(r"[\w-]+=", word) and not os.path.exists(word)]
     overrides = dict(word.split("=", 1) for word in pairs)

@@ -19,7 +19,7 @@ from ..names import is_url, local_path
 from ..sampling.info import DatasetInfo
 from ..sampling.schedule import Bookmark, Schedule
 from ..sampling.selection import Selection
-from ..sources.known import DOWNLOADABLE, obtain
+from ..sources.formats.known import DOWNLOADABLE, obtain
 from ..sources.schema import IMAGE, LABEL
 from ..tools import bench as bench_tool
 from ..tools.info import balance_line, describe_split
@@ -97,7 +97,7 @@ def preview(config: Config, args: Namespace) -> Outcome:
     batches, program = batches_of(shown, options), compile_program(options.transform, options.separate)
     with contextlib.closing(batches.open(Bookmark())) as stream:
         batch = dict(zip(batches.columns, next(stream)[0], strict=True))
-    scale, label = TransformOptions.from_keys(config).for_dataset(config.dataset), selection.source.label
+    scale, label = TransformOptions.from_keys(config).for_dataset(config.dataset), selection.source.targets.label
     views = [
         part
         for column in program.columns

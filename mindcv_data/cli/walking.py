@@ -9,10 +9,10 @@ from ..checks import show_bytes
 from ..config.recipe import Config
 from ..config.splits import distinct, open_splits
 from ..errors import ConfigError
-from ..names import split_kind
+from ..files.local import LocalFiles
 from ..sampling.selection import Selection
-from ..sources.shards.manifest import read_manifest
-from ..storage.locations import LocalLocation
+from ..sources.formats.shards.manifest import read_manifest
+from ..sources.splits.names import split_kind
 from ..tools import verify as verify_tool
 from ..tools.destination import Destination
 from ..tools.pack import PackOptions, write_splits
@@ -59,7 +59,7 @@ def pack(config: Config, args: Namespace) -> Outcome:
 
 def _refuse_losses(destination: Destination, splits: Mapping[str, Selection]) -> None:
     """Shards that are repacked where they lie may be the only copy, so all of them must be read."""
-    locations = filter(None, (getattr(selection.source, "location", None) for selection in splits.values()))
+    locations = [store.listing.files for selection in splits.values() for store in selection.source.storage.stores]
     read = {os.path.realpath(location.show().removeprefix("file://")) for location in locations}
     packed = {os.path.realpath(destination.folder(name)): name for name in destination.packed_splits()}
     for path, name in packed.items():
@@ -74,7 +74,7 @@ def _refuse_losses(destination: Destination, splits: Mapping[str, Selection]) ->
 def _written(destination: Destination, names: list[str]) -> Outcome:
     paths, splits, lines = {name: destination.folder(name) for name in names}, {}, []
     for name, path in paths.items():
-        manifest = read_manifest(LocalLocation(path))
+        manifest = read_manifest(LocalFiles(path))
         shards = manifest.blocks if manifest else ()
         count = sum(shard.samples for shard in shards)
         size = sum(os.path.getsize(os.path.join(path, shard.stored_name)) for shard in shards)

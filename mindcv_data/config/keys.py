@@ -50,6 +50,10 @@ def _path_or_values(name: str, value: Any) -> Any:
     return value if isinstance(value, list | Mapping) else _path(name, value)
 
 
+def _columns(name: str, value: Any) -> Any:
+    return False if isinstance(value, str) and value.lower() == "false" else value
+
+
 def _texts(name: str, value: Any) -> list[str]:
     words = value.split(",") if isinstance(value, str) else value
     if not isinstance(words, list):
@@ -128,6 +132,7 @@ _FORMS: dict[Form, Check] = {
     "path": _path,
     "texts": _texts,
     "path or values": _path_or_values,
+    "columns": _columns,
     "mapping": _mapping,
 }
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .. import checks
-from ..download.catalogue import CATALOGUE, choose_mirrors
 from ..errors import ConfigError, DataError
+from ..files.downloads.catalogue import CATALOGUE, choose_mirrors
 from ..launcher import resolve_world
 from ..names import SMALL_SETS, dataset_name, local_path, redact
 from ..sources.request import SourceOptions
@@ -115,7 +115,7 @@ def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
 def _as_meant(name: str, value: Any) -> Any:
     """Quotes, which the command line puts round everything, do not change what a value means."""
     if isinstance(value, str) and name in TEXT_KEYS:
-        is_list = value.startswith(("[", "{")) and KEYS[name].form in ("texts", "path or values")
+        is_list = value.startswith(("[", "{")) and KEYS[name].form in ("texts", "path or values", "columns")
         return parse_value(value) if is_list else None if value.lower() in ("none", "null") else value
     if name in TEXT_KEYS:
         return list(value) if isinstance(value, tuple) else value

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..errors import ConfigError, DataError
+from ..files.text import check_encoding
 from ..sampling.weights import POWERS
 from ..transforms.options import TransformOptions
 from .keys import KEYS, TRANSFORM_KEYS
@@ -36,6 +37,13 @@ def _is_table(value: Any) -> bool:
     return value is False or (_is_text(value) and re.search(r"\.(csv|tsv|txt|jsonl?|xlsx|parquet)$", value) is not None)
 
 
+def _is_encoding(value: Any) -> bool:
+    try:
+        return bool(check_encoding("encoding", value))
+    except DataError:
+        return False
+
+
 def _fits_transform(name: str) -> Callable[[Any], bool]:
     def fits(value: Any) -> bool:
         try:
@@ -57,6 +65,8 @@ _PYTHON_NAMES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "weights": ("sample_weights", _is_weighting),
     "labels": ("label_file", _is_table),
     "groups": ("split_groups", _is_text),
+    "format": ("dataset_format", lambda value: value in ("folder", "shards", "webdataset", "parquet", "mindrecord")),
+    "encoding": ("text_encoding", _is_encoding),
     "folds": ("cv_folds", _is_whole),
     "fold": ("cv_fold", _is_whole),
     "indices": ("subset_indices", _is_numbers),

@@ -9,14 +9,13 @@ from typing import Literal
 import numpy as np
 
 from ..errors import ConfigError, DataError, DatasetNotFoundError, DataWarning, MissingSplitError
-from ..names import is_url
+from ..names import SMALL_SETS, is_url
 from ..sampling.combining import join_selections, subset_selection
 from ..sampling.selection import SamplingOptions, Selection, select
 from ..sampling.splitting import fold_selection, split_selection
 from ..sampling.weights import POWERS
 from ..sources.base import Source
-from ..sources.files import UnusableSplitError
-from ..sources.formats import open_source
+from ..sources.opening import open_source
 from ..sources.request import SourceOptions, SplitTable
 from .recipe import Config, extra_configs
 from .spelling import misspelt
@@ -47,8 +46,7 @@ def open_splits(
                     absent.append(
                         MissingSplitError(f"{error} In a config, split is {name}_split and root is data_dir.")
                     )
-                    # A bucket may also answer 403 for a split that it lacks.
-                    if "HTTP 403" in str(error) or isinstance(error, UnusableSplitError):
+                    if error.may_be_forbidden:
                         doubtful[name] = error
                 elif name == "test" and not stated and isinstance(error, unlabelled):
                     # ImageNet's test/, like many, has no labels.
@@ -69,7 +67,7 @@ def open_splits(
                 stacklevel=1,
             )
         for selection in splits.values():
-            found = config.num_classes and selection.source.num_classes()
+            found = config.num_classes and selection.source.targets.num_classes()
             if found and config.num_classes < found:
                 raise ConfigError(
                     f"num_classes={config.num_classes} is smaller than the {found:,} classes of the data. Raise it, "
@@ -142,20 +140,25 @@ def _source_options(config: Config, labels: str | Literal[False] | None, train: 
     """The options that apply to a split's kind of labels. It follows the training split's classes."""
     options = SourceOptions.from_keys(config, labels=labels)
     if not labels and any(config[f"{split}label_file"] for split in ("", "train_", "val_", "test_")):
-        options = replace(options, image_column=None, label_column=None, label_type=None)
+        options = replace(options, image_column=None, label_column=None, label_type=None, split_column=None)
+        options = replace(options, drop_duplicates=None)
     if labels is False:
         return replace(options, class_map=None, class_indexing=None, label_column=None, label_type=None)
-    if labels:
-        label_type = options.label_type or (train.label.kind if train and train.label else None)
-        options = replace(options, label_type=label_type)
-    if train and options.class_indexing is None and options.class_map in (None, "numeric"):
-        options = replace(options, class_map=train.class_map or options.class_map)
+    if not options.is_labelled or train is None or config.dataset in SMALL_SETS:
+        return options
+    if labels and train.targets.label:
+        options = replace(options, label_type=options.label_type or train.targets.label.kind)
+    if options.class_indexing is None and options.class_map in (None, "numeric", "sorted"):
+        class_map = train.targets.class_map
+        is_multilabel = train.targets.label and train.targets.label.kind == "multilabel"
+        if class_map and (class_map.labels or (labels and is_multilabel)):
+            options = replace(options, class_map=class_map)
     return options
 
 
 def _training_parts(config: Config, train: Selection, opener: Opener) -> dict[str, Selection]:
     """`train`, and the splits that are carved out of it. Extra datasets go to `train` alone."""
-    if isinstance(config.get("weights"), str) and config["weights"] in train.source.side_columns:
+    if isinstance(config.get("weights"), str) and config["weights"] in train.source.targets.side_columns:
         raise misspelt("weights", "sample_weights")
     if config.subset_indices is not None:
         train = subset_selection(train, _indices(config.subset_indices), {})

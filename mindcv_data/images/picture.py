@@ -1,12 +1,10 @@
 """An image file of any format, decoded as late and as little as possible."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
-from ..errors import ConfigError, DataError, UnreadableImageError
+from ..errors import DataError, UnreadableImageError
 from . import jpeg, pillow
-from .depth import DeepSamples, ValueRange, check_value_range, describe, find_misfit
+from .depth import ValueRange, check_value_range
 from .formats import READABLE_FORMATS, format_of
 from .limits import SMALL_PIXELS, out_of_memory
 from .modes import to_channels, upright
@@ -78,47 +76,6 @@ class Picture:
         if whole:
             self._decoded[shrink] = pixels
         return pixels
-
-
-def check_depth(files: Iterable[bytes], place: str) -> None:
-    """Stops if these files of one dataset need a `value_range`: none of the deep ones suits the range of its type.
-
-    Only deep files are decoded, and no more after one that suits. Unreadable files are left to whoever uses them.
-
-    Args:
-        files: The bytes of some image files. Leave masks out, as their values are small on purpose.
-        place: Names the dataset in the error.
-    """
-    misfits = []
-    count = 0
-    for data in files:
-        count += 1
-        samples = _deep_samples(data)
-        if samples is None or not samples.values.min() < samples.values.max():  # one value, or NaN, tells nothing
-            continue
-        misfit = find_misfit(samples)
-        if misfit is None:
-            return
-        misfits.append(misfit)
-    # One dark frame among other files does not speak for the dataset.
-    if len(misfits) > 1 or len(misfits) == count == 1:
-        raise ConfigError(f"in {len(misfits)} of {count} images sampled from {place}, {describe(misfits)}.")
-
-
-def _deep_samples(data: bytes) -> DeepSamples | None:
-    kind = format_of(data)
-    try:
-        if kind == "TIFF":
-            from . import tiff
-
-            return tiff.deep_samples(data)
-        if kind in pillow.FORMATS:
-            return pillow.deep_samples(kind, data)
-    except ImportError:
-        raise
-    except Exception:  # decoders raise many kinds of error on damaged files
-        pass
-    return None
 
 
 def _decode_whole(data: bytes, exif_transpose: bool, value_range: ValueRange | None) -> np.ndarray:

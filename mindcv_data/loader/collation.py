@@ -93,7 +93,7 @@ class Collation:
 
     @classmethod
     def of_source(cls, options: LoaderOptions, program: Program, source: Source) -> "Collation":
-        label, names = source.label, [column.name for column in source.schema]
+        label, names = source.targets.label, [column.name for column in source.schema]
         floats = label if label and label.kind == "float" and options.target_transform is None else None
         if options.mixes and floats and (len(floats.shape) != 1 or floats.shape == (1,)):
             raise _cannot_mix("a value to regress")
@@ -101,7 +101,13 @@ class Collation:
             raise _cannot_mix(f"the column {listing(map(repr, others))}", ", or leave it out with columns=[]")
 
         def classes(by_reading: bool) -> int | None:
-            return floats.shape[0] if floats else source.num_classes() if by_reading else source.stated_classes()
+            return (
+                floats.shape[0]
+                if floats
+                else source.targets.num_classes()
+                if by_reading
+                else source.targets.stated_classes()
+            )
 
         collation = cls(options, program, names, classes)
         collation._values_as_rows = floats is not None

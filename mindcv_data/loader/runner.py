@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike
 from .. import kernel
 from ..errors import ConfigError
 from ..sampling.schedule import Bookmark
+from ..sources.base import read_one
 from ..sources.schema import IMAGE, Sample
 from ..threads import ordered_map
 from ..transforms.kernel_program import KernelProgram, Rest
@@ -87,7 +88,7 @@ class ThreadedBatches(Batches):
         super().__init__(supply, options := supply.options, collation.columns, collation.mixup)
         self.supply, self.program, self.collation, source = supply, program, collation, supply.selection.source
         self.buffers = {column: BufferPool() for column in program.columns}
-        self.array = source.array if options.in_memory is not False and program.all_ours else None
+        self.array = source.storage.array if options.in_memory is not False and program.all_ours else None
         self.compiled = KernelProgram.of(program)
         most_rows = _ROWS_A_KERNEL_TASK if self.compiled else _ROWS_A_TASK
         self.task_rows = min(most_rows, -(-options.batch_size // options.workers))
@@ -98,8 +99,10 @@ class ThreadedBatches(Batches):
             else:
                 self.task_rows = max(1, _VALUES_A_TASK // pixels)
         # Where the kernel reads the files, no sample is read here, so the targets come from whole columns.
-        reads_files = self.compiled and supply.held is None and source.files([]) is not None
-        self.file_targets = {name: source.column(name) for name, *_ in source.schema[1:]} if reads_files else None
+        reads_files = self.compiled and supply.held is None and source.storage.paths is not None
+        self.file_targets = (
+            {name: source.targets.values(name) for name, *_ in source.schema[1:]} if reads_files else None
+        )
         # Each NumPy call hands the GIL over, which costs as much as a small batch's share of the work. So small batches
         # are made together, unless their labels are wide or may be.
         widths = [self.mixup.num_classes if self.mixup else 1, *(math.prod(column.shape) for column in source.schema)]
@@ -190,7 +193,7 @@ class _Work:
 
     def _fill_together(self, assembly: _Assembly, part: slice, indices: np.ndarray, array: np.ndarray) -> None:
         for column in self._targets:
-            assembly.targets[column.name][part] = self._source.column(column.name)[indices]
+            assembly.targets[column.name][part] = self._source.targets.values(column.name)[indices]
         images = self._program.shared.run_batch(array.take(indices, 0), assembly.keys[part])
         for view in self._program.views:
             view.chain.write_batch(images, assembly.keys[part], functools.partial(self._claim, assembly, view, part))
@@ -234,7 +237,7 @@ class _Work:
         """The images of the first runs, and how Python reads one that the kernel leaves to it."""
         if not hasattr(self._thread, "room"):
             self._thread.room = np.empty(_BYTES_A_CALL, np.uint8)
-        room, paths = self._thread.room, self._source.files([indices[run.start] for run in runs]) or []
+        room, paths = self._thread.room, self._source.storage.paths([indices[run.start] for run in runs])  # type: ignore[misc]
         ends = itertools.accumulate(kernel.native.read_files(paths, room), initial=0)
         return [room[start:end] for start, end in itertools.pairwise(ends)], self.rows.read
 
@@ -284,7 +287,7 @@ class _Work:
 
     def _write_substitute(self, assembly: _Assembly, row: int, key: int, error: Exception) -> None:
         def write(own: int, index: int) -> None:
-            sample = self._source.read(index)
+            sample = read_one(self._source.read, index)
             self._write(assembly, row, key, self._program.open(sample[IMAGE]), sample)
             if self._owner.options.with_index:
                 assembly.targets[INDEX][row] = own

@@ -14,7 +14,8 @@ from ..sampling.draws import sample_keys
 from ..sampling.plan import as_array
 from ..sampling.schedule import Bookmark, Schedule
 from ..sampling.selection import Selection
-from ..sources.base import Reader
+from ..sampling.state import IMAGES_KEY
+from ..sources.base import read_one
 from ..sources.memory import hold_in_memory
 from ..sources.schema import Sample
 from ..transforms.decode import Decode
@@ -70,7 +71,7 @@ class Supply:
         if any(isinstance(op, Decode) and op.value_range is None for op in first_ops):
             check_source_depth(selection.source)
         self.held: dict[int, Sample] | None = None
-        if options.in_memory and selection.source.array is None:
+        if options.in_memory and selection.source.storage.array is None:
             fixed = not plan.shuffle and plan.repeats == 1 and not plan.weighting
             needed = np.unique(selection.indices(self.schedule.samples(Bookmark()) if fixed else None))
             if options.in_memory == "decoded" and not program.decoder:
@@ -99,13 +100,15 @@ class Supply:
         return self.steps() > 1 and len(self.schedule.positions()) % self.options.batch_size > 0
 
     def identity(self) -> dict[str, Any]:
-        data, weighting = self.selection.fingerprint, self.plan.weighting
+        data, weighting = self.selection.fingerprint.data, self.plan.weighting
+        images = self.selection.fingerprint.images
         return {
             "num_samples": self.plan.size,
             "data_fingerprint": f"{data} weighted {weighting.fingerprint}" if weighting else data,
             "seed": self.plan.seed,
             "shuffle": self.plan.shuffle,
             "num_aug_repeats": self.plan.repeats,
+            **({IMAGES_KEY: images} if images else {}),
         }
 
 
@@ -132,11 +135,9 @@ class Rows:
         self.own = supply.schedule.samples(start)  # by the dataset's own index
         self.indices = supply.selection.indices(self.own)  # by the source's
         held = supply.held
-        self.read, self.close = (
-            self._source.reader(self.indices)
-            if held is None
-            else Reader(lambda index: held.get(index) or source.read(index))
-        )
+        reader = source.reader(self.indices) if held is None else None
+        self.close = reader.close if reader else lambda: None
+        self.read = lambda index: (held or {}).get(index) or read_one(reader.read if reader else source.read, index)
         share = int(_ALLOWED_SHARE * self._plan.size / self._plan.world.size)
         self._most_failures = min(max(_ALWAYS_ALLOWED, share), self._plan.size // 2)
         self._failed: set[int] = set()

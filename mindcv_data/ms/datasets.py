@@ -21,8 +21,8 @@ from ..sampling.plan import Plan
 from ..sampling.selection import Selection
 from ..sampling.splitting import cut_selection
 from ..sources.arrays import ArraySource
-from ..sources.base import Source
-from ..sources.formats import open_source
+from ..sources.base import Source, read_one
+from ..sources.opening import open_source
 from ..sources.request import SourceOptions
 from ..sources.schema import CLASS_COLUMN, IMAGE, LABEL
 from ..transforms.decode import Decode
@@ -69,23 +69,23 @@ def wrap(selection: Selection, options: ReaderOptions, pad: bool) -> Dataset:
     source, plan = selection.source, selection.plan
     length = padded_length(plan) if pad else len(selection)
     sampler = PlanSampler(plan, length, selection.sharding, selection.members, is_training=pad)
-    decode = options.decode and source.array is None
+    decode = options.decode and source.storage.array is None
     given = {name: value for name in ("sampler", "decrypt", "cache") if (value := getattr(options, name)) is not None}
     arguments = {"sampler": sampler, "num_parallel_workers": worker_count(options.num_parallel_workers), **given}
     arguments["sampler"] = reseeded(arguments["sampler"], len(source))
-    if native := source.native_reader(decode):
+    if native := source.storage.native_reader(decode):
         dataset = getattr(ds, native.class_name)(**native.arguments, **arguments)
     else:
         dataset = _generator_dataset(_Rows(source, decode), arguments)
     # These go on the instance, so that a native reader stays one of MindSpore's own classes.
     dataset.info = DatasetInfo(selection)
-    dataset.num_classes = source.num_classes
+    dataset.num_classes = source.targets.num_classes
     dataset._iterator_hook = IteratorHook()
     dataset.set_epoch = functools.partial(_set_epoch, dataset)
     dataset.use_sampler = functools.partial(_use_sampler, dataset, selection)
     dataset.add_sampler = functools.partial(_add_sampler, dataset)
-    if source.class_map:
-        dataset.get_class_indexing = dict(source.class_map.labels).copy
+    if source.targets.class_names and source.targets.class_map:
+        dataset.get_class_indexing = dict(source.targets.class_map.labels).copy
     if "sampler" in given and selection.sharding.num_shards:
         dataset.sharding = selection.sharding
     if not given.keys() & {"sampler", "decrypt"}:  # with either, only the engine can read it
@@ -195,9 +195,9 @@ class _Rows:
 
     def __init__(self, source: Source, decode: bool) -> None:
         self._source, self._decode = source, Decode() if decode else None
-        self._coarse = source.side_columns.get("coarse_label") if source.array is not None else None
+        self._coarse = source.targets.side_columns.get("coarse_label") if source.storage.array is not None else None
         self._types = {column.name: column.dtype for column in source.schema[1:]}
-        if source.array is not None and source.label == CLASS_COLUMN:
+        if source.storage.array is not None and source.targets.label == CLASS_COLUMN:
             self._types[LABEL] = "uint32"
         self.columns = [IMAGE, *(self._types if self._coarse is None else ["coarse_label", "fine_label"])]
 
@@ -206,7 +206,7 @@ class _Rows:
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, ...]:
         try:
-            sample = self._source.read(int(index))
+            sample = read_one(self._source.read, int(index))
             image = self._decode(sample[IMAGE]) if self._decode else np.array(sample[IMAGE])
         except UnreadableImageError as error:
             raise unreadable(self._source.locate(int(index)), error) from None

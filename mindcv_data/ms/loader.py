@@ -90,7 +90,9 @@ class Loader(ds.GeneratorDataset):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from the next sample, with any world size, batch size and worker count."""
-        self._cursor.move_to(parse_state(state, self._batches.timeline.identity()))
+        identity = self._batches.timeline.identity()
+        choices = self.info._selection.fingerprint.choices if self.info else ()
+        self._cursor.move_to(parse_state(state, identity, choices))
 
     def set_init_step(self, init_step: int) -> None:
         """Go on after this many steps, counted from the start of epoch 0."""

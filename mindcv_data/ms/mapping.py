@@ -13,8 +13,10 @@ from ..loader.collation import INDEX, Batch, Collation
 from ..loader.options import LoaderOptions
 from ..loader.supply import READ_FAULTS, Failure, Rows, Supply
 from ..sampling.schedule import Bookmark
+from ..sources.base import read_one
 from ..sources.schema import IMAGE, Sample
 from ..threads import ordered_map
+from ..transforms.decode import Decode
 from ..transforms.program import Chain, Op, Program, batch_dtype, is_mindspore_op
 from .engine import EngineBatches, Feed, Row
 
@@ -49,6 +51,8 @@ def map_and_batch(dataset: ds.Dataset, program: Program, options: LoaderOptions,
 
 
 def _run_keyed(chain: Chain, image: np.ndarray, key: np.ndarray) -> Batch:
+    if isinstance(chain.ops[0], Decode):
+        chain.ops[0].watch_depth(image)
     return np.ascontiguousarray(chain.run(image, int(key))), key
 
 
@@ -102,7 +106,7 @@ def _samples(supply: Supply, leading: Chain, start: Bookmark) -> Iterator[Batch]
         try:
             columns = run(rows.own[row], rows.read(int(rows.indices[row])))
         except READ_FAULTS as error:
-            columns, failed = rows.substitute(row, error, lambda own, index: run(own, source.read(index)))
+            columns, failed = rows.substitute(row, error, lambda own, index: run(own, read_one(source.read, index)))
         return (*columns, np.array(valid[row] and not failed), np.array(keys[row])), failed
 
     done = ordered_map(prepare, range(len(rows)), options.workers, 16 * options.workers, rows.close)

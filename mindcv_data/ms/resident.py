@@ -12,6 +12,7 @@ from ..loader.runner import Batches, Pass, ThreadedBatches
 from ..sampling.draws import sample_keys, uniforms
 from ..sampling.plan import as_array
 from ..sampling.schedule import Bookmark
+from ..sources.base import read_one
 from ..sources.schema import IMAGE
 from ..threads import ordered_map
 from ..transforms.decode import Decode
@@ -35,7 +36,7 @@ class ResidentBatches(Batches):
             raise _refused("Mixup" if host.mixup else "target_transform" if host.collation.label_ops else "views")
         self._supply, self._device, steps = host.supply, device, host.program.views[0].chain.steps
         selection, self._column = host.supply.selection, host.program.columns[0]
-        if selection.source.array is None and not host.options.in_memory:
+        if selection.source.storage.array is None and not host.options.in_memory:
             raise ConfigError("to() needs a set that is in memory. Pass in_memory=True to create_loader.")
         fixed = list(itertools.takewhile(lambda step: isinstance(step.op, Decode | ResizeCenterCrop), steps))
         self._moves, self._normalize, self._planar = _read_steps(steps[len(fixed) :])
@@ -64,7 +65,7 @@ class ResidentBatches(Batches):
 
         def prepare(index: int) -> np.ndarray:
             try:
-                return fixed.run((held.get(index) or source.read(index))[IMAGE], 0)
+                return fixed.run((held.get(index) or read_one(source.read, index))[IMAGE], 0)
             except UnreadableImageError as error:
                 raise unreadable(source.locate(index), error) from None
 
@@ -74,7 +75,7 @@ class ResidentBatches(Batches):
             raise _refused("files that the list does not decode")
         images = np.zeros((len(indices), shape[0] + 1, shape[1] + 1, shape[2]), np.uint8)
         with contextlib.closing(
-            ordered_map(prepare, indices, 1 if source.array is not None else self.options.workers, 64)
+            ordered_map(prepare, indices, 1 if source.storage.array is not None else self.options.workers, 64)
         ) as done:
             for place, image in zip(images, done, strict=True):
                 if image.shape != shape:

@@ -50,19 +50,17 @@ class DatasetInfo:
     @property
     def num_classes(self) -> int | None:
         """None without classes, and for remote data that records none."""
-        return self._source.num_classes()
+        return self._source.targets.num_classes()
 
     @property
     def class_names(self) -> list[str] | None:
-        return None if self._source.class_names is None else list(self._source.class_names)
+        return None if self._source.targets.class_names is None else list(self._source.targets.class_names)
 
     @property
     def class_indexing(self) -> dict[str, int]:
         """From each name to its label."""
-        class_map = self._source.class_map
-        return (
-            dict(class_map.labels) if class_map else {name: label for label, name in enumerate(self.class_names or ())}
-        )
+        class_map = self._source.targets.class_map
+        return dict(class_map.labels) if class_map else {}
 
     @property
     def class_counts(self) -> list[int] | None:
@@ -76,7 +74,7 @@ class DatasetInfo:
 
     @functools.cached_property
     def labels(self) -> np.ndarray | None:
-        if self._source.label is None:
+        if self._source.targets.label is None:
             return None
         labels = self._selection.labels()
         labels.flags.writeable = False
@@ -89,11 +87,11 @@ class DatasetInfo:
     @property
     def image_shape(self) -> tuple[int, ...] | None:
         """Height, width and channels; None where sizes vary or are not known without decoding."""
-        return self._source.image_shape
+        return self._source.storage.image_shape
 
     def __deepcopy__(self, memo: object) -> "DatasetInfo":
         return self
 
     def __repr__(self) -> str:
-        classes = self._source.stated_classes()
+        classes = self._source.targets.stated_classes()
         return f"DatasetInfo(num_samples={self.num_samples}, num_classes={classes}, image_shape={self.image_shape})"

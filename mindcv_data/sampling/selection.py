@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from .. import checks
 from ..launcher import Sharding, resolve_world
 from ..options import Options, option
-from ..sources.base import Source, digest
+from ..sources.base import Fingerprint, Source, digest
 from ..sources.schema import LABEL
 from .arrangement import Arrangement, Region
 from .draws import derive_key
@@ -60,21 +60,34 @@ class Selection:
         return own if self.members is None else self.members[own]
 
     def labels(self) -> np.ndarray:
-        return self.source.column(LABEL)[self.indices()]
+        return self.source.targets.values(LABEL)[self.indices()]
 
     def class_counts(self) -> np.ndarray | None:
-        return self.source.class_counts(self.indices())
+        return self.source.targets.class_counts(self.indices())
 
     @functools.cached_property
-    def fingerprint(self) -> str:
+    def fingerprint(self) -> Fingerprint:
         whole = self.source.fingerprint()
-        return whole if self.members is None else digest(whole.encode(), self.members.astype("<i8"))
+        if self.members is None:
+            return whole
+        return whole._replace(data=digest(whole.data.encode(), self.members.astype("<i8")))
+
+    def originals(self) -> np.ndarray | None:
+        """For each sample the first that is the same file, where some are, as when a row is repeated to oversample."""
+        numbers = self.source.storage.file_numbers()
+        files = self.indices() if numbers is None else numbers[self.indices()]
+        _, firsts, places = np.unique(files, return_index=True, return_inverse=True)
+        return None if len(firsts) == len(self) else firsts[places]
 
     def column(self, name: str, argument: str = "column") -> np.ndarray:
         """A target, or a further column such as a table has."""
         targets = [column.name for column in self.source.schema[1:]]
-        checks.choice(argument, name, [*targets, *self.source.side_columns] or ["nothing: the data has no columns"])
-        return (self.source.column(name) if name in targets else self.source.side_columns[name])[self.indices()]
+        checks.choice(
+            argument, name, [*targets, *self.source.targets.side_columns] or ["nothing: the data has no columns"]
+        )
+        return (self.source.targets.values(name) if name in targets else self.source.targets.side_columns[name])[
+            self.indices()
+        ]
 
     def expected_draws(self) -> np.ndarray:
         """How often each sample comes in an epoch of training, on average."""
@@ -99,7 +112,7 @@ class Selection:
         return self.narrowed(permute(len(self), derive_key("subset", seed), np.arange(count)))
 
     def replanned(self, **changes: Any) -> "Selection":
-        plan, regions = replace(self.plan, **changes), self.source.regions()
+        plan, regions = replace(self.plan, **changes), self.source.storage.regions or [len(self.source)]
         in_blocks, members, weights = (
             plan.shuffle and any(not isinstance(one, int) for one in regions),
             self.members,
@@ -114,7 +127,8 @@ class Selection:
             regions = _members_in(regions, members if stored is None else members[stored])
         regions = regions if in_blocks else [plan.size]
         lanes = [Lanes(region) for region in regions if not isinstance(region, int)]
-        self.source.require_room(sum(one.shards_in_use + 1 for one in lanes) - 1 if lanes else 1)
+        for store in self.source.storage.stores:  # they may share a cache
+            store.require_room(sum(one.shards_in_use + 1 for one in lanes) - 1 if lanes else 1)
         weighting = None
         if weights and (weights.given is not None or weights.shares is not None):
             weighting = Weighting(weights, self.source, np.arange(plan.size) if members is None else members, plan.seed)
@@ -157,7 +171,9 @@ class Selection:
             return given
         if isinstance(given, str):
             checks.choice(
-                "weights", given, [*POWERS, *self.source.side_columns, *(c.name for c in self.source.schema[2:])]
+                "weights",
+                given,
+                [*POWERS, *self.source.targets.side_columns, *(c.name for c in self.source.schema[2:])],
             )
             given = self.column(given)
         return read_numbers("weights", given, len(self))

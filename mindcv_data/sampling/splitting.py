@@ -1,15 +1,15 @@
 """Divide a selection into seeded parts that are disjoint and complete."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from .. import checks
 from ..errors import ConfigError
-from ..names import split_in_name
 from ..sources.schema import CLASS_COLUMN
+from ..sources.splits.names import split_kind
 from .draws import derive_key, keys_at
 from .grouping import deal_groups
 from .permutation import shuffled_range
@@ -17,7 +17,7 @@ from .selection import Selection
 
 
 def is_training_part(name: object) -> bool:
-    return split_in_name(str(name)) not in ("val", "test")
+    return split_kind(str(name)) not in ("val", "test")
 
 
 def split_selection(
@@ -29,10 +29,17 @@ def split_selection(
     if not math.isclose(sum(shares.values()), 1, abs_tol=1e-6) or 0 in shares.values():
         raise checks.refuse("fractions", dict(fractions), "shares above 0 that add up to 1")
     names = sorted(shares, key=lambda name: (name != "train", -shares[name], str(name)))
-    labels, wanted = _strata(selection, stratify), np.array([shares[name] for name in names])
-    if groups is None:
-        sizes, parts = _apportion(np.bincount(labels), wanted), np.empty(len(labels), np.int64)
+    wanted = np.array([shares[name] for name in names])
+
+    def by_class(labels: np.ndarray) -> np.ndarray:
+        sizes = _apportion(np.bincount(labels), wanted)
+        parts = np.empty(len(labels), np.int64)
         parts[_by_class(labels, seed)] = np.repeat(np.tile(np.arange(len(names)), len(sizes)), sizes.ravel())
+        return parts
+
+    labels = _strata(selection, stratify)
+    if groups is None:
+        parts = _with_copies_together(selection, labels, by_class)
     else:
         parts = _by_groups(selection, groups, labels, wanted, seed)
     for name, size in zip(names, np.bincount(parts, minlength=len(names)), strict=True):
@@ -52,12 +59,23 @@ def fold_selection(
     count = checks.whole("folds", folds, 2, max(2, len(selection)))
     chosen, labels = checks.whole("fold", fold, 0, count - 1), _strata(selection, stratify)
     if groups is None:
-        parts = np.argsort(_by_class(labels, seed)) % count
+        parts = _with_copies_together(selection, labels, lambda own: np.argsort(_by_class(own, seed)) % count)
     else:
         parts = _by_groups(selection, groups, labels, np.ones(count), seed)
     if len(np.unique(parts)) < count:
         raise ConfigError(f"with folds={count}, one of them would be empty. Give fewer.")
     return {"train": _part(selection, "train", parts != chosen), "val": _part(selection, "val", parts == chosen)}
+
+
+def _with_copies_together(
+    selection: Selection, labels: np.ndarray, divide: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Each sample's part. `divide` gets the labels of the distinct files, and a file's copies follow it."""
+    originals = selection.originals()
+    if originals is None:
+        return divide(labels)
+    distinct, places = np.unique(originals, return_inverse=True)
+    return divide(np.unique(labels[distinct], return_inverse=True)[1])[places]
 
 
 def _part(selection: Selection, name: object, mask: np.ndarray) -> Selection:
@@ -67,7 +85,7 @@ def _part(selection: Selection, name: object, mask: np.ndarray) -> Selection:
 
 
 def _strata(selection: Selection, stratify: bool) -> np.ndarray:
-    stratified = checks.flag("stratify", stratify) and selection.source.label == CLASS_COLUMN
+    stratified = checks.flag("stratify", stratify) and selection.source.targets.label == CLASS_COLUMN
     return np.unique(selection.labels(), return_inverse=True)[1] if stratified else np.zeros(len(selection), np.int64)
 
 
@@ -85,6 +103,10 @@ def _by_groups(selection: Selection, groups: Any, labels: np.ndarray, shares: np
         where = selection.source.locate(int(selection.indices()[index]))
         raise ConfigError(f"groups has no value for {where}. Give it one, or leave it out with subset_dataset.")
     numbers = np.unique(values.astype(str) if values.dtype == object else values, return_inverse=True)[1]
+    originals = selection.originals()
+    if originals is not None and (apart := np.flatnonzero(numbers != numbers[originals])).size:
+        where = selection.source.locate(int(selection.indices()[apart[0]]))
+        raise ConfigError(f"{where} comes twice, in two groups, so it could lie in two parts. Give it one group.")
     if numbers.max() + 1 < len(shares):
         raise ConfigError(f"{numbers.max() + 1} group(s) cannot fill {len(shares)} parts. Ask for fewer.")
     return deal_groups(numbers, labels, shares, checks.whole("seed", seed))[numbers]
@@ -102,7 +124,13 @@ def cut_selection(selection: Selection, sizes: object, randomize: bool) -> list[
             "sizes", sizes, f"a list of counts that add up to {total:,}, or of shares; none may be empty"
         )
     order = shuffled_range(total, derive_key("cut", selection.plan.seed)) if randomize else np.arange(total)
-    return [selection.narrowed(part) for part in np.split(order, np.cumsum(counts)[:-1])]
+    parts = np.empty(total, np.int64)
+    parts[order] = np.repeat(np.arange(len(counts)), counts)
+    if (originals := selection.originals()) is not None:
+        parts = parts[originals]  # a file's copies follow it, so the counts hold only roughly
+    if len(np.unique(parts)) < len(counts):
+        raise checks.refuse("sizes", sizes, "larger parts, as a file's copies stay together")
+    return [selection.narrowed(np.flatnonzero(parts == number)) for number in range(len(counts))]
 
 
 def _apportion(class_sizes: np.ndarray, shares: np.ndarray) -> np.ndarray:

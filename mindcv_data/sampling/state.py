@@ -1,6 +1,6 @@
 """A loader's saved state: a bookmark, and what the order depends on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import checks
@@ -8,14 +8,15 @@ from ..errors import ConfigError
 from .schedule import Bookmark
 
 STATE_VERSION = 1
+IMAGES_KEY = "images_fingerprint"  # which a state may lack
 
 
 def dump_state(bookmark: Bookmark, identity: Mapping[str, Any]) -> dict[str, Any]:
     return {"version": STATE_VERSION, "epoch": bookmark.epoch, "offset": bookmark.offset, **identity}
 
 
-def parse_state(state: object, identity: Mapping[str, Any]) -> Bookmark:
-    """The bookmark in a state, if it was saved from the same order."""
+def parse_state(state: object, identity: Mapping[str, Any], choices: Sequence[str] = ()) -> Bookmark:
+    """The bookmark in a state, if it was saved from the same order. `choices` were made in reading the data."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise checks.refuse("state", state, "the dict that loader.state_dict() returned")
     if state["version"] != STATE_VERSION:
@@ -23,18 +24,17 @@ def parse_state(state: object, identity: Mapping[str, Any]) -> Bookmark:
             f"the loader state has version {checks.brief(state['version'])}, and this release reads version "
             f"{STATE_VERSION}. Upgrade mindcv_data."
         )
-    differences = [
-        f"{key} was {checks.brief(state.get(key))} and is now {value!r}"
-        for key, value in identity.items()
-        if state.get(key) != value
-    ]
-    if differences:
-        # Sharding stops the seed from following MindSpore's, so the same script can come to another one.
-        seed = f" Pass seed={checks.brief(state.get('seed'))} for the dataset." * (
-            state.get("seed") != identity["seed"]
-        )
+    compared = {key: value for key, value in identity.items() if key != IMAGES_KEY or key in state}
+    differing = [key for key, value in compared.items() if state.get(key) != value]
+    if differing:
+        differences = [f"{key} was {checks.brief(state.get(key))} and is now {identity[key]!r}" for key in differing]
+        advice = ""
+        if "seed" in differing:  # sharding stops the seed from following MindSpore's, so one script can come to another
+            advice += f" Pass seed={checks.brief(state.get('seed'))} for the dataset."
+        if "data_fingerprint" in differing and choices:
+            advice += f" If an earlier release saved it, that may have read the data otherwise: {'. '.join(choices)}."
         raise ConfigError(
-            f"the loader state is from another run: {'; '.join(differences)}.{seed} Use the same data and "
+            f"the loader state is from another run: {'; '.join(differences)}.{advice} Use the same data and "
             "settings, or start an epoch afresh with loader.set_epoch()."
         )
     return Bookmark(

@@ -102,10 +102,10 @@ class Weighting:
 
 def _class_sizes(name: str, source: Source, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each sample's group, and each group's class size. A sample with several labels goes by its rarest."""
-    counts = source.class_counts(indices)
+    counts = source.targets.class_counts(indices)
     if counts is None:
         raise ConfigError(f"weights={name!r} needs classes, and this data has none. Give a number for each sample.")
-    labels = source.column(LABEL)
+    labels = source.targets.values(LABEL)
     if isinstance(labels, MultiHot):
         by_rarity = np.argsort(counts, kind="stable")
         rarest = np.full(len(labels), len(counts))  # no label at all counts as one more class

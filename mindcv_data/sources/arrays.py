@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import ConfigError
-from .base import NativeReader, Source, digest
-from .labels import read_class_names, read_labels
-from .schema import IMAGE, IMAGE_COLUMN, LABEL, Sample, Values
+from .base import Fingerprint, NativeReader, Source, Storage, digest
+from .given_labels import LabelOptions, read_given_labels
+from .schema import LABEL, Sample
+from .targets import Targets
 
 
 class ArraySource(Source):
-    array: np.ndarray
+    """`origin` names the images in messages."""
 
     def __init__(
         self,
@@ -21,44 +22,43 @@ class ArraySource(Source):
         class_names: Sequence[str] | None,
         origin: str,
         *,
-        label_type: str | None = None,
+        options: LabelOptions | None = None,
         side_columns: Mapping[str, np.ndarray] | None = None,
         native: NativeReader | None = None,
     ) -> None:
-        self.array = np.ascontiguousarray(images).view()
-        self.array.flags.writeable = False
-        self.image_shape, self.schema, self.side_columns = images.shape[1:], (IMAGE_COLUMN,), side_columns or {}
-        self._origin, self._native = origin, native
-        self._columns: dict[str, Values] = {}
-        if labels is not None:
-            reader, self._columns[LABEL] = read_labels(labels, len(images), read_class_names(class_names), label_type)
-            self.class_names, self.schema = reader.class_names, (IMAGE_COLUMN, reader.column)
+        self._images = np.ascontiguousarray(images).view()
+        self._images.flags.writeable = False
+        self._origin = origin
+        self._native = native
+        self.targets = Targets()
+        if labels is not None and labels is not False:
+            reader, values = read_given_labels(labels, len(images), class_names, options or LabelOptions())
+            self.targets = Targets(
+                [reader.column], {LABEL: values}, class_map=reader.class_map, side_columns=side_columns
+            )
+
+    @property
+    def storage(self) -> Storage:
+        return Storage(
+            image_shape=self._images.shape[1:], array=self._images, native_reader=lambda decode: self._native
+        )
 
     def __len__(self) -> int:
-        return len(self.array)
+        return len(self._images)
 
-    def read(self, index: int) -> Sample:
-        return {IMAGE: self.array[index], **{name: values[index] for name, values in self._columns.items()}}
-
-    def column(self, name: str) -> Values:
-        return self._columns[name]
+    def read(self, indices: Sequence[int]) -> list[Sample]:
+        return self.targets.samples(indices, [self._images[index] for index in indices])
 
     def locate(self, index: int) -> str:
         return f"sample {index} of {self._origin}"
 
-    def fingerprint(self) -> str:
-        return digest(self.array, *self._columns.values(), str(self.image_shape).encode())
-
-    def stated_classes(self) -> int | None:
-        counted = self.label and self.label.kind == "class" and not self.class_names
-        return int(np.max(self._columns[LABEL])) + 1 if counted else super().stated_classes()  # type: ignore[arg-type]
-
-    def native_reader(self, decode: bool) -> NativeReader | None:
-        return self._native
+    def fingerprint(self) -> Fingerprint:
+        labels = [self.targets.values(column.name) for column in self.targets.columns]
+        return Fingerprint(digest(self._images, *labels, str(self._images.shape[1:]).encode()))
 
 
 def source_from_arrays(
-    images: ArrayLike, labels: object, class_names: Sequence[str] | None, label_type: str | None = None
+    images: ArrayLike, labels: object, class_names: Sequence[str] | None, options: LabelOptions | None = None
 ) -> ArraySource:
     try:
         images = np.asarray(images)
@@ -73,4 +73,4 @@ def source_from_arrays(
             f"images has shape {images.shape}: give (count, height, width) or (count, height, width, 1 or 3). "
             "For channels first, pass images.transpose(0, 2, 3, 1)."
         )
-    return ArraySource(images, labels, class_names, "the arrays", label_type=label_type)
+    return ArraySource(images, labels, class_names, "the arrays", options=options)

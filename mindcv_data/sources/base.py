@@ -1,24 +1,29 @@
-"""A Source is a length, a schema and `read`. It knows nothing of randomness, ranks or MindSpore."""
+"""A Source gives samples by their index. It knows nothing of randomness, ranks or MindSpore."""
 
-import contextlib
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
 
 from ..errors import UnreadableImageError
-from .classes import ClassMap
-from .scan import LeftOut
-from .schema import CLASS_COLUMN, IMAGE, IMAGE_COLUMN, LABEL, Column, MultiHot, Sample, Values
+from ..files.stores import Store
+from .schema import IMAGE, IMAGE_COLUMN, Column, MultiHot, Sample, Values
+from .targets import Targets
+
+Read = Callable[[Sequence[int]], list[Sample]]
+Region = Sequence[int] | int  # the samples in each of some blocks, or so many samples that can be read anywhere
 
 _FINGERPRINTED_SAMPLES = 16
 
 
 class Reader(NamedTuple):
-    read: Callable[[int], Sample]
+    """Reads one pass over a source, and may fetch ahead for it."""
+
+    read: Read
     close: Callable[[], None] = lambda: None
 
 
@@ -29,106 +34,110 @@ class NativeReader(NamedTuple):
     arguments: dict[str, Any]
 
 
-class Source(ABC):
-    """It never changes, and any thread may read from it."""
+class Fingerprint(NamedTuple):
+    """How a saved state knows its data, wherever that is stored."""
 
-    schema: tuple[Column, ...] = (IMAGE_COLUMN, CLASS_COLUMN)  # the image comes first
-    side_columns: Mapping[str, np.ndarray] = {}  # known of each sample, and not put in batches
-    class_names: Sequence[str] | None = None
-    class_map: ClassMap | None = None  # for other splits to number their classes by
+    data: str
+    images: str = ""  # where `data` covers no image
+    choices: Sequence[str] = ()  # made in reading the data, each with the argument that chooses otherwise
+
+
+class LeftOut:
+    """Paths that are not samples, by reason. Of each kind, all are counted and the first thousand kept."""
+
+    def __init__(self) -> None:
+        self.counts: dict[str, int] = {}
+        self.paths: dict[str, list[str]] = {}
+
+    def add(self, reason: str, path: str) -> None:
+        self.counts[reason] = self.counts.get(reason, 0) + 1
+        if self.counts[reason] <= 1000:
+            self.paths.setdefault(reason, []).append(path)
+
+
+@dataclass(frozen=True)
+class Storage:
+    """How a source's images are stored, for those who choose an order or a faster way to read."""
+
+    regions: Sequence[Region] = ()  # stretches that are shuffled apart; none for one that can be read anywhere
+    stores: Sequence[Store] = ()  # that hold its blocks
+    reads_anywhere: bool = True  # False where one sample costs as much as its block
+    was_shuffled: bool = False  # whether the format's writers mix the samples
     image_shape: tuple[int, ...] | None = None
     array: np.ndarray | None = None  # all the images, where they are held in one
-    blocks: Sequence[int] | None = None  # the samples in each, where they are best read a block at a time
-    reads_anywhere = True  # False where one sample costs as much as its block
-    was_shuffled = False  # whether the format's writers mix the samples
-    labels_need_download = False
+    paths: Callable[[Sequence[int]], list[str]] | None = None  # where each image is a plain file
+    # A number for each sample that is equal for those of one file, where a file may come twice.
+    file_numbers: Callable[[], np.ndarray | None] = lambda: None
+    native_reader: Callable[[bool], NativeReader | None] = lambda decode: None
     left_out: LeftOut | None = None
+
+
+class Source(ABC):
+    """The samples of one split. It never changes, and any thread may read from it."""
+
+    targets: Targets
+
+    @property
+    def schema(self) -> tuple[Column, ...]:
+        return IMAGE_COLUMN, *self.targets.columns
+
+    @property
+    def storage(self) -> Storage:
+        return Storage()
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def read(self, index: int) -> Sample: ...
+    def read(self, indices: Sequence[int]) -> list[Sample]:
+        """Where an image cannot be read, its sample holds the UnreadableImageError in its place."""
 
-    @abstractmethod
-    def column(self, name: str) -> Values:
-        """Every sample's value of a column other than the image."""
+    def reader(self, order: np.ndarray) -> Reader:
+        """For reading each of these once, in about this order."""
+        return Reader(self.read)
+
+    def ids(self, indices: np.ndarray) -> list[Any]:
+        """What the samples are called, wherever the data is stored."""
+        return indices.tolist()
 
     @abstractmethod
     def locate(self, index: int) -> str:
         """Where a person can find the sample."""
 
     @abstractmethod
-    def fingerprint(self) -> str:
-        """The same for the same data, wherever it is stored."""
-
-    def ids(self, indices: np.ndarray) -> list[str] | list[int]:
-        """What the samples are called, wherever the data is stored."""
-        return indices.tolist()
-
-    def reader(self, indices: np.ndarray) -> Reader:
-        """For reading each of these once, in about this order."""
-        return Reader(self.read)
-
-    def regions(self) -> list[Sequence[int] | int]:
-        """Stretches that are shuffled apart: the samples in each block, or so many that can be read anywhere."""
-        return [len(self) if self.blocks is None else self.blocks]
-
-    def files(self, indices: list[int]) -> list[str] | None:
-        """The images' paths, for the kernel to read, if `read` gives just their bytes and the values of `column`."""
-        return None
-
-    def require_room(self, blocks_at_once: int) -> None:  # noqa: B027
-        """Refuse an order that keeps more blocks in use than can be held."""
-
-    def native_reader(self, decode: bool) -> NativeReader | None:
-        return None
-
-    @property
-    def label(self) -> Column | None:
-        return next((column for column in self.schema if column.name == LABEL), None)
-
-    def stated_classes(self) -> int | None:
-        """The number of classes, if it is known without reading the samples."""
-        if self.label and self.label.kind == "multilabel":
-            return self.label.shape[0]
-        return len(self.class_names or ()) or None
-
-    def num_classes(self) -> int | None:
-        """None without classes, and where only a download of everything could tell."""
-        if self.stated_classes() or self.label != CLASS_COLUMN or self.labels_need_download:
-            return self.stated_classes()
-        return int(np.max(self.column(LABEL))) + 1  # type: ignore[arg-type]
-
-    def counts_are_stated(self, samples: int) -> bool:
-        """Whether `class_counts` of so many samples reads no label."""
-        return False
-
-    def class_counts(self, indices: np.ndarray) -> np.ndarray | None:
-        if self.label is None or self.label.kind == "float":
-            return None
-        labels = self.column(LABEL)
-        if isinstance(labels, MultiHot):
-            return labels.counts(indices)
-        return np.bincount(labels[indices], minlength=self.num_classes() or 0)
-
-    def sampled_contents(self) -> list[str]:
-        """Digests of a few images, for a fingerprint: reading them all would take an epoch."""
-        contents = []
-        for index in spread(len(self), _FINGERPRINTED_SAMPLES):
-            with contextlib.suppress(UnreadableImageError):
-                contents.append(digest(self.read(index)[IMAGE]))
-        return contents
+    def fingerprint(self) -> Fingerprint: ...
 
     def __deepcopy__(self, memo: object) -> "Source":
         return self  # MindSpore copies a dataset's attributes for each iterator
 
     def __getstate__(self) -> dict[str, Any]:
         """Open files and locks are cached properties, which a copy in another process makes anew."""
-        kind = type(self)
-        return {
-            k: v for k, v in vars(self).items() if not isinstance(getattr(kind, k, None), functools.cached_property)
-        }
+
+        def is_cached(name: str) -> bool:
+            return isinstance(getattr(type(self), name, None), functools.cached_property)
+
+        return {name: value for name, value in vars(self).items() if not is_cached(name)}
+
+
+def read_one(read: Read, index: int) -> Sample:
+    """One sample, or its UnreadableImageError."""
+    (sample,) = read([index])
+    if isinstance(sample[IMAGE], UnreadableImageError):
+        raise sample[IMAGE]
+    return sample
+
+
+def image_or_error(read: Callable[..., np.ndarray], *arguments: Any) -> np.ndarray | UnreadableImageError:
+    try:
+        return read(*arguments)
+    except UnreadableImageError as error:
+        return error.with_traceback(None)
+
+
+def sampled_images(source: Source) -> list[str]:
+    """Digests of a few images, for a fingerprint: reading them all would take an epoch."""
+    images = [read[IMAGE] for index in spread(len(source), _FINGERPRINTED_SAMPLES) for read in source.read([index])]
+    return [digest(image) for image in images if not isinstance(image, UnreadableImageError)]
 
 
 def spread(size: int, count: int) -> list[int]:
@@ -140,6 +149,8 @@ def digest(*parts: bytes | Values) -> str:
     """A short hash of byte strings and arrays."""
     state = xxhash.xxh3_64()
     for part in parts:
-        for piece in (part.starts, part.classes) if isinstance(part, MultiHot) else [part]:
-            state.update(xxhash.xxh3_64_digest(piece if isinstance(piece, bytes) else np.ascontiguousarray(piece).data))
+        pieces = (part.starts, part.classes) if isinstance(part, MultiHot) else [part]
+        for piece in pieces:
+            data = piece if isinstance(piece, bytes) else np.ascontiguousarray(piece).data
+            state.update(xxhash.xxh3_64_digest(data))
     return state.hexdigest()

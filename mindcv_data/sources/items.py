@@ -12,22 +12,6 @@ from ..errors import UnreadableImageError
 from ..images.pillow import from_pillow
 
 
-def read_file(path: str) -> np.ndarray:
-    # `open().read()` makes twice the system calls, and each one hands the GIL over.
-    try:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            size = os.lseek(descriptor, 0, os.SEEK_END)
-            data = os.pread(descriptor, min(size, 2**30), 0)
-            while len(data) < size and (more := os.pread(descriptor, size - len(data), len(data))):
-                data += more
-        finally:
-            os.close(descriptor)
-    except OSError as error:
-        raise UnreadableImageError(str(error.strerror)) from None
-    return np.frombuffer(data, np.uint8)
-
-
 def take_image(image: Any) -> str | np.ndarray:
     """A path, a file's bytes or pixels, sharing nothing with the item. A ValueError says what it should have been."""
     if isinstance(image, Mapping) and image.keys() == {"bytes", "path"}:  # as Hugging Face stores one

@@ -3,79 +3,70 @@
 import bisect
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..errors import ConfigError, listing
-from .base import Reader, Source, digest
-from .classes import ClassMap, composed
-from .schema import LABEL, MultiHot, Sample, Values
+from .base import Fingerprint, Read, Reader, Source, Storage, digest
+from .labels.classes import ClassMap, nfc
+from .schema import LABEL, Column, MultiHot, Sample, Values
+from .targets import Targets
 
 
 class JoinedSource(Source):
+    """`starts` has the index of each source's first sample, and then the length."""
+
     def __init__(self, sources: Sequence[Source]) -> None:
-        self._sources, self.starts = sources, [0, *itertools.accumulate(map(len, sources))]
-        self.class_names = names = _merged_names(sources)
-        numbers = {composed(name): label for label, name in enumerate(names or ())}
-        self._new_labels = [
-            None
-            if not names or list(one.class_names or ()) == names
-            else np.array([numbers[composed(name)] for name in one.class_names or ()])
-            for one in sources
-        ]
-        schemas = [
-            tuple(
-                column._replace(shape=(len(names),)) if names and column.kind == "multilabel" else column
-                for column in one.schema
-            )
-            for one in sources
-        ]
-        for number, schema in enumerate(schemas):
-            if schema != schemas[0]:
-                first, other = (listing(f"{c.name} ({c.kind})" for c in columns) for columns in (schemas[0], schema))
-                raise ConfigError(
-                    f"dataset 0 has the columns {first}, and dataset {number} {other}, or of other shapes. Give them "
-                    "the same kind of target."
-                )
-        self.schema = schemas[0]
-        self.class_map = sources[0].class_map if self._new_labels[0] is None else ClassMap(numbers, "the joined data")
-        self.image_shape = sources[0].image_shape if len({one.image_shape for one in sources}) == 1 else None
-        self.reads_anywhere = all(one.reads_anywhere for one in sources)
-        self.labels_need_download = any(one.labels_need_download for one in sources)
+        self._sources = sources
+        self.starts = [0, *itertools.accumulate(map(len, sources))]
+        self._names = _merged_names(sources)
+        self._new_labels = [_new_labels(source, self._names) for source in sources]
+        self.targets = Targets(
+            _shared_columns(sources, self._names),
+            load=self._load,
+            class_map=self._class_map(),
+            side_columns=_JoinedColumns(sources),
+            needs_download=any(source.targets.needs_download for source in sources),
+        )
+
+    def _class_map(self) -> ClassMap | None:
+        if self._names and self._new_labels[0] is None:
+            return self._sources[0].targets.class_map
+        if self._names:
+            return ClassMap.in_given_order(self._names, "the joined data")
+        counts = [source.targets.stated_classes() or 0 for source in self._sources]
+        return ClassMap({}, "the joined data", max(counts)) if all(counts) else None
+
+    @property
+    def storage(self) -> Storage:
+        storages = [source.storage for source in self._sources]
+        regions = [one.regions or [len(source)] for one, source in zip(storages, self._sources, strict=True)]
+        shapes = {one.image_shape for one in storages}
+        return Storage(
+            regions=list(itertools.chain(*regions)),
+            stores=[store for one in storages for store in one.stores],
+            reads_anywhere=all(one.reads_anywhere for one in storages),
+            image_shape=shapes.pop() if len(shapes) == 1 else None,
+            file_numbers=self._file_numbers,
+        )
+
+    def _file_numbers(self) -> np.ndarray:
+        parts = [np.empty(0, np.int64)]
+        for source in self._sources:
+            own = source.storage.file_numbers()
+            parts.append((np.arange(len(source)) if own is None else own) + parts[-1].max(initial=-1) + 1)
+        return np.concatenate(parts)
 
     def __len__(self) -> int:
         return self.starts[-1]
 
-    def regions(self) -> list[Sequence[int] | int]:
-        return [region for one in self._sources for region in one.regions()]
+    def read(self, indices: Sequence[int]) -> list[Sample]:
+        return self._read([source.read for source in self._sources], indices)
 
-    def require_room(self, blocks_at_once: int) -> None:
-        for one in self._sources:  # they may share a cache
-            one.require_room(blocks_at_once)
-
-    def _find(self, index: int) -> tuple[int, int]:
-        number = bisect.bisect_right(self.starts, index) - 1
-        return number, index - self.starts[number]
-
-    def _read(self, reads: Sequence[Callable[[int], Sample]], index: int) -> Sample:
-        number, inner = self._find(index)
-        sample, new = reads[number](inner), self._new_labels[number]
-        if new is None:
-            return sample
-        if not np.ndim(sample[LABEL]):
-            return sample | {LABEL: new[sample[LABEL]]}
-        row = np.zeros(len(self.class_names or ()), np.float32)
-        row[new] = sample[LABEL]
-        return sample | {LABEL: row}
-
-    def read(self, index: int) -> Sample:
-        return self._read([one.read for one in self._sources], index)
-
-    def reader(self, indices: np.ndarray) -> Reader:
-        bounds = zip(self._sources, itertools.pairwise(self.starts), strict=True)
-        readers = [one.reader(indices[(indices >= low) & (indices < high)] - low) for one, (low, high) in bounds]
+    def reader(self, order: np.ndarray) -> Reader:
+        readers = [source.reader(order[rows] - start) for source, start, rows in self._by_source(order)]
 
         def close() -> None:
             for reader in readers:
@@ -83,42 +74,111 @@ class JoinedSource(Source):
 
         return Reader(functools.partial(self._read, [reader.read for reader in readers]), close)
 
-    def column(self, name: str) -> Values:
-        parts: list[Any] = [one.column(name) for one in self._sources]
-        maps = self._new_labels if name == LABEL else [None] * len(parts)
-        stored = [part.classes if isinstance(part, MultiHot) else part for part in parts]
-        values = np.concatenate([part if new is None else new[part] for part, new in zip(stored, maps, strict=True)])
-        if not isinstance(parts[0], MultiHot):
-            return values.astype(parts[0].dtype)
-        return MultiHot(np.concatenate([np.diff(part.starts) for part in parts]), values, self.stated_classes() or 0)
-
-    @functools.cached_property
-    def side_columns(self) -> dict[str, np.ndarray]:  # type: ignore[override]
-        names = [
-            name for name in self._sources[0].side_columns if all(name in one.side_columns for one in self._sources)
-        ]
-        return {name: np.concatenate([one.side_columns[name] for one in self._sources]) for name in names}
-
-    def locate(self, index: int) -> str:
-        number, inner = self._find(index)
-        return self._sources[number].locate(inner)
-
     def ids(self, indices: np.ndarray) -> list[Any]:
         found = np.empty(len(indices), object)
-        for one, (low, high) in zip(self._sources, itertools.pairwise(self.starts), strict=True):
-            if len(rows := np.flatnonzero((indices >= low) & (indices < high))):
-                found[rows] = one.ids(indices[rows] - low)
+        for source, start, rows in self._by_source(indices):
+            if len(rows):
+                found[rows] = source.ids(indices[rows] - start)
         return found.tolist()
 
-    def fingerprint(self) -> str:
-        return digest(ascii([[one.fingerprint() for one in self._sources], self.class_names]).encode())
+    def locate(self, index: int) -> str:
+        number = bisect.bisect_right(self.starts, index) - 1
+        return self._sources[number].locate(index - self.starts[number])
+
+    def fingerprint(self) -> Fingerprint:
+        parts = [source.fingerprint() for source in self._sources]
+        data = digest(ascii([[part.data for part in parts], self._names]).encode())
+        choices = [choice for part in parts for choice in part.choices]
+        return Fingerprint(data, "".join(part.images for part in parts), choices)
+
+    def _by_source(self, indices: np.ndarray) -> Iterator[tuple[Source, int, np.ndarray]]:
+        """Each source, its first index, and the places in `indices` that are its own."""
+        for source, (start, stop) in zip(self._sources, itertools.pairwise(self.starts), strict=True):
+            yield source, start, np.flatnonzero((indices >= start) & (indices < stop))
+
+    def _read(self, reads: Sequence[Read], indices: Sequence[int]) -> list[Sample]:
+        samples = []
+        for index in indices:
+            number = bisect.bisect_right(self.starts, index) - 1
+            (sample,) = reads[number]([index - self.starts[number]])
+            if (new_labels := self._new_labels[number]) is not None and LABEL in sample:
+                sample = sample | {LABEL: self._renumbered(sample[LABEL], new_labels)}
+            samples.append(sample)
+        return samples
+
+    def _renumbered(self, label: Any, new_labels: np.ndarray) -> Any:
+        if not np.ndim(label):
+            return new_labels[label]
+        row = np.zeros(len(self._names or ()), np.float32)
+        row[new_labels] = label
+        return row
+
+    def _load(self, name: str) -> Values:
+        parts: list[Any] = [source.targets.values(name) for source in self._sources]
+        stored = [part.classes if isinstance(part, MultiHot) else part for part in parts]
+        if name == LABEL:
+            stored = [part if new is None else new[part] for part, new in zip(stored, self._new_labels, strict=True)]
+        values = np.concatenate(stored)
+        if not isinstance(parts[0], MultiHot):
+            return values.astype(parts[0].dtype)
+        counts = np.concatenate([np.diff(part.starts) for part in parts])
+        return MultiHot(counts, values, self.targets.stated_classes() or 0)
+
+
+class _JoinedColumns(Mapping[str, np.ndarray]):
+    """The side columns that all the sources have, each read when it is asked for."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._parts = [source.targets.side_columns for source in sources]
+        self._names = [name for name in self._parts[0] if all(name in part for part in self._parts)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return np.concatenate([part[name] for part in self._parts])
 
 
 def _merged_names(sources: Sequence[Source]) -> list[str] | None:
     """The first list that has every class, so that its numbering stays; else all the names, sorted."""
-    lists = [list(one.class_names) for one in sources if one.class_names]
-    if lists and len(lists) < len(sources):
-        number = next(number for number, one in enumerate(sources) if not one.class_names)
-        raise ConfigError(f"classes are merged by name, and dataset {number} has no names. Give it class_names.")
-    everything = {composed(name) for names in lists for name in names}
-    return next((names for names in lists if set(map(composed, names)) == everything), sorted(everything) or None)
+    lists = [list(source.targets.class_names or ()) for source in sources]
+    if not any(lists):
+        return None
+    if not all(lists):
+        raise ConfigError(
+            f"classes are merged by name, and dataset {lists.index([])} has no names. Give it a class_map."
+        )
+    everything = {nfc(name) for names in lists for name in names}
+    return next((names for names in lists if set(map(nfc, names)) == everything), sorted(everything))
+
+
+def _new_labels(source: Source, names: list[str] | None) -> np.ndarray | None:
+    """For each of a source's labels, that in the whole. None where they are the same."""
+    own = list(source.targets.class_names or ())
+    if not names or own == names:
+        return None
+    labels = {nfc(name): label for label, name in enumerate(names)}
+    return np.array([labels[nfc(name)] for name in own])
+
+
+def _shared_columns(sources: Sequence[Source], names: list[str] | None) -> Sequence[Column]:
+    def widened(column: Column) -> Column:
+        return column._replace(shape=(len(names),)) if names and column.kind == "multilabel" else column
+
+    def shown(columns: Sequence[Column]) -> str:
+        return listing(f"{column.name} ({column.kind})" for column in columns)
+
+    first, *others = ([widened(column) for column in source.schema] for source in sources)
+    for number, columns in enumerate(others, 1):
+        if columns != first:
+            raise ConfigError(
+                f"dataset 0 has the columns {shown(first)}, and dataset {number} {shown(columns)}, or of other shapes. "
+                "Give them the same kind of target."
+            )
+    return first[1:]

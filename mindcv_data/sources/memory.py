@@ -10,7 +10,7 @@ from ..checks import show_bytes
 from ..errors import ConfigError, UnreadableImageError
 from ..host import available_memory
 from ..threads import ordered_map
-from .base import Source, spread
+from .base import Source, read_one, spread
 from .schema import IMAGE, Sample
 
 _OVERHEAD_BYTES = 500  # of the objects around each sample
@@ -26,11 +26,13 @@ def hold_in_memory(
 
     def load(index: int) -> int:
         with contextlib.suppress(UnreadableImageError):  # it fails again when it is used, where on_error applies
-            sample = reader.read(index)
+            sample = read_one(reader.read, index)
             held[index] = sample | {IMAGE: prepare(sample[IMAGE])} if prepare else sample
         return _OVERHEAD_BYTES + sum(np.asarray(value).nbytes for value in held.get(index, {}).values())
 
-    if source.reads_anywhere and len(indices):  # so that a few from all over can tell early that it will not fit
+    if source.storage.reads_anywhere and len(
+        indices
+    ):  # so that a few from all over can tell early that it will not fit
         early = spread(len(indices), _MEASURED_SAMPLES)
         indices = np.concatenate([indices[early], np.delete(indices, early)])
     reader, used = source.reader(indices), 0

@@ -2,18 +2,22 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, NamedTuple, cast
 
 from .. import checks
-from ..download.catalogue import get_dataset_download_root
 from ..errors import ConfigError
+from ..files.archives import ArchiveOptions
+from ..files.base import Files
+from ..files.blocks import Listing
+from ..files.cache import Cache
+from ..files.downloads.catalogue import get_dataset_download_root
+from ..files.local import LocalFiles
+from ..files.stores import LocalStore, RemoteStore, Store
+from ..files.text import check_encoding
 from ..names import local_path
 from ..options import Options, option
-from ..storage.blocks import Listing
-from ..storage.cache import Cache
-from ..storage.stores import RemoteStore
-from .classes import ClassMap
+from .labels.classes import ClassMap
 from .schema import LABEL_TYPES
 
 ClassMapLike = Sequence[str] | Mapping[str, int] | str | os.PathLike[str] | ClassMap
@@ -24,22 +28,33 @@ class SplitTable(str):
     """The path of a table that was given for one split, so that all its rows are that split's whatever it is called."""
 
 
-def _column_names(name: str, value: object) -> str:
-    """Several are joined by line breaks, as a name may hold a comma."""
+def is_frame(value: object) -> bool:
+    """A DataFrame of pandas or polars."""
+    return hasattr(value, "columns") and hasattr(value, "dtypes") and hasattr(value, "to_numpy")
+
+
+def check_columns(name: str, value: object) -> object:
+    if value is False:
+        return value
     names = value if isinstance(value, list | tuple) else [value]
-    if not names or not all(isinstance(item, str | int) for item in names):
-        raise checks.refuse(name, value, "a column's name, or a list of them")
-    return "\n".join(map(str, names))
+    if not names or not all(isinstance(item, str | int) and item is not True for item in names):
+        raise checks.refuse(name, value, "a column's name, a list of them, or False for none")
+    return list(map(str, names)) if names is value else str(value)
 
 
 def _labels(name: str, value: object) -> object:
-    if value is not False and not (isinstance(value, str | os.PathLike) and os.fspath(value)):
-        raise checks.refuse(name, value, "a table's path, or False for none. For labels in memory, use from_samples")
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+    if value is False or is_frame(value):
+        return value
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        allowed = "a table's path, a DataFrame, or False for none. For a list of labels, use from_samples"
+        raise checks.refuse(name, value, allowed)
+    return os.fspath(value)
 
 
 @dataclass(frozen=True)
 class SourceOptions(Options):
+    """Where the data is, and how to read it."""
+
     hints: ClassVar[Mapping[str, str]] = {"usage": " Use split."}
 
     download: bool = option(False, checks.flag, key="dataset_download")
@@ -49,13 +64,18 @@ class SourceOptions(Options):
     outage_seconds: float | None = option(None, checks.number)
     storage_options: Mapping[str, Any] | None = option(form="mapping")
     inflate_tar: bool = option(False, checks.flag)
+    format: str | None = option(key="dataset_format", form="text")
+    encoding: str | None = option(None, check_encoding, key="text_encoding", form="text")
+    # Each kind of data has a use for only some of the rest.
     class_map: ClassMapLike | None = option(form="path or values")
     class_indexing: ClassMapLike | None = option(form="path or values")
     extensions: Sequence[str] | None = option(form="texts")
+    labels: Any = option(None, _labels, key=None)  # a table's path, a DataFrame, or False
     image_column: str | None = option(form="text")
-    label_column: str | None = option(None, _column_names, form="path or values")
-    labels: str | os.PathLike[str] | Literal[False] | None = option(None, _labels, key=None)
+    label_column: str | list[str] | Literal[False] | None = option(None, check_columns, form="columns")
+    split_column: str | Literal[False] | None = option(None, check_columns, form="columns")
     label_type: str | None = option(None, checks.choice, LABEL_TYPES)
+    drop_duplicates: bool | None = option(None, checks.flag)
 
     def allow_only(self, kind: str, *names: str) -> None:
         """Refuse those that say how to read the data and that this kind of data has no use for."""
@@ -65,15 +85,39 @@ class SourceOptions(Options):
                 raise ConfigError(f"{name} does not apply to {kind}. Leave it out.")
 
     @property
+    def has_table(self) -> bool:
+        return self.labels is not None and self.labels is not False
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.labels is not False and self.label_column is not False
+
+    @property
     def cache_folder(self) -> str:
         return get_dataset_download_root() if self.cache_dir is None else local_path("cache_dir", self.cache_dir)
 
-    def remote_store(self, listing: Listing) -> RemoteStore:
+    def local_files(self) -> LocalFiles:
+        return LocalFiles(archives=ArchiveOptions(self.cache_folder, self.inflate_tar, self.encoding))
+
+    def store(self, listing: Listing) -> Store:
+        if not listing.files.is_remote:
+            return LocalStore(listing)
         return RemoteStore(listing, Cache(self.cache_folder, self.cache_limit), self.outage_seconds)
 
 
 class Request(NamedTuple):
-    name: str
-    root: str  # an absolute path or a URL
+    """One split of the data under a root."""
+
+    name: str  # of a known dataset, or anything
+    files: Files
+    root: str  # on a disk, an absolute path. On a server, "" or the name or pattern of some files
     split: str
     options: SourceOptions
+
+    @property
+    def disk(self) -> LocalFiles:
+        """`files`, for the formats that are read from a disk alone."""
+        return cast(LocalFiles, self.files)
+
+    def with_options(self, **changes: Any) -> "Request":
+        return self._replace(options=replace(self.options, **changes))

@@ -1,11 +1,10 @@
 """Anything with a length and an index: a list of paths, a torch-style class, a Hugging Face dataset."""
 
 import contextlib
-import functools
 import os
 import threading
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -14,72 +13,78 @@ import numpy as np
 from .. import checks
 from ..bars import progress_bar
 from ..errors import ConfigError, DataError, DataWarning, UnreadableImageError, listing
-from ..options import Options, option
-from .base import Source, digest, spread
-from .items import read_file, take_image
-from .labels import LabelReader, plain, read_class_names, read_labels, wrong_label
-from .schema import IMAGE, IMAGE_COLUMN, LABEL, LABEL_TYPES, Column, MultiHot, Sample, Values
+from ..files.local import read_file
+from ..names import local_path
+from ..options import option
+from .base import Fingerprint, Source, Storage, digest, image_or_error, sampled_images, spread
+from .columns import PATH_NAMES, PIXEL_NAMES, ColumnChooser, bare
+from .frames import frame_columns
+from .given_labels import LabelOptions, label_hints, read_given_labels
+from .items import take_image
+from .labels.cells import plain
+from .labels.reader import LabelReader, wrong_label
+from .opening import open_frame
+from .records import Field
+from .request import SourceOptions, check_columns, is_frame
+from .schema import IMAGE, LABEL, Column, MultiHot, Sample, Values
+from .targets import Targets
 
 _PROBES = 5
-_IMAGE_KEYS = ("image", "img", "x", "jpg", "jpeg", "png", "path", "file", "file_name", "filename", "data")
-_LABEL_KEYS = ("label", "labels", "y", "class", "cls", "target", "fine_label")
-_ID_KEYS = ("id", "image_id", "file_name", "filename", "path", "name", "__key__")
 _WIDEST = {"b": "bool", "i": "int64", "u": "int64", "f": "float32"}
 
 
 class Indexable(Protocol):
+    """What `from_samples` takes."""
+
     def __len__(self) -> int: ...
 
     def __getitem__(self, index: int, /) -> Any: ...
 
 
 @dataclass(frozen=True)
-class ItemOptions(Options):
-    label_type: str | None = option(None, checks.choice, LABEL_TYPES)
+class ItemOptions(LabelOptions):
+    """How to read a user's items."""
+
+    root: str | None = option(None, local_path)
     image_column: str | None = option()
-    label_column: str | None = option()
+    label_column: Any = option(None, check_columns)
+    split: str | None = option()
+    split_column: Any = option(None, check_columns)
     columns: Sequence[str] | None = option()
     thread_safe: bool = option(False, checks.flag)
 
+    @property
+    def is_labelled(self) -> bool:
+        return self.label_column is not False
+
 
 class _Item(NamedTuple):
+    """A path, a file's bytes or pixels, and the item's other fields as plain values."""
+
     image: str | np.ndarray
-    fields: dict[Any, Any]  # the rest, as plain values
+    fields: dict[Any, Any]
 
 
-class SamplesSource(Source):
-    def __init__(self, samples: Any, labels: Any, class_names: Any, ids: Any, options: ItemOptions) -> None:
+class Items:
+    """A user's samples, taken one at a time and copied."""
+
+    def __init__(self, samples: Any, options: ItemOptions) -> None:
         if isinstance(samples, str | bytes | os.PathLike | Mapping) or not hasattr(samples, "__getitem__"):
             raise checks.refuse("samples", samples, "a list of images, or another object with a length and an index")
-        if hasattr(samples, "iloc"):  # pandas indexes by its labels, and a frame by its columns
-            samples = samples.to_dict("records") if hasattr(samples, "columns") else samples.tolist()
         if not hasattr(samples, "__len__") or not len(samples):
             raise checks.refuse("samples", samples, "at least one sample, in an object that has a length")
+        if hasattr(samples, "iloc"):  # pandas indexes by its own labels
+            samples = samples.tolist()
         self._samples: Any = list(samples) if type(samples) is list else samples  # the caller may go on changing theirs
-        self._size, self._folder, self._thread_safe = len(samples), os.getcwd(), options.thread_safe
-        self._image_key: Any = options.image_column
-        self._columns: dict[str, Values] = {}
-        self._ids = None if ids is None else plain(ids if hasattr(ids, "tolist") else list(ids))
-        if self._ids is not None and (isinstance(ids, str) or len(self._ids) != self._size):
-            raise checks.refuse("ids", ids, f"one name or number for each of the {self._size:,} samples")
-        features = self._leave_decoding_to_us()
-        probes = self._probe()
-        fields = probes[0].fields
-        self._label_key = _pick("label_column", options.label_column, _LABEL_KEYS, fields)
-        self._id_key = _pick("ids", None, _ID_KEYS, fields)
-        self._has_names = self._id_key is not None or isinstance(probes[0].image, str)
-        self._labels: LabelReader | None = None
-        names = read_class_names(class_names)
-        if labels is not None and labels is not False:
-            self._labels, self._columns[LABEL] = read_labels(labels, self._size, names, options.label_type)
-        elif labels is None and self._label_key is not None:
-            feature = features.get(self._label_key)
-            names = names or getattr(getattr(feature, "feature", feature), "names", None)
-            self._labels = self._label_reader(probes, names, options.label_type)
-        self.class_names = self._labels.class_names if self._labels else None
-        self._extras = self._extra_columns(probes, options.columns)
-        self.schema = (IMAGE_COLUMN, *([self._labels.column] if self._labels else []), *self._extras)
-        self._labels_given = LABEL in self._columns
+        self._options = options
+        self._locks: dict[int, threading.Lock] = {}  # one for each process, since a forked child may inherit a held one
+        self.size = len(samples)
+        self.are_listed = type(samples) in (list, tuple)
+        self.image_key: Any = None
+        self.features = self._leave_decoding_to_us()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_locks": {}}
 
     def _leave_decoding_to_us(self) -> Mapping[str, Any]:
         """A Hugging Face dataset's features. It would decode whole images, and one at a time."""
@@ -89,59 +94,11 @@ class SamplesSource(Source):
         for name, feature in features.items():
             if type(feature).__name__ == "Image" and self._samples.format["type"] is None:
                 self._samples = self._samples.cast_column(name, type(feature)(decode=False))
-                self._image_key = self._image_key or name
         return features
 
-    def _probe(self) -> list[_Item]:
-        probes, fault = [], None
-        for index in spread(self._size, _PROBES):
-            try:
-                probes.append(self._item(index))
-            except UnreadableImageError as error:
-                fault = f"item {index}: {error}"
-        if not probes:
-            raise UnreadableImageError(f"none of the items that were tried can be read ({fault}). Check the samples.")
-        return probes
-
-    def _label_reader(self, probes: list[_Item], names: list[str] | None, label_type: str | None) -> LabelReader:
-        if type(self._samples) not in (list, tuple):
-            return LabelReader([probe.fields.get(self._label_key) for probe in probes], names, label_type, False)
-        labels = [self._parts(index, item)[1].get(self._label_key) for index, item in enumerate(self._samples)]
-        reader, self._columns[LABEL] = read_labels(labels, self._size, names, label_type)
-        return reader
-
-    def _extra_columns(self, probes: list[_Item], wanted: Sequence[str] | None) -> list[Column]:
-        """A mapping's further numbers. Text and lists of changing length cannot go into a batch."""
-        found = {}
-        for name in (name for name in probes[0].fields if name not in (self._label_key, LABEL, IMAGE)):
-            with contextlib.suppress(ValueError):
-                values = np.array([probe.fields.get(name) for probe in probes])
-                if values.dtype.kind in _WIDEST and isinstance(name, str):
-                    found[name] = Column(name, "other", _WIDEST[values.dtype.kind], values.shape[1:])
-        if wanted is None:
-            return [column for name, column in found.items() if name != self._id_key]
-        if isinstance(wanted, str) or not set(wanted) <= found.keys():
-            raise checks.refuse("columns", wanted, f"a list from the items' further numbers ({listing(found)})")
-        return [found[name] for name in wanted]
-
-    @functools.cached_property
-    def _turns(self) -> dict[int, threading.Lock]:
-        return {}
-
-    def _parts(self, index: int, item: Any) -> tuple[Any, dict[Any, Any]]:
-        if isinstance(item, Mapping) and item.keys() != {"bytes", "path"}:
-            if self._image_key not in item:
-                self._image_key = _pick("image_column", self._image_key, _IMAGE_KEYS, item, needed=True)
-            return item[self._image_key], {key: plain(item[key]) for key in item if key != self._image_key}
-        if not isinstance(item, tuple | list):
-            return item, {}
-        if len(item) not in (1, 2):
-            raise ConfigError(f"item {index} has {len(item)} parts. Give an image, a pair with its label, or a dict.")
-        return item[0], dict(zip([LABEL], plain(item[1:]), strict=False))
-
-    def _item(self, index: int) -> _Item:
-        # A lock for each process, since a forked child may inherit a held one.
-        with contextlib.nullcontext() if self._thread_safe else self._turns.setdefault(os.getpid(), threading.Lock()):
+    def take(self, index: int) -> _Item:
+        turn = self._locks.setdefault(os.getpid(), threading.Lock())
+        with contextlib.nullcontext() if self._options.thread_safe else turn:
             try:
                 image, fields = self._parts(index, self._samples[index])
                 try:
@@ -153,23 +110,145 @@ class SamplesSource(Source):
             except OSError as error:  # as opening or decoding a file raises
                 raise UnreadableImageError(str(error)) from error
 
-    def __len__(self) -> int:
-        return self._size
+    def listed_fields(self) -> list[dict[Any, Any]]:
+        """Of every item of a list, without its image."""
+        return [self._parts(index, item)[1] for index, item in enumerate(self._samples)]
 
-    def read(self, index: int) -> Sample:
-        image, fields = self._item(index)
-        sample = self._targets(index, fields)
-        sample[IMAGE] = read_file(os.path.join(self._folder, image)) if isinstance(image, str) else image
-        return sample
+    def _parts(self, index: int, item: Any) -> tuple[Any, dict[Any, Any]]:
+        if isinstance(item, Mapping) and item.keys() != {"bytes", "path"}:
+            if self.image_key not in item:
+                self.image_key = self._find_image(item)
+            return item[self.image_key], {key: plain(item[key]) for key in item if key != self.image_key}
+        if not isinstance(item, tuple | list):
+            return item, {}
+        if len(item) not in (1, 2):
+            raise ConfigError(f"item {index} has {len(item)} parts. Give an image, a pair with its label, or a dict.")
+        return item[0], {LABEL: plain(item[1])} if len(item) == 2 else {}
 
-    def _targets(self, index: int, fields: dict[Any, Any]) -> Sample:
-        sample = {}
-        if self._labels:
-            value = fields.get(self._label_key)
+    def _find_image(self, item: Mapping[Any, Any]) -> Any:
+        fields = []
+        for key, value in item.items():
+            is_feature = type(self.features.get(key)).__name__ == "Image"
+            is_pixels = not isinstance(value, str | os.PathLike | int | float | np.generic)
+            holds_images = is_feature or (bare(str(key)) in (*PIXEL_NAMES, *PATH_NAMES) and is_pixels)
+            examples = [os.fspath(value) if isinstance(value, os.PathLike) else value]
+            fields.append(Field(str(key), holds="images") if holds_images else Field(str(key), examples))
+        return list(item)[ColumnChooser(fields, "an item", self._options).image_of_items()]
+
+
+class SamplesSource(Source):
+    """Opening reads about 20 items, to find the columns and identify the data. The rest are read during the epoch."""
+
+    def __init__(self, samples: Any, labels: Any, class_names: Any, ids: Any, options: ItemOptions) -> None:
+        self._items = Items(samples, options)
+        self._folder = options.root or os.getcwd()
+        self._ids = None if ids is None else list(ids.tolist() if hasattr(ids, "tolist") else ids)
+        if self._ids is not None and (isinstance(ids, str) or len(self._ids) != len(self)):
+            raise checks.refuse("ids", ids, f"one name or number for each of the {len(self):,} samples")
+        probes = self._probe()
+        self._label_keys, self._id_key = self._choose_keys(probes, options)
+        self._has_paths = isinstance(probes[0].image, str)
+        self._reader: LabelReader | None = None
+        values = {}
+        if labels is not None and labels is not False:
+            self._reader, values[LABEL] = read_given_labels(labels, len(self), class_names, options)
+        elif labels is None and self._label_keys:
+            self._reader, own = self._own_labels(probes, class_names, options)
+            values = {} if own is None else {LABEL: own}
+        self._labels_are_given = LABEL in values
+        self._extras = self._extra_columns(probes, options.columns)
+        columns = [self._reader.column] if self._reader else []
+        class_map = self._reader.class_map if self._reader else None
+        self.targets = Targets([*columns, *self._extras], values, load=self._load, class_map=class_map)
+
+    def _probe(self) -> list[_Item]:
+        probes = []
+        fault = None
+        for index in spread(len(self), _PROBES):
             try:
-                sample[LABEL] = self._columns[LABEL][index] if self._labels_given else self._labels.read(value)
+                probes.append(self._items.take(index))
+            except UnreadableImageError as error:
+                fault = f"item {index}: {error}"
+        if not probes:
+            raise UnreadableImageError(f"none of the items that were tried can be read ({fault}). Check the samples.")
+        return probes
+
+    def _choose_keys(self, probes: list[_Item], options: ItemOptions) -> tuple[list[Any], Any]:
+        """Of the label and of the id."""
+        keys = list(probes[0].fields)
+        fields = [
+            Field(str(key), [probe.fields.get(key) for probe in probes], class_names=self._class_names_of(key))
+            for key in keys
+        ]
+        labels, id_place = ColumnChooser(fields, "an item", options).labels_and_id_of_items()
+        return [keys[place] for place in labels], None if id_place is None else keys[id_place]
+
+    def _class_names_of(self, key: Any) -> list[str] | None:
+        feature = self._items.features.get(key)
+        return getattr(getattr(feature, "feature", feature), "names", None)
+
+    def _own_labels(
+        self, probes: list[_Item], class_names: Any, options: ItemOptions
+    ) -> tuple[LabelReader, Values | None]:
+        """The items' labels: all of a list's, and of any other object none yet."""
+        stated = self._class_names_of(self._label_keys[0]) if class_names is None else None
+        if self._items.are_listed and len(self._label_keys) == 1:
+            labels = list(map(self._label_in, self._items.listed_fields()))
+            return read_given_labels(labels, len(self), class_names, options)
+        hints = label_hints(len(self), stated or class_names, options)
+        hints = hints._replace(is_complete=False, lists_are_classes=bool(stated), rows=max(len(self), 2**24))
+        if len(self._label_keys) > 1:
+            hints = hints._replace(column_names=list(map(str, self._label_keys)))
+        return LabelReader([self._label_in(probe.fields) for probe in probes], hints), None
+
+    def _label_in(self, fields: dict[Any, Any]) -> Any:
+        values = tuple(fields.get(key) for key in self._label_keys)
+        return values[0] if len(values) == 1 else values
+
+    def _extra_columns(self, probes: list[_Item], wanted: Sequence[str] | None) -> list[Column]:
+        """A mapping's further numbers. Text and lists of changing length cannot go into a batch."""
+        found = {}
+        for name in (name for name in probes[0].fields if name not in (*self._label_keys, LABEL, IMAGE)):
+            with contextlib.suppress(ValueError):
+                values = np.array([probe.fields.get(name) for probe in probes])
+                if values.dtype.kind in _WIDEST and isinstance(name, str):
+                    found[name] = Column(name, "other", _WIDEST[values.dtype.kind], values.shape[1:])
+        if wanted is None:
+            return [column for name, column in found.items() if name != self._id_key]
+        if isinstance(wanted, str) or not set(wanted) <= found.keys():
+            raise checks.refuse("columns", wanted, f"a list from the items' further numbers ({listing(found)})")
+        return [found[name] for name in wanted]
+
+    @property
+    def storage(self) -> Storage:
+        return Storage(file_numbers=self._file_numbers)
+
+    def __len__(self) -> int:
+        return self._items.size
+
+    def read(self, indices: Sequence[int]) -> list[Sample]:
+        return list(map(self._read, indices))
+
+    def _read(self, index: int) -> Sample:
+        try:
+            image, fields = self._items.take(index)
+        except UnreadableImageError as error:
+            return {IMAGE: error}
+        if isinstance(image, str):
+            return self._targets_in(index, fields) | {
+                IMAGE: image_or_error(read_file, os.path.join(self._folder, image))
+            }
+        return self._targets_in(index, fields) | {IMAGE: image}
+
+    def _targets_in(self, index: int, fields: dict[Any, Any]) -> Sample:
+        sample = {}
+        if self._labels_are_given:
+            sample[LABEL] = self.targets.values(LABEL)[index]
+        elif self._reader:
+            try:
+                sample[LABEL] = self._reader.read(self._label_in(fields))
             except ValueError as allowed:
-                raise wrong_label(f"item {index}", value, allowed) from None
+                raise wrong_label(f"item {index}", self._label_in(fields), allowed) from None
         for name, _, dtype, shape in self._extras:
             sample[name] = value = np.array(fields.get(name))
             if value.shape != shape or not np.can_cast(value.dtype, dtype, "same_kind"):
@@ -179,61 +258,89 @@ class SamplesSource(Source):
                 )
         return sample
 
-    def column(self, name: str) -> Values:
+    def _load(self, name: str) -> Values:
         """This reads every item, once. One that cannot be read counts as zeros."""
-        if name not in self._columns:
-            _, kind, dtype, shape = next(column for column in self.schema if column.name == name)
-            values = np.zeros((self._size, *shape), dtype)
-            with progress_bar("reading labels", self._size) as bar:
-                for index in range(self._size):
-                    with contextlib.suppress(UnreadableImageError):
-                        values[index] = self._targets(index, self._item(index).fields)[name]
-                    bar.update()
-            self._columns[name] = MultiHot.of_rows(values) if kind == "multilabel" else values
-        return self._columns[name]
+        _, kind, dtype, shape = next(column for column in self.schema if column.name == name)
+        values = np.zeros((len(self), *shape), dtype)
+        with progress_bar("reading labels", len(self)) as bar:
+            for index in range(len(self)):
+                with contextlib.suppress(UnreadableImageError):
+                    values[index] = self._targets_in(index, self._items.take(index).fields)[name]
+                bar.update()
+        return MultiHot.of_rows(values) if kind == "multilabel" else values
 
-    def stated_classes(self) -> int | None:
-        counted = LABEL in self._columns and self.schema[1].kind == "class" and not self.class_names
-        return int(np.max(self._columns[LABEL])) + 1 if counted else super().stated_classes()  # type: ignore[arg-type]
+    def _file_numbers(self) -> np.ndarray | None:
+        if not (self._has_paths and self._items.are_listed):
+            return None
+        numbers: dict[object, int] = {}
+        return np.array([numbers.setdefault(self._path_or_index(index), len(numbers)) for index in range(len(self))])
+
+    def _path_or_index(self, index: int) -> str | int:
+        with contextlib.suppress(UnreadableImageError):
+            if isinstance(image := self._items.take(index).image, str):
+                return os.path.normpath(os.path.join(self._folder, image))
+        return index
 
     def ids(self, indices: np.ndarray) -> list[Any]:
         return [self._id(index) for index in indices.tolist()]
 
     def _id(self, index: int) -> Any:
         if self._ids is not None:
-            return os.fspath(self._ids[index]) if isinstance(self._ids[index], os.PathLike) else self._ids[index]
-        if self._has_names:
+            given = self._ids[index]
+            return os.fspath(given) if isinstance(given, os.PathLike) else plain(given)
+        if self._id_key is not None or self._has_paths:
             with contextlib.suppress(UnreadableImageError):
-                image, fields = self._item(index)
+                image, fields = self._items.take(index)
                 return fields.get(self._id_key, image if isinstance(image, str) else index)
         return index
 
     def locate(self, index: int) -> str:
-        return f"item {index}" + ("" if (name := self._id(index)) == index else f" ({name})")
+        name = self._id(index)
+        return f"item {index}" if name == index else f"item {index} ({name})"
 
-    def fingerprint(self) -> str:
+    def fingerprint(self) -> Fingerprint:
         """Of a few items, and of the labels and file names where those are at hand."""
-        contents = self.sampled_contents()
-        if contents != self.sampled_contents():
+        images = sampled_images(self)
+        if images != sampled_images(self):
             message = (
                 "the samples give other pixels each time they are read, so a run cannot be repeated or resumed "
                 "exactly. Leave the augmentation to create_transforms."
             )
             warnings.warn(message, DataWarning, stacklevel=1)
-            contents = []
-        listed = self._ids is not None or (self._has_names and type(self._samples) in (list, tuple))
-        names = [os.path.basename(str(name)) for name in self.ids(np.arange(self._size))] if listed else []
-        labels = [self._columns[LABEL]] if self._labels_given else []
-        for index in spread(self._size, _PROBES) if not labels else ():
+            images = []
+        has_names = self._ids is not None or (self._items.are_listed and (self._id_key is not None or self._has_paths))
+        names = [os.path.basename(str(name)) for name in self.ids(np.arange(len(self)))] if has_names else []
+        labels = [self.targets.values(LABEL)] if self._labels_are_given else self._probed_targets()
+        return Fingerprint(digest(ascii([len(self), images, names]).encode(), *labels))
+
+    def _probed_targets(self) -> list[Values]:
+        values: list[Values] = []
+        for index in spread(len(self), _PROBES):
             with contextlib.suppress(UnreadableImageError):
-                labels += [np.asarray(value) for value in self._targets(index, self._item(index).fields).values()]
-        return digest(ascii([self._size, contents, names]).encode(), *labels)
+                values += map(np.asarray, self._targets_in(index, self._items.take(index).fields).values())
+        return values
 
 
-def _pick(argument: str, wanted: Any, usual: Iterable[str], fields: Mapping[Any, Any], needed: bool = False) -> Any:
-    """The key that was asked for, or else the first usual one in any case."""
-    lowered = {str(key).lower(): key for key in fields}
-    found = next((lowered[key] for key in usual if key in lowered), None) if wanted is None else wanted
-    if found not in fields and (needed or wanted is not None):
-        raise ConfigError(f"the items have the keys {listing(map(repr, fields))}. Name one of them as {argument}.")
-    return found
+def source_from_samples(samples: Any, labels: Any, class_names: Any, ids: Any, options: ItemOptions) -> Source:
+    """A DataFrame of paths is a table. One that holds the images, or comes with more, is a list of dicts."""
+    if not is_frame(samples):
+        if options.split is not None or options.split_column is not None:
+            raise ConfigError("split and split_column apply to a DataFrame. Pass only the samples that you want.")
+        return SamplesSource(samples, labels, class_names, ids, options)
+    first = [values[0] for _, values in frame_columns(samples[:1]) if values]
+    holds_images = any(
+        not isinstance(plain(value), str | int | float | tuple | None) or np.ndim(value) > 1 for value in first
+    )
+    if holds_images or ids is not None or options.columns is not None or not (labels is None or labels is False):
+        names, columns = zip(*frame_columns(samples), strict=True)
+        rows = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+        return source_from_samples(rows, labels, class_names, ids, options)
+    as_table = SourceOptions(
+        labels=samples,
+        image_column=options.image_column,
+        label_column=False if labels is False else options.label_column,
+        split_column=options.split_column,
+        label_type=options.label_type,
+        class_map=options.class_map if class_names is None else [str(name) for name in class_names],
+    )
+    return open_frame(samples, options.root or os.getcwd(), options.split, as_table)

@@ -4,7 +4,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-IMAGE, LABEL = "image", "label"
+IMAGE = "image"
+LABEL = "label"
 LABEL_TYPES = ("class", "multilabel", "float")
 
 # The image is a file's bytes (one dimension), or read-only height x width x channels pixels.
@@ -12,13 +13,16 @@ Sample = dict[str, Any]
 
 
 class Column(NamedTuple):
+    """One value of every sample."""
+
     name: str
     kind: Literal["image", "class", "multilabel", "float", "other"]
     dtype: str
     shape: tuple[int, ...] = ()
 
 
-IMAGE_COLUMN, CLASS_COLUMN = Column(IMAGE, "image", "uint8"), Column(LABEL, "class", "int32")
+IMAGE_COLUMN = Column(IMAGE, "image", "uint8")
+CLASS_COLUMN = Column(LABEL, "class", "int32")
 
 
 class MultiHot:
@@ -26,7 +30,8 @@ class MultiHot:
 
     def __init__(self, counts: np.ndarray, classes: np.ndarray, width: int) -> None:
         self.starts = np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
-        self.classes, self.shape = classes.astype(np.int32, copy=False), (len(counts), width)
+        self.classes = classes.astype(np.int32, copy=False)
+        self.shape = (len(counts), width)
 
     @classmethod
     def of_rows(cls, rows: np.ndarray) -> "MultiHot":
@@ -40,6 +45,19 @@ class MultiHot:
         for row, number in zip(rows, np.ravel(index).tolist(), strict=True):
             row[self.classes[self.starts[number] : self.starts[number + 1]]] = 1
         return rows if np.ndim(index) else rows[0]
+
+    def taken(self, rows: np.ndarray) -> "MultiHot":
+        """These rows, in this order."""
+        counts = np.diff(self.starts)[rows]
+        ends = np.cumsum(counts)
+        places = np.repeat(self.starts[rows] - (ends - counts), counts) + np.arange(ends[-1] if len(ends) else 0)
+        return MultiHot(counts, self.classes[places], self.shape[1])
+
+    def merged(self, groups: np.ndarray) -> "MultiHot":
+        """A row for each group, with the classes of all its rows. Groups are numbered from 0."""
+        pairs = np.unique(np.repeat(groups.astype(np.int64), np.diff(self.starts)) * self.shape[1] + self.classes)
+        rows, classes = np.divmod(pairs, self.shape[1])
+        return MultiHot(np.bincount(rows, minlength=groups.max() + 1), classes, self.shape[1])
 
     def counts(self, indices: np.ndarray) -> np.ndarray:
         """How many of these samples have each class."""

@@ -15,6 +15,7 @@ from ..loader.runner import Batches
 from ..sampling.draws import Draws
 from ..sampling.schedule import Bookmark
 from ..sampling.selection import Selection
+from ..sources.base import read_one
 from ..sources.schema import IMAGE
 from ..transforms.kernel_program import describe_path
 from ..transforms.normalize import HWC2CHW
@@ -68,7 +69,7 @@ def _profile(batches: Batches, selection: Selection, program: Program) -> dict[s
     own = selection.plan.samples(0, np.arange(min(len(selection), _PROFILED_SAMPLES)))
     for key, index in enumerate(selection.indices(own).tolist()):
         with contextlib.suppress(UnreadableImageError):
-            image = timed("read", selection.source.read, index)[IMAGE]
+            image = timed("read", read_one, selection.source.read, index)[IMAGE]
             for chain in chains:
                 image = timed(" + ".join(type(op).__name__ for op in chain.ops), _run, chain, image, key)
             images.append(image)

@@ -9,16 +9,19 @@ import uuid
 from collections.abc import Callable, Collection, Iterator
 
 from .. import durable
-from ..download import locks
-from ..download.http import Cancelled
-from ..download.waits import Wait
 from ..errors import ConfigError, DataError, DownloadError, listing
-from ..names import is_url, local_path, redact, split_kind
-from ..sources.scan import is_hidden, subfolders
-from ..sources.shards.journal import JOURNAL, LOCK, STAGING, Journal, has_leftovers, read_journal, swapping
-from ..sources.shards.manifest import INDEX_NAMES, holds_shards
-from ..sources.shards.mds import INDEX_NAME
-from ..sources.shards.sidecar import ROSTER_NAME, SIDECAR_NAME
+from ..files import locks
+from ..files.base import is_hidden
+from ..files.http import Cancelled
+from ..files.local import DISK
+from ..files.waits import Wait
+from ..names import is_url, local_path, redact
+from ..sources.formats.shards.journal import JOURNAL, LOCK, STAGING, Journal, has_leftovers, read_journal, swapping
+from ..sources.formats.shards.manifest import INDEX_NAMES, holds_shards
+from ..sources.formats.shards.mds import INDEX_NAME
+from ..sources.formats.shards.sidecar import ROSTER_NAME, SIDECAR_NAME
+from ..sources.listing import subfolders
+from ..sources.splits.names import split_kind
 
 _SHARD_FILE = re.compile(r"(shard\.\d+|\d{6})\.mds(\.\w+)?|compression\.txt")
 _DRAFT = f"{JOURNAL}.part"
@@ -38,7 +41,7 @@ class Destination:
     def _splits(self) -> list[str]:
         if not os.path.isdir(self.base):
             return []
-        return [""] if self._is_split else [name for name in subfolders(self.base) if split_kind(name)]
+        return [""] if self._is_split else [name for name in subfolders(DISK, self.base) if split_kind(name)]
 
     def packed_splits(self) -> list[str]:
         return [split for split in self._splits() if holds_shards(self.folder(split))]

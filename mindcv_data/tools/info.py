@@ -16,15 +16,15 @@ def describe_split(selection: Selection) -> dict[str, Any]:
     source = selection.source
     counts = (
         None
-        if source.labels_need_download and not source.counts_are_stated(len(selection))
+        if source.targets.needs_download and not source.targets.states_counts_of(len(selection))
         else DatasetInfo(selection).class_counts
     )
-    names = list(source.class_names or map(str, range(len(counts or ()))))
+    names = list(source.targets.class_names or map(str, range(len(counts or ()))))
     return {
         "num_samples": len(selection),
-        "num_classes": source.num_classes(),
-        "label_type": source.label and source.label.kind,
-        "image_shape": source.image_shape,
+        "num_classes": source.targets.num_classes(),
+        "label_type": source.targets.label and source.targets.label.kind,
+        "image_shape": source.storage.image_shape,
         "class_names": names,
         "class_counts": counts,
         "weighted_class_counts": counts and selection.plan.weighting and _weighted_counts(selection),
@@ -34,12 +34,12 @@ def describe_split(selection: Selection) -> dict[str, Any]:
 
 def _weighted_counts(selection: Selection) -> list[float]:
     """Each class's expected samples in an epoch."""
-    labels, draws = selection.source.column(LABEL), selection.expected_draws()
+    labels, draws = selection.source.targets.values(LABEL), selection.expected_draws()
     if isinstance(labels, MultiHot):
         by_source = np.bincount(selection.indices(), draws, len(labels))
         counts = np.bincount(labels.classes, np.repeat(by_source, np.diff(labels.starts)), labels.shape[1])
     else:
-        counts = np.bincount(labels[selection.indices()], draws, selection.source.num_classes() or 0)
+        counts = np.bincount(labels[selection.indices()], draws, selection.source.targets.num_classes() or 0)
     return counts.round(2).tolist()
 
 

@@ -15,6 +15,7 @@ import simplejpeg
 from PIL import Image
 
 from .. import checks
+from ..files.compression import parse_compression
 from ..images.depth import ValueRange
 from ..images.picture import Picture
 from ..loader.depth_check import check_source_depth
@@ -24,11 +25,10 @@ from ..sampling.draws import Draws, derive_key
 from ..sampling.permutation import shuffled_range
 from ..sampling.selection import Selection
 from ..sources.base import Reader
+from ..sources.formats.shards.encodings import encode_pixels
+from ..sources.formats.shards.sidecar import Roster
+from ..sources.formats.shards.writer import MOST_SHARD_BYTES, ShardWriter
 from ..sources.schema import CLASS_COLUMN, IMAGE, LABEL, Column, Sample
-from ..sources.shards.encodings import encode_pixels
-from ..sources.shards.sidecar import Roster
-from ..sources.shards.writer import MOST_SHARD_BYTES, ShardWriter
-from ..storage.compression import parse_compression
 from ..transforms.decode import Decode
 from ..transforms.geometry import ResizeCenterCrop
 from ..transforms.options import TransformOptions
@@ -136,8 +136,8 @@ class _Packer:
             is_png = first[:4].tobytes() == b"\x89PNG" and not options.short_side
             self._encoding = "ndarray" if first.ndim > 1 else "png" if is_png else "jpeg"
         shapes: set[tuple[int, ...]] = set()
-        classes = np.empty(len(indices), np.int32) if source.label == CLASS_COLUMN else None
-        counts = np.zeros(source.stated_classes() or 0, np.int64)
+        classes = np.empty(len(indices), np.int32) if source.targets.label == CLASS_COLUMN else None
+        counts = np.zeros(source.targets.stated_classes() or 0, np.int64)
         with self._in_order(indices, folder) as samples:
             size, samples = (options.shard_size, samples) if options.shard_size else _fit_shards(samples, len(indices))
             # Pixels load faster than SHA-256 can check them.
@@ -147,13 +147,13 @@ class _Packer:
                 writer.add(image, targets)
                 if classes is not None:
                     classes[row] = targets[LABEL]
-                elif source.label and source.label.kind == "multilabel":
+                elif source.targets.label and source.targets.label.kind == "multilabel":
                     counts += targets[LABEL].astype(np.int64)
                 if len(shapes) < 2:
                     shapes.add(shape)
         writer.finish(
             Roster(source.ids(indices), classes),
-            class_names=source.class_names and list(source.class_names),
+            class_names=source.targets.class_names and list(source.targets.class_names),
             class_counts=(counts if classes is None else np.bincount(classes, minlength=len(counts))).tolist(),
             image_shape=shapes.pop() if len(shapes) == 1 else None,
         )
@@ -161,7 +161,7 @@ class _Packer:
     @property
     def _keeps_blocks(self) -> bool:
         """Shards that must be fetched or inflated are shuffled by blocks, having been mixed when written."""
-        return not self._source.reads_anywhere and self._source.was_shuffled
+        return not self._source.storage.reads_anywhere and self._source.storage.was_shuffled
 
     def _order(self) -> np.ndarray:
         selection = self._selection
@@ -173,8 +173,8 @@ class _Packer:
     @contextlib.contextmanager
     def _in_order(self, indices: np.ndarray, folder: str) -> Iterator[Iterator[_Stored]]:
         source, turns = self._source, np.argsort(indices, kind="stable")
-        direct = source.reads_anywhere or self._keeps_blocks
-        reader = Reader(source.read) if source.reads_anywhere else None
+        direct = source.storage.reads_anywhere or self._keeps_blocks
+        reader = Reader(source.read) if source.storage.reads_anywhere else None
         read = indices if direct else indices[turns]
         with contextlib.closing(walk(source, read, self._store, self._title, self._workers, reader=reader)) as samples:
             if direct:

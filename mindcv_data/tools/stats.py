@@ -63,9 +63,13 @@ def measure(
     if num_samples is not None:
         selection = selection.subset(checks.whole("num_samples", num_samples, 1), seed)
     source, indices = selection.source, selection.indices()
-    if transform is None and source.array is not None:
-        groups = np.array_split(indices, min(len(indices), 1 + len(indices) * source.array[0].size // _BYTES_AT_ONCE))
-        return _pooled(_moments(source.array[group].reshape(-1, *source.array.shape[2:])) for group in groups)
+    if transform is None and source.storage.array is not None:
+        groups = np.array_split(
+            indices, min(len(indices), 1 + len(indices) * source.storage.array[0].size // _BYTES_AT_ONCE)
+        )
+        return _pooled(
+            _moments(source.storage.array[group].reshape(-1, *source.storage.array.shape[2:])) for group in groups
+        )
     ops = [] if transform is None else as_operations("transform", transform)
     chain = compile_chain(ops)
     own = ops[0] if ops and isinstance(ops[0], Decode) else None

@@ -71,8 +71,9 @@ def _check_split(
         described = describe_split(selection)
     except (CorruptDataError, DownloadError) as error:  # counting the classes reads the labels
         described = {"num_samples": len(selection)}
-        damaged.setdefault(str(error), [])
-    left_out = source.left_out
+        if not damaged:  # or else the walk has named each wrong label
+            damaged[str(error)] = []
+    left_out = source.storage.left_out
     facts = described | {
         "unreadable": by_file(unreadable),
         "damaged": [{"error": error, "num_samples": len(indices)} for error, indices in sorted(damaged.items())],

@@ -10,7 +10,7 @@ from ..bars import progress_bar
 from ..errors import CorruptDataError, DataError, DownloadError, UnreadableImageError, unreadable
 from ..host import worker_count
 from ..images.limits import ImageMemoryError
-from ..sources.base import Reader, Source
+from ..sources.base import Reader, Source, read_one
 from ..sources.schema import Sample
 from ..threads import ordered_map
 
@@ -35,7 +35,7 @@ def walk(
 
     def visit(index: int) -> Result:
         try:
-            return work(index, read(index))
+            return work(index, read_one(read, index))
         except (CorruptDataError, DownloadError, ImageMemoryError) as error:
             if on_fault is not None:
                 return on_fault(index, error)

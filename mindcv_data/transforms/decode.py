@@ -1,11 +1,12 @@
 """The operation that decodes."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from ..images.dataset_depth import DepthJudge
 from ..images.depth import ValueRange
 from ..images.modes import to_channels, visible_pixels
 from ..images.picture import Picture
@@ -32,6 +33,18 @@ class Decode(Operation[None]):
     exif_transpose: bool = True
     value_range: ValueRange | None = None
     dropped_options: tuple[str, ...] = field(default=(), repr=False)  # of training, by an evaluation list
+
+    def __post_init__(self) -> None:
+        self._depth_judge = DepthJudge("the dataset")
+
+    def __call__(self, image: Any) -> np.ndarray:
+        self.watch_depth(np.frombuffer(image, np.uint8) if isinstance(image, bytes) else np.asarray(image))
+        return super().__call__(image)
+
+    def watch_depth(self, image: np.ndarray) -> None:
+        """Where no loader could sample the files beforehand, the first ones that come decide."""
+        if self.value_range is None:
+            self._depth_judge.watch(image)
 
     def picture(self, image: np.ndarray | Picture, reused: bool = False) -> Picture:
         if isinstance(image, Picture):

@@ -23,7 +23,6 @@ _made: collections.Counter[str] = collections.Counter()
 class CalledDirectly:
     """Draws for a call that is told no position, as in `map`: from the seed, the rank and the call's number."""
 
-    draws_name = ""  # by default, its `repr`
     _equal_ones_before = 0
 
     def set_apart(self) -> None:
@@ -33,7 +32,7 @@ class CalledDirectly:
 
     def next_draws(self) -> Draws:
         if "_calls" not in vars(self):
-            key = derive_key(self.draws_name or repr(self), data_rank(), *filter(None, [self._equal_ones_before]))
+            key = derive_key(repr(self), data_rank(), *filter(None, [self._equal_ones_before]))
             vars(self).setdefault("_calls", (key, itertools.count()))
         key, calls = vars(self)["_calls"]
         worker = os.getpid() if multiprocessing.parent_process() else 0

@@ -51,10 +51,6 @@ def _training_geometry(dataset: str, size: Size, options: TransformOptions, aske
             return [PadCrop(), *flips, _resize(size, options)]
         return [_resize(size, options), PadCrop(), *flips]
     crop = RandomResizedCrop(size, options.scale, options.ratio, options.interpolation, options.antialias)
-    # Called directly it draws by its name, which in release 0.1 also held the decoding.
-    crop.draws_name = repr(crop).replace(
-        "(", f"(channels={options.in_channels}, exif_transpose={options.exif_transpose}, ", 1
-    )
     return [crop, *flips]
 
 

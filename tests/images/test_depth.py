@@ -3,6 +3,7 @@ import re
 
 import cv2
 import imagecodecs
+import mindspore.dataset as ds
 import numpy as np
 import pytest
 from PIL import Image
@@ -169,3 +170,17 @@ def test_no_range_is_guessed_from_one_files_values():
 def test_a_bad_range_is_not_the_files_fault(value_range):
     with pytest.raises(md.ConfigError, match="value_range is"):
         load(encode(PHOTO), value_range=value_range)
+
+
+@pytest.mark.parametrize("way", ["map", "foreign"])
+def test_data_that_cannot_be_sampled_is_judged_as_it_passes(way):
+    def read(highs, **options):
+        files = [(np.frombuffer(ramp(high), np.uint8), 0) for high in highs]
+        dataset = ds.GeneratorDataset(files, ["image", "label"], shuffle=False)
+        ops = md.create_transforms("", 8, **options)
+        return rows(dataset.map(ops, "image") if way == "map" else md.create_loader(dataset, 1, transform=ops))
+
+    with pytest.raises(RuntimeError, match=r"value_range=\[0,4095\]"):
+        read(range(4000, 4040))
+    assert len(read(range(4000, 4040), value_range=(0, 4095))) == 40
+    assert len(read([4000, *range(60000, 60039)])) == 40

@@ -292,7 +292,8 @@ def test_no_thread_outlives_its_loader(path):
 @pytest.mark.parametrize("ending", ["interrupt", "exit"])
 def test_ctrl_c_and_exit_end_the_process(native, ending):
     code = """
-    import sys, time, numpy as np, mindcv_data as md
+    import signal, sys, time, numpy as np, mindcv_data as md
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # under nohup it is inherited as ignored
     ops = md.create_transforms("", 64, True, backend="native" if sys.argv[1] == "True" else "fused")
     loader = md.create_loader(md.from_arrays(np.zeros((10**5, 8, 8), np.uint8), [0] * 10**5), 64, transform=ops)
     iterator = iter(loader)

@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 
 import mindcv_data as md
 from mindcv_data.cli import main
-from mindcv_data.sources.archives import index, inflating, members
-from mindcv_data.sources.formats import open_source
+from mindcv_data.files import limits
+from mindcv_data.files.archives import index, inflating
+from mindcv_data.sources.base import read_one
+from mindcv_data.sources.opening import open_source
 from mindcv_data.sources.request import SourceOptions
 from support.archives import archive
 from support.data import write_folder, write_images
@@ -31,8 +33,12 @@ def pets(tmp_path):
 
 def contents(root, split="train", **options):
     source = open_source("", root, split, SourceOptions(**options))
-    samples = [source.read(number) for number in range(len(source))]
-    return source.class_names, source.fingerprint(), [(s["image"].tobytes(), s.get("label")) for s in samples]
+    samples = [read_one(source.read, number) for number in range(len(source))]
+    return (
+        source.targets.class_names,
+        source.fingerprint().data,
+        [(s["image"].tobytes(), s.get("label")) for s in samples],
+    )
 
 
 @KINDS
@@ -66,21 +72,22 @@ def test_a_table_beside_an_archive(tmp_path):
     assert contents(root, labels="labels.csv")[2] == contents(root / "images.zip", labels="labels.csv")[2] == expected
 
 
-def test_archives_beside_folders_change_nothing_that_opened(pets, tmp_path):
+def test_archives_beside_folders_stop_unless_the_classes_are_stated(pets, tmp_path):
     before = contents(pets)
     archive(write_images(tmp_path / "more", "9.jpg"), pets / "train/z.tar")
-    with pytest.warns(md.DataWarning, match=r"z\.tar"):
-        assert contents(pets) == before
+    with pytest.raises(md.ConfigError, match=r"z\.tar"):
+        contents(pets)
+    assert contents(pets, class_map="sorted") == before
     (pets / "train/z.tar").rename(pets / "val.tar")
     shutil.rmtree(pets / "val")
-    with pytest.warns(md.DataWarning, match="without val.* is flat"):
-        assert md.create_loaders({"data_dir": str(pets), "batch_size": 1}).val is None
+    with pytest.raises(md.DatasetNotFoundError, match=r"val\.tar is flat"):
+        md.create_loaders({"data_dir": str(pets), "batch_size": 1})
 
 
-def test_parts_of_a_set_are_doubted_as_classes(tmp_path):
+def test_parts_of_a_set_are_no_classes(tmp_path):
     for number in (1, 2):
         archive(write_images(tmp_path / str(number), f"{number}.jpg"), tmp_path / f"set/part{number}.zip")
-    with pytest.warns(md.DataWarning, match="parts of one set"):
+    with pytest.raises(md.ConfigError, match="parts of one set"):
         contents(tmp_path / "set", "")
     assert len(contents(tmp_path / "set", "", labels=False)[2]) == 2
 
@@ -108,7 +115,7 @@ def test_a_damaged_tar_names_the_member(tmp_path, harm):
         at, data = packed.getmember("train/a/01.jpg").offset, path.read_bytes()
     harmed = {"cut in data": data[: at - 600], "cut at a header": data[:at]}
     path.write_bytes(harmed.get(harm) or data[:at] + (b"x" if "garbled" in harm else b"\0") * 512 + data[at + 512 :])
-    with pytest.raises(md.CorruptDataError, match=r"set\.tar is cut short or damaged .* train/a/02\.jpg"):
+    with pytest.raises(md.CorruptDataError, match=r"set\.tar: it is cut short .*train/a/02\.jpg"):
         contents(path)
 
 
@@ -122,11 +129,11 @@ def test_a_damaged_zip_names_the_member(tmp_path, monkeypatch):
             md.compute_mean_std(md.create_dataset(root=path))
 
     data = path.read_bytes()
-    fails(data[:-30], r"set\.zip is cut short")
+    fails(data[:-30], r"set\.zip: it is cut short")
     fails(data.replace(image, image[:30] + b"\1" + image[31:]), r"set\.zip/train/a/1\.jpg.*checksum")
     data = archive(root, path).read_bytes()
     fails(data.replace(struct.pack("<I", len(image)), struct.pack("<I", 100)), r"1\.jpg.*not inflate to the 100 bytes")
-    monkeypatch.setattr(members, "MOST_MEMBER_BYTES", len(image) - 1)
+    monkeypatch.setattr(limits, "MOST_IMAGE_BYTES", len(image) - 1)
     fails(data, r"1\.jpg.*over the limit")
     fails(archive(root, path, method=zipfile.ZIP_BZIP2).read_bytes(), r"1\.jpg is compressed by method 12")
 
@@ -155,7 +162,7 @@ def test_an_archive_that_changes_in_use_is_an_error(pets, tmp_path, kind):
     source = open_source("", archive(pets, tmp_path / f"set.{kind}"), "train", SourceOptions())
     archive(write_images(pets, "val/z/0.jpg"), tmp_path / f"set.{kind}")
     with pytest.raises(md.CorruptDataError, match="has changed since it was opened"):
-        source.read(0)
+        read_one(source.read, 0)
 
 
 @KINDS
@@ -171,7 +178,7 @@ def test_the_index_is_built_once_and_is_never_stale(pets, tmp_path, monkeypatch,
     with ThreadPoolExecutor(4) as ranks:
         assert list(ranks.map(lambda _: contents(path, cache_dir=cache), range(4))) == [contents(pets)] * 4
     assert (reopened(path, "val", cache_dir=cache), len(built)) == (contents(pets, "val"), 1)
-    [entry] = cache.glob("mindcv_data-indexes-v1/*.zip")
+    [entry] = cache.glob("mindcv_data-indexes-v2/*.zip")
     entry.write_bytes(entry.read_bytes().replace(b"train/a/1", b"train/a/2"))
     assert (reopened(path, cache_dir=cache), len(built)) == (contents(pets), 2)
     status = path.stat()

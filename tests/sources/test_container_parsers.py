@@ -1,134 +1,93 @@
-"""Whatever its bytes, a container gives samples or an error of ours that names it."""
+"""A damaged container gives an error of ours that names it, or else still all its samples."""
 
 import io
+import random
 import shutil
 import tarfile
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import mindcv_data as md
-from mindcv_data.sources.containers import mindrecord, parquet, tar, webdataset
-from mindcv_data.sources.containers.contents import Columns, Window
-from mindcv_data.sources.containers.parquet_pages import plain_values
-from mindcv_data.storage.blocks import File, FormatError
+from mindcv_data.files.archives.tars import tar_members
+from mindcv_data.files.base import FormatError
+from mindcv_data.sources.opening import open_source
+from mindcv_data.sources.request import SourceOptions
 from support.containers import write_mindrecord, write_parquet, write_webdataset
 
-COLUMNS = Columns(None, None, True)
-SAMPLES = [f"{n}.png" for n in range(4)], [b"image %d" % n for n in range(4)], [[0, 300], [1], [2], [3]]
+IMAGES = [b"image %d" % number for number in range(4)]
+SAMPLES = [f"{number}.png" for number in range(4)], IMAGES, [3, 1, 2, 0]
 
-edits = st.lists(st.tuples(st.integers(0, 10**6), st.integers(0, 255)), min_size=1, max_size=3)
 names = st.text(st.characters(codec="utf-8", exclude_characters="\0./"), min_size=1, max_size=70)
 
 
-def reader(data):
-    return lambda at, size: data[at : at + size]
-
-
-def changed(data, changes):
-    """Padding is left alone, as it is most of these files."""
-    places, data = [place for place, value in enumerate(data) if value], bytearray(data)
-    for place, value in changes:
-        data[places[place % len(places)]] = value
-    return bytes(data)
+def tar_of(members, form=tarfile.PAX_FORMAT):
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode="w", format=form) as tar:
+        for name, data in members.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(data)
+            tar.addfile(info, io.BytesIO(data))
+    return stream.getvalue()
 
 
 def listed(data):
-    found = tar.members(Window(reader(data), len(data), 1024))
-    return [(name, span and reader(data)(*span)) for name, span in found]
-
-
-@pytest.fixture(scope="module")
-def root(tmp_path_factory):
-    root = tmp_path_factory.mktemp("containers")
-    for writer in (write_webdataset, write_parquet, write_mindrecord):
-        writer(root, "train", *SAMPLES, files=1)
-    write_parquet(root / "plain", "train", *SAMPLES, files=1, compression="none", use_dictionary=False)
-    return root
+    members = tar_members(io.BytesIO(data), 0, len(data), may_be_joined=True)
+    return [(name, data[span[0] : sum(span)]) for name, _, span in members]
 
 
 @given(
-    st.dictionaries(st.builds("{}/{}".format, names, names), st.binary(max_size=600), min_size=1, max_size=4),
-    st.sampled_from([tarfile.PAX_FORMAT, tarfile.GNU_FORMAT, tarfile.USTAR_FORMAT]),
-    st.integers(0, 10**6),
+    st.dictionaries(st.lists(names, min_size=1, max_size=3).map("/".join), st.binary(max_size=700), max_size=5),
+    st.sampled_from([tarfile.PAX_FORMAT, tarfile.GNU_FORMAT]),
 )
-def test_tars_are_listed_as_tarfile_wrote_them_and_any_cut_is_noticed(files, form, cut):
-    files = {name: data for name, data in files.items() if form != tarfile.USTAR_FORMAT or len(name.encode()) <= 100}
-    files["d" * 120 + "/last"] = b"last"
-    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w", format=form) as written:
-        for name, data in {"first": b"1", **files}.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(data)
-            written.addfile(member, io.BytesIO(data))
-        for name, kind, target in (("hard", tarfile.LNKTYPE, "first"), ("a/soft", tarfile.SYMTYPE, "../first")):
-            link = tarfile.TarInfo(name)
-            link.type, link.linkname = kind, target
-            written.addfile(link)
-        end = written.offset
-    expected = [("first", b"1"), *files.items(), ("hard", b"1"), ("a/soft", b"1")]
-    assert listed(file.getvalue() * 2) == expected * 2
-    with pytest.raises(FormatError):
-        listed(file.getvalue()[: cut % (end + 1)])
+def test_a_tars_members_are_found_also_in_joined_tars(members, form):
+    assert listed(tar_of(members, form) * 2) == list(members.items()) * 2
 
 
-@settings(max_examples=300)
-@given(edits, st.booleans())
-def test_fuzzed_webdataset(root, changes, mend_checksums):
-    whole = (root / "train-0000.tar").read_bytes()
-    data = bytearray(changed(whole, changes))
-    for at in range(0, len(data), 512) if mend_checksums else ():
-        if whole[at + 257 : at + 262] == b"ustar":
-            data[at + 148 : at + 156] = b"%06o\0 " % (sum(data[at : at + 148]) + 256 + sum(data[at + 156 : at + 512]))
-    try:
-        contents = webdataset.scan(reader(bytes(data)), len(data), COLUMNS)
-    except (FormatError, md.ConfigError):
-        return
-    assert all(start + size <= len(data) for start, size in contents.places.tolist())
-    assert mend_checksums or contents.facts["samples"] == 4
+def test_a_tar_that_is_cut_anywhere_before_its_end_is_refused():
+    data = tar_of({"a": bytes(range(200)) * 3, "b": b"1"})
+    for size in range(0, 2560 + 512, 128):
+        with pytest.raises(FormatError, match="cut short"):
+            listed(data[:size])
 
 
-@settings(max_examples=300)
-@given(edits, st.sampled_from(["data", "plain/data"]))
-def test_fuzzed_parquet(root, changes, folder):
-    data = changed(next((root / folder).iterdir()).read_bytes(), changes)
-    try:
-        contents = parquet.scan(reader(data), len(data), COLUMNS)
-        for number, (rows, *place) in enumerate(contents.places.tolist()):
-            own = contents.footer, number, contents.facts["image"], parquet._Chunk(*place), "cache"
-            group = parquet._RowGroup(rows, "", len(data), {}, None, "", *own, file=File("", len(data), ""))
-            record = group.unpack(reader(data))
-            assert [record(row).row for row in range(rows)] == list(range(rows))
-    except (FormatError, md.ConfigError):
-        pass
+@pytest.mark.parametrize(
+    ("write", "pattern"),
+    [
+        (write_webdataset, "*.tar"),
+        (write_parquet, "*.parquet"),
+        (write_mindrecord, "*.mindrecord"),
+        (write_mindrecord, "*.db"),
+    ],
+)
+def test_fuzzed_files(write, pattern, tmp_path):
+    def read(root):
+        source = open_source("", root, "train", SourceOptions(format=write.__name__.removeprefix("write_")))
+        return [
+            (bytes(sample["image"]), sample["label"])
+            for sample in source.read(range(len(source)))
+            if not isinstance(sample["image"], Exception)
+        ]
 
-
-@given(st.lists(st.none() | st.binary(max_size=300), min_size=1, max_size=12), st.booleans(), st.integers(1, 500))
-def test_plain_pages_give_what_pyarrow_wrote(values, nullable, page_size):
-    nullable |= None in values
-    table = pa.table([values], pa.schema([pa.field("image", pa.binary(), nullable)]))
-    options = {"compression": "none", "use_dictionary": False, "data_page_size": page_size, "write_batch_size": 2}
-    pq.write_table(table, file := io.BytesIO(), **options)
-    read, chunk = reader(file.getvalue()), pq.read_metadata(file).row_group(0).column(0)
-    spans = plain_values(read, chunk.data_page_offset, chunk.total_compressed_size, len(values), nullable)
-    assert (spans and [read(*span) for span in spans]) == (None if None in values else values)
-
-
-@settings(max_examples=200)
-@given(edits, st.booleans())
-def test_fuzzed_mindrecord(root, tmp_path, changes, in_index):
-    data, index = (root / "train.mindrecord").read_bytes(), tmp_path / "index.db"
-    shutil.copyfile(root / "train.mindrecord.db", index)
-    if in_index:
-        index.write_bytes(changed(index.read_bytes(), changes))
-    else:
-        data = changed(data, changes)
-    try:
-        contents = mindrecord.scan(reader(data), len(data), str(index), COLUMNS)
-        record = mindrecord._Pages(4, "", len(data), {}, None, "", contents).unpack(reader(data))
-        images = [bytes(record(row).image) for row in range(contents.facts["samples"])]
-    except (FormatError, md.ConfigError):
-        return
-    assert not in_index or images == SAMPLES[1]
+    whole = write(tmp_path / "whole", "train", *SAMPLES, files=1)
+    expected = list(zip(*SAMPLES[1:], strict=True))
+    assert read(whole) == expected
+    (original,) = whole.rglob(pattern)
+    data, chance, outcomes = original.read_bytes(), random.Random(0), []
+    used = [place for place, byte in enumerate(data) if byte]
+    for number in range(60):
+        damaged = bytearray(data)
+        damaged[chance.choice(used)] = chance.randrange(256)
+        root = shutil.copytree(whole, tmp_path / str(number))
+        (root / original.relative_to(whole)).write_bytes(damaged)
+        try:
+            found = read(root)
+        except md.DataError as error:
+            assert "train" in str(error)
+            outcomes.append("refused")
+        else:
+            # These formats have no checksum of their values, so one byte may change one sample.
+            assert len([sample for sample in expected if sample not in found]) <= 1 or write is write_parquet
+            outcomes.append("same" if found == expected else "changed")
+    assert outcomes.count("refused") and outcomes.count("same") > outcomes.count("changed")

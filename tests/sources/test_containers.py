@@ -14,10 +14,10 @@ import pytest
 
 import mindcv_data as md
 from mindcv_data.cli import main
-from mindcv_data.sources.containers import parquet, webdataset
-from mindcv_data.sources.containers.opener import open_containers
-from mindcv_data.sources.formats import open_source
-from mindcv_data.sources.request import Request, SourceOptions
+from mindcv_data.sources.base import read_one
+from mindcv_data.sources.formats import parquet, webdataset
+from mindcv_data.sources.opening import open_source
+from mindcv_data.sources.request import SourceOptions
 from mindcv_data.transforms.decode import Decode
 from support.containers import write_mindrecord, write_parquet, write_tar, write_webdataset
 from support.data import assert_same, column, encode, picture, rows, shared, write_folder
@@ -44,7 +44,7 @@ def source_of(root, split="train", **options):
 def samples(root, split="train", **options):
     """By id, since MindRecord's writer may deal the rows out."""
     source = source_of(root, split, **options)
-    read = [source.read(index) for index in range(len(source))]
+    read = [read_one(source.read, index) for index in range(len(source))]
     found = [(sample["image"].tobytes(), np.asarray(sample.get("label")).tolist()) for sample in read]
     return [sample for _, sample in sorted(zip(source.ids(np.arange(len(source))), found, strict=True))]
 
@@ -76,15 +76,18 @@ def test_samples_ids_and_options(writer, tmp_path):
     assert samples(root) == list(zip(IMAGES, LABELS, strict=True))
     assert samples(root, labels=False) == [(image, None) for image in IMAGES]
     assert labels_of(root, class_map={"0": 2, "1": 1, "2": 0}) == [2 - label for label in LABELS]
-    assert source_of(root, label_type="float").label.kind == "float"
+    assert source_of(root, label_type="float").targets.label.kind == "float"
     source = source_of(root, class_map=["a", "b", "c"])
-    assert (sorted(source.ids(np.arange(24))), source.class_names) == (NAMES, ["a", "b", "c"])
-    assert pickle.loads(pickle.dumps(source)).read(7)["image"].tobytes() == source.read(7)["image"].tobytes()
-    assert source.fingerprint() == source_of(shutil.copytree(root, tmp_path / "copy")).fingerprint()
-    assert source.fingerprint() != source_of(write(writer, tmp_path / "other", LABELS[::-1])).fingerprint()
+    assert (sorted(source.ids(np.arange(24))), source.targets.class_names) == (NAMES, ["a", "b", "c"])
+    assert (
+        read_one(pickle.loads(pickle.dumps(source)).read, 7)["image"].tobytes()
+        == read_one(source.read, 7)["image"].tobytes()
+    )
+    assert source.fingerprint().data == source_of(shutil.copytree(root, tmp_path / "copy")).fingerprint().data
+    assert source.fingerprint().data != source_of(write(writer, tmp_path / "other", LABELS[::-1])).fingerprint().data
     with pytest.raises(md.DataError, match=r"\(set/02\.png\) of .*train.* has the label 2.*from 0 to 1"):
         source_of(root, class_map=["a", "b"])
-    with pytest.raises(md.ConfigError, match=r"train.*label_column='kind' \(it has: .*(cls|label).*labels=False"):
+    with pytest.raises(md.ConfigError, match=r"train.*label_column='kind' \(its columns: .*(cls|label)"):
         source_of(root, label_column="kind")
     with pytest.raises(md.DatasetNotFoundError, match=r"no split 'val'.*split='train'"):
         source_of(root, "val")
@@ -102,7 +105,7 @@ def test_targets_of_each_kind_share_the_training_splits_classes(writer, tmp_path
     assert (len(found), np.flatnonzero(found).tolist()) == (301, [0, 2])
     root = write(writer, tmp_path / "e", ["haze road", "road"])
     assert labels_of(root, label_type="multilabel") == [[1, 1], [0, 1]]
-    with pytest.raises(md.ConfigError, match=r"1 of 2 samples have no label.*set/01\.png.*labels=False"):
+    with pytest.raises(md.ConfigError, match=r"set/01\.png.* has the label -1.*label_column=False"):
         source_of(write(writer, tmp_path / "f", [0, -1]))
 
 
@@ -137,13 +140,11 @@ def test_a_cut_or_missing_or_changed_file_is_named(writer, tmp_path):
     source, data = source_of(root), middle.read_bytes()
     middle.write_bytes(data[: len(data) * 2 // 3 if writer is not write_mindrecord else -30])
     with pytest.raises(md.CorruptDataError, match=rf"{middle.name} changed while"):
-        source.read(12)
+        read_one(source.read, 12)
     with pytest.raises(md.CorruptDataError, match=rf"{middle.name}: it .*cut short"):
         source_of(root)
     middle.unlink()
-    with pytest.raises(
-        (md.DatasetNotFoundError, md.DataWarning), match=r"lack number 1|name says 3|mindrecord1: No such"
-    ):
+    with pytest.raises(md.DatasetNotFoundError, match=r"lack number 1|name says 3|mindrecord1: No such"):
         source_of(root)
 
 
@@ -157,7 +158,7 @@ def test_remote_gives_the_local_batches_through_a_bounded_cache(writer, ranges, 
     assert_same(batches(f"{server.url}/{pattern}", cache_dir="cache", cache_limit=limit), batches(root))
     assert 0 < sum(path.stat().st_size for path in (tmp_path / "cwd/cache").rglob("*.shard")) <= limit
     server.log.clear()
-    assert source_of(server.url, pattern, cache_dir="cache").fingerprint() == source_of(root).fingerprint()
+    assert source_of(server.url, pattern, cache_dir="cache").fingerprint().data == source_of(root).fingerprint().data
     assert len(server.log) <= 1  # whether the server has ranges
     write(writer, root, LABELS[::-1], files=6)
     assert labels_of(server.url, pattern, cache_dir="cache") == LABELS[::-1]
@@ -169,8 +170,9 @@ def test_remote_parquet_opens_without_its_images(tmp_path, serve):
     images = [os.urandom(100_000) for _ in range(12)]
     server = serve(write_parquet(tmp_path / "set", "train", NAMES[:12], images, LABELS[:12], files=1))
     source = source_of(f"{server.url}/data/train-00000-of-00001.parquet")
-    assert (source.column("label").tolist(), server.bytes_sent() < 100_000) == (LABELS[:12], True)
-    assert source.read(5)["image"].tobytes() == images[5]
+    assert source.targets.values("label").tolist() == LABELS[:12]
+    assert server.bytes_sent() < 100_000
+    assert read_one(source.read, 5)["image"].tobytes() == images[5]
     assert server.bytes_sent() < 500_000
 
 
@@ -178,13 +180,13 @@ def test_timms_info_file_lists_and_counts_a_remote_set(tmp_path, serve):
     root = write(write_webdataset, tmp_path / "set", split="validation", files=4, info=True)
     server = serve(root)
     source = source_of(server.url, "val")
-    assert (len(source), source.fingerprint()) == (24, source_of(root, "val").fingerprint())
+    assert (len(source), source.fingerprint().data) == (24, source_of(root, "val").fingerprint().data)
     assert server.fetched(".tar") == ["validation-0000.tar"]
-    assert [source.read(index)["label"] for index in range(24)] == LABELS
+    assert [read_one(source.read, index)["label"] for index in range(24)] == LABELS
     assert (source.ids(np.arange(24)), len(server.fetched(".tar"))) == (NAMES, 4)
     (root / "_info.json").write_text((root / "_info.json").read_text().replace("6]", "7]"))
     with pytest.raises(md.CorruptDataError, match=r"0003\.tar.*holds 6 samples, and the info file says 7"):
-        source_of(server.url, "val").read(20)
+        read_one(source_of(server.url, "val").read, 20)
     (root / "_info.json").write_text(json.dumps({"splits": {"val": {"filenames": ["../x.tar"]}}}))
     with pytest.raises(md.CorruptDataError, match="outside"):
         source_of(server.url, "val")
@@ -199,21 +201,21 @@ def test_a_servers_page_of_links_is_a_listing(tmp_path, serve):
 
 
 def test_an_index_is_built_once_and_is_never_stale(tmp_path, monkeypatch):
-    root, scan = write(write_webdataset, tmp_path / "set", files=1), webdataset.scan
+    root, scan = write(write_webdataset, tmp_path / "set", files=1), webdataset.WebDataset.scan
 
-    def counted(*arguments):
+    def counted(*arguments, **keywords):
         with open(tmp_path / "scans", "a") as scans:
             scans.write("x")
-        return scan(*arguments)
+        return scan(*arguments, **keywords)
 
-    monkeypatch.setattr(webdataset, "scan", counted)
+    monkeypatch.setattr(webdataset.WebDataset, "scan", counted)
     assert [child.result() for child in [Child(lambda: labels_of(root)) for _ in range(3)]] == [LABELS] * 3
     assert (tmp_path / "scans").read_text() == "x"
     status = (root / "train-0000.tar").stat()
     write(write_webdataset, root, LABELS[::-1], files=1)
     os.utime(root / "train-0000.tar", ns=(status.st_atime_ns, status.st_mtime_ns))
     assert labels_of(root) == LABELS[::-1]
-    (index,) = (tmp_path / "home").rglob("*.zip")
+    (index,) = (path for path in (tmp_path / "home").rglob("*.zip") if b"values0" in path.read_bytes())
     index.write_bytes(index.read_bytes().replace(b"[2,1,0", b"[0,0,0"))
     assert labels_of(root) == LABELS[::-1]
     with pytest.warns(md.DataWarning, match="Change cache_dir"):
@@ -229,7 +231,7 @@ def test_blocks_sorted_by_class_warn_and_pack_mixes_them(writer, tmp_path):
     with pytest.warns(md.DataWarning, match=r"sorted by class \(one holds 1\.0 classes.*pack"):
         dataset = md.create_dataset(root=writer(tmp_path / "set", "train", names, IMAGES * 4, ordered, files=8))
     md.pack_dataset(dataset, tmp_path / "packed/train")
-    assert len(set(source_of(tmp_path / "packed").column("label")[:12])) > 4
+    assert len(set(source_of(tmp_path / "packed").targets.values("label")[:12])) > 4
 
 
 def test_which_files_are_the_split(tmp_path):
@@ -237,7 +239,7 @@ def test_which_files_are_the_split(tmp_path):
         write_tar(tmp_path / "set" / name, [("0.png", IMAGES[0]), ("0.cls", b"%d" % label)])
 
     def found(root, split):
-        return source_of(tmp_path / root, split).column("label").tolist()
+        return source_of(tmp_path / root, split).targets.values("label").tolist()
 
     for label, name in enumerate(["a-train-9.tar", "a-train-10.tar", "train_extra-0.tar", "Valid/0.tar", "x_test.tar"]):
         put(name, label)
@@ -259,14 +261,14 @@ def test_which_files_are_the_split(tmp_path):
 
 def test_image_folders_and_tars_of_them_are_left_to_others(tmp_path):
     root = write_folder(tmp_path / "set")
-    before = source_of(root).fingerprint()
+    before = source_of(root).fingerprint().data
     for writer in STREAMED:
         write(writer, root)
-    assert source_of(root).fingerprint() == before
+    assert source_of(root).fingerprint().data == before
     write_tar(tmp_path / "tree/train.tar", [("cat/1.png", IMAGES[0]), ("cat/1.json", b"{}")])
     write_tar(tmp_path / "classes/train/n01440764.tar", [("n01440764_1.JPEG", IMAGES[0])])
     for name in ("tree", "classes"):
-        assert open_containers(Request("", str(tmp_path / name), "train", SourceOptions())) is None
+        assert source_of(tmp_path / name).targets.class_names in (["cat"], ["n01440764"])
 
 
 def test_webdataset_members_as_people_write_them(tmp_path):
@@ -274,10 +276,10 @@ def test_webdataset_members_as_people_write_them(tmp_path):
     members += [("a.png", IMAGES[0]), ("c.cls", b"2"), ("b.cls", b"\xef\xbb\xbf01\r\n"), ("a.cls", b"0\n")]
     write_tar(tmp_path / "train.tar", [*members, *((f"{key}.json", b'{"age": 2.5}') for key in "abc")])
     source = source_of(tmp_path)
-    assert (source.ids(np.arange(3)), source.column("label").tolist()) == (["b.JPG", "a.png", "c"], [1, 0, 2])
+    assert (source.ids(np.arange(3)), source.targets.values("label").tolist()) == (["b.JPG", "a.png", "c"], [1, 0, 2])
     with pytest.raises(md.CorruptDataError, match="holds no image"):
-        source.read(2)
-    other = source_of(tmp_path, image_column="seg.png", label_column="age").read(1)
+        read_one(source.read, 2)
+    other = read_one(source_of(tmp_path, image_column="seg.png", label_column="age").read, 1)
     assert (other["image"].tobytes(), other["label"]) == (IMAGES[2], 2.5)
     write_tar(tmp_path / "train.tar", [*members, ("a.jpg", IMAGES[0])])
     with pytest.raises(md.ConfigError, match=r"several images in one sample \(a\.png, a\.jpg\)"):
@@ -290,7 +292,7 @@ def test_webdataset_members_as_people_write_them(tmp_path):
 
 def test_parquet_class_names_and_other_column_types(tmp_path):
     root = write(write_parquet, tmp_path / "a", class_names=["emu", "cat", "dog"])
-    assert source_of(root).class_names == ["emu", "cat", "dog"]
+    assert source_of(root).targets.class_names == ["emu", "cat", "dog"]
     assert labels_of(root, class_map=["cat", "dog", "emu"]) == [[2, 0, 1][label] for label in LABELS]
     assert labels_of(write(write_parquet, tmp_path / "b", [[0, 1], [1, 1]], class_names=["x", "y"])) == [[1, 1], [0, 1]]
     columns = {
@@ -299,20 +301,17 @@ def test_parquet_class_names_and_other_column_types(tmp_path):
     }
     pq.write_table(pa.table(columns), tmp_path / "part-0.parquet", compression="zstd")
     source = source_of(tmp_path / "part-0.parquet")
-    assert (source.read(0)["image"].tobytes(), source.column("label").tolist()) == (IMAGES[0], [1, 0])
+    assert (read_one(source.read, 0)["image"].tobytes(), source.targets.values("label").tolist()) == (IMAGES[0], [1, 0])
     with pytest.raises(md.CorruptDataError, match="holds no image"):
-        source.read(1)
+        read_one(source.read, 1)
 
 
 def test_a_large_row_group_waits_on_disk_and_a_bomb_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "_HELD_BYTES", 600)
     root = write(write_parquet, tmp_path / "a")
     assert samples(root) == list(zip(IMAGES, LABELS, strict=True))
-    plain = write(write_parquet, tmp_path / "plain", compression="none", use_dictionary=False)
-    with pytest.warns(md.DataWarning, match="cannot keep indexes"):
-        assert samples(plain, cache_dir=next(root.rglob("*.parquet"))) == samples(root)  # read in place
-        with pytest.raises(md.DownloadError, match="change cache_dir"):
-            samples(root, cache_dir=next(root.rglob("*.parquet")))
+    with pytest.warns(md.DataWarning, match="cannot keep"), pytest.raises(md.DownloadError, match="change cache_dir"):
+        samples(root, cache_dir=next(root.rglob("*.parquet")))
     monkeypatch.setattr(parquet, "MOST_GROUP_BYTES", 2**20)
     for dictionary in (True, False):
         write_parquet(
@@ -334,9 +333,19 @@ def test_mindrecord_gives_minddatasets_rows_and_shuffles_them_whole(tmp_path):
     source = source_of(root / "train.mindrecord1", label_type="float")
     theirs = rows(ds.MindDataset(str(root / "train.mindrecord0"), ["file_name", "label"], 1, shuffle=False))
     assert source.ids(np.arange(24)) == [str(name) for name, _ in theirs]
-    assert source.column("label").tolist() == [label.tolist() for _, label in theirs]
+    assert source.targets.values("label").tolist() == [label.tolist() for _, label in theirs]
     assert [image for image, _ in samples(root, label_type="float")] == images
-    assert source.blocks is None
+    assert not source.storage.regions
     (root / "train.mindrecord0.db").unlink()
     with pytest.raises(md.DatasetNotFoundError, match=r"mindrecord0\.db: No such file"):
         source_of(root)
+
+
+@pytest.mark.parametrize("page_size", [100, 2**20])
+def test_plain_parquet_needs_no_copy_in_the_cache(tmp_path, monkeypatch, page_size):
+    images = [bytes(64) + os.urandom(200_000) for _ in range(24)]  # equal in length and in how they begin
+    plain = {"compression": "none", "use_dictionary": False, "data_page_size": page_size, "write_batch_size": 2}
+    root = write_parquet(tmp_path / "set", "train", NAMES, images, LABELS, files=1, row_group_size=12, **plain)
+    source = source_of(root)
+    monkeypatch.delattr("tempfile.TemporaryFile")
+    assert [sample["image"].tobytes() for sample in source.read(range(24))] == images

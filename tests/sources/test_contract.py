@@ -12,6 +12,7 @@ import yaml
 
 import mindcv_data as md
 from mindcv_data.cli import main
+from mindcv_data.sources.base import read_one
 from support.archives import archive
 from support.containers import write_mindrecord, write_parquet, write_webdataset
 from support.data import assert_same, encode, picture, rows
@@ -321,7 +322,7 @@ def test_weights_folds_and_joining(made):
 
 def test_a_copy_for_another_process(made):
     source = made.open().info._source
-    np.testing.assert_equal(pickle.loads(pickle.dumps(source)).read(5), source.read(5))
+    np.testing.assert_equal(read_one(pickle.loads(pickle.dumps(source)).read, 5), read_one(source.read, 5))
 
 
 def test_yaml(made, config):

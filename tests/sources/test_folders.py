@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import mindcv_data as md
-from mindcv_data.sources.classes import ClassMap
+from mindcv_data.sources.labels.classes import ClassMap
 from support.data import assert_same, column, encode, picture, rows, write_folder, write_images
 
 
@@ -56,10 +56,9 @@ def test_text_files_alone_keep_the_native_reader(tmp_path):
     assert labels(tmp_path) == [0, 1, 2]
 
 
-@pytest.mark.parametrize("name", ["a/IMG_1.HEIC", "loose.jpg"])
-def test_images_that_are_left_out_are_reported(tmp_path, name):
-    write_images(tmp_path / "train", "a/1.jpg", "b/1.jpg", name)
-    with pytest.warns(md.DataWarning, match=name):
+def test_a_cover_image_beside_the_classes_is_mentioned(tmp_path):
+    write_images(tmp_path / "train", "a/1.jpg", "b/1.jpg", "cover.jpg")
+    with pytest.warns(md.DataWarning, match=r"cover\.jpg"):
         assert labels(tmp_path) == [0, 1]
 
 
@@ -115,7 +114,7 @@ def test_any_class_file_gives_a_numbering_or_our_error(tmp_path, content):
     except md.ConfigError as error:
         assert "classes.txt" in str(error)
     else:
-        assert [found.labels[name] for name in found.names()] == list(range(len(found.labels)))
+        assert [found.labels[name] for name in found.names] == list(range(len(found.labels)))
 
 
 def test_native_keywords_keep_their_meaning(tmp_path):

@@ -184,7 +184,7 @@ def test_no_labels_and_further_columns(tmp_path):
         ([{"photo": BLANK}], {}, "'photo'.*image_column"),
         ([(BLANK, 0), (BLANK, -1)], {}, "sample 1 has the label -1"),
         ([(BLANK, float("nan"))], {}, "label nan"),
-        ([(BLANK, [3, 4]), (BLANK, [5, 9])], {}, "several classes or values"),
+        ([(BLANK, [3, 4]), (BLANK, [5, 9])], {}, "several classes or a value"),
         ([(BLANK, "emu")], {"class_names": ["cat"]}, "'emu'.*class_names"),
         (Lazy([(BLANK, "cat")]), {}, "Pass class_names"),
         (Lazy([(BLANK, 0.75 if n == 1 else 1) for n in range(30)]), {}, "item 1 has the label 0.75.*label_type"),

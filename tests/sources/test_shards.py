@@ -9,11 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mindcv_data as md
-from mindcv_data.sources.formats import open_source
+from mindcv_data.files.base import FormatError
+from mindcv_data.sources.base import read_one
+from mindcv_data.sources.formats.shards import composer, mds
+from mindcv_data.sources.formats.shards.encodings import decode_image
+from mindcv_data.sources.opening import open_source
 from mindcv_data.sources.request import SourceOptions
-from mindcv_data.sources.shards import composer, mds
-from mindcv_data.sources.shards.encodings import decode_image
-from mindcv_data.storage.blocks import FormatError
 from mindcv_data.transforms.decode import Decode
 from support.data import FIXTURES, column, rows, shared
 
@@ -46,7 +47,7 @@ def unhashed(tmp_path):
 
 def read_all(root):
     source = open_source("", root, "train", SourceOptions())
-    return [source.read(index)["label"] for index in range(len(source))]
+    return [read_one(source.read, index)["label"] for index in range(len(source))]
 
 
 @pytest.mark.parametrize("name", SETS)
@@ -83,8 +84,8 @@ def test_a_class_map_renumbers_named_classes():
     assert column(mapped) == [2 - label for label in column(plain)]
 
 
-def test_a_class_map_without_the_sidecar_warns(unhashed):
-    with pytest.warns(md.DataWarning, match=r"mindcv_data\.json cannot be read \(No such file.*renumbers none"):
+def test_a_class_map_without_the_sidecar_stops(unhashed):
+    with pytest.raises(md.ConfigError, match=r"mindcv_data\.json cannot be read \(No such file"):
         md.create_dataset(root=unhashed.parent, class_map=["emu", "dog", "cat"])
 
 

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mindcv_data as md
-from mindcv_data.sources.tables import table as table_module
-from mindcv_data.sources.texts import CHUNK
+from mindcv_data.files.texts import CHUNK
+from mindcv_data.sources.formats import tables as table_module
 from support.data import rows, write_images
 
 pytestmark = pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
@@ -56,7 +56,10 @@ def test_habits_give_the_same_data(root, text):
     expected = [((root / "images" / FILES[n]).read_bytes(), label) for n, label in ((1, 1), (0, 0), (2, 1))]
     assert [(image.tobytes(), label) for image, label in rows(dataset)] == expected
     assert dataset.info.class_names == ["cat", "dog"]
-    assert dataset.info._source.fingerprint() == opened(root, "002,dog\n001,cat\n003,dog").info._source.fingerprint()
+    assert (
+        dataset.info._source.fingerprint().data
+        == opened(root, "002,dog\n001,cat\n003,dog").info._source.fingerprint().data
+    )
 
 
 @pytest.mark.parametrize(
@@ -69,6 +72,7 @@ def test_habits_give_the_same_data(root, text):
         ("label", ["a", "b", "c"], {"class_map": {"a": 1, "b": 0, "c": 1}}, [1, 0, 1]),
         ("label", ["sea lion", "cat", "polar bear"], {}, [2, 0, 1]),
         ("label", ["NA", "EU", "NA"], {"class_map": ["EU", "NA"]}, [1, 0, 1]),
+        ("score", ["0.0", "1.0", "2.0"], {}, [0.0, 1.0, 2.0]),
         ("score", ["3.75", "-1", "1e2"], {}, [3.75, -1, 100]),
         ("age", ["3", "40", "7"], {"label_type": "float"}, [3.0, 40.0, 7.0]),
         ("score", ['"3,75"', "1", '"0,5"'], {"label_type": "float"}, [3.75, 1, 0.5]),
@@ -92,13 +96,12 @@ def test_kinds_of_label(root, header, cells, options, expected):
     ("cells", "message"),
     [
         (["haze road", "clear road", "haze"], "label_type='class' or label_type='multilabel'"),
-        (["1.0", "2.0", "1.0"], "label_type='class' or label_type='float'"),
         (['"3,75"', "1", "2"], "label_type='float'"),
         (["1", "2", "3x"], "not '3x'"),
-        (["cat", "", "dog"], "line 3: the label is ''"),
-        (["0.5", "1", "NaN"], "line 4: .* finite"),
-        (["0", "-1", "1"], "line 3: .* from 0"),
-        (["0", "1", "99999999999"], "line 4: .* class_map"),
+        (["cat", "", "dog"], "line 3 has the label ''"),
+        (["0.5", "1", "NaN"], "line 4 .* finite"),
+        (["0", "-1", "1"], "line 3 .* from 0"),
+        (["0", "1", "99999999999"], "line 4 .* class_map"),
         (["cat", "dog,old", "dog"], "line 3: it has 3 cells"),
         (["cat", '"dog', "dog"], "line 3: a quote is left open"),
     ],
@@ -114,7 +117,7 @@ def test_doubtful_labels_are_refused(root, cells, message):
         ("id,label\n001,a\n\n004,b", "line 4: there is no file '004'"),
         ("id,label\n1,a\n2,b", r"line 2: .* If it means 'images/001.jpg'"),
         ("001.jgp,a\n002.png,b\n003.JPG,c", "line 1: there is no file"),
-        ("id,label\n001,a\n002,b\n001.jpg,b", "line 4: 001.jpg has another label on line 2"),
+        ("id,label\n001,a\n002,b\n001.jpg,b", "line 4: 001.jpg has another label in .*line 2"),
         ("id,label\n001,é".encode("latin-1"), "not UTF-8"),
         ("id,label\n001,a".encode("utf-16"), "not UTF-8"),
         ("id,label\n", "no rows"),
@@ -136,22 +139,33 @@ def test_an_id_that_two_files_have_is_refused(root):
 
 
 @pytest.mark.parametrize("slip", ["Cat", "cat.", "\uff43at"])
-def test_classes_that_are_spelt_almost_alike_warn(root, slip):
-    with pytest.warns(md.DataWarning, match="differ only in"):
-        assert with_labels(root, ["cat", slip, "dog"]).num_classes() == 3
+def test_classes_that_are_spelt_almost_alike_stop(root, slip):
+    with pytest.raises(md.ConfigError, match="differ only in"):
+        with_labels(root, ["cat", slip, "dog"])
+    assert with_labels(root, ["cat", slip, "dog"], class_map="sorted").num_classes() == 3
 
 
 def test_further_columns_as_a_spreadsheet_writes_them(root):
-    side = opened(root, "id;label;weight;price\n001;a;0,5;1,234\n002;a;#N/A;5\n003;b;2;6").info._source.side_columns
+    side = opened(
+        root, "id;label;weight;price\n001;a;0,5;1,234\n002;a;#N/A;5\n003;b;2;6"
+    ).info._source.targets.side_columns
     np.testing.assert_array_equal(side["weight"], [0.5, np.nan, 2])
     assert side["price"].tolist() == ["1,234", "5", "6"]
 
 
-def test_a_repeated_row_counts_once(root):
-    with pytest.warns(md.DataWarning, match="line 4"):
-        dataset = opened(root, "id,label,site\n001,a,x\n002,b,y\n001.jpg,a,z\n003,a,w")
-    assert dataset.info.ids == FILES
-    assert dataset.info._source.side_columns["site"].tolist() == ["x", "y", "w"]
+def test_a_repeated_row_counts_each_time_and_its_copies_stay_in_one_part(tmp_path):
+    root = write_images(tmp_path / "set", *(f"{number}.jpg" for number in range(12)))
+    numbers = [*range(12), *[3, 7, 8] * 4]
+    text = "id,label\n" + "".join(f"{number},{number % 2}\n" for number in numbers)
+    dataset = opened(root, text)
+    assert dataset.info.ids == [f"{number}.jpg" for number in numbers]
+    assert len(opened(root, text, drop_duplicates=True)) == 12
+    listed = md.from_samples(list(dataset.info.ids), dataset.info.labels, root=root)
+    for one in (dataset, listed):
+        splits = [md.split_dataset(one, {"train": 0.5, "val": 0.5}, seed=seed).values() for seed in range(4)]
+        for train, val in [*splits, md.split_dataset(one, folds=3, fold=1).values(), one.split([12, 12])]:
+            assert not set(train.info.ids) & set(val.info.ids)
+            assert len(train) + len(val) == 24
 
 
 def test_files_are_found_where_people_keep_them(tmp_path):
@@ -169,22 +183,22 @@ def test_a_column_of_splits_and_further_columns(root):
     text += "003,b,train,7,2,0\n9,,test,,,"
     train, val = (opened(root, text, split=split).info for split in ("train", "val"))
     assert (train.labels.tolist(), val.labels.tolist(), train.class_names) == ([1, 1], [0], ["a", "b"])
-    side = train._source.side_columns
+    side = train._source.targets.side_columns
     assert list(side) == ["Split", "patient", "weight", "fold"]
     (root / "labels.csv").write_text(text.replace("007", "0009"))
     with pytest.raises(md.ConfigError, match="has changed"):
         side["patient"]
-    side = opened(root, text).info._source.side_columns
+    side = opened(root, text).info._source.targets.side_columns
     assert [side[name].tolist() for name in ("patient", "weight", "fold")] == [["007", "7"], [0.5, 2], [1, 0]]
     assert side["fold"].dtype == np.int64
-    with pytest.raises(md.DatasetNotFoundError, match=r"no split 'dev'.*'training'"):
+    with pytest.raises(md.DatasetNotFoundError, match=r"no split 'dev'.*'Training'"):
         opened(root, text, split="dev")
 
 
 def test_tables_of_splits_share_the_classes(root):
     opened(root, "id,tags\n001,a b\n002,c", "train.csv")
     assert opened(root, "id,label\n003,c", "val.csv", "val").info.labels.tolist() == [[0, 0, 1]]
-    with pytest.raises(md.ConfigError, match=r"val\.csv, line 2: .*train\.csv"):
+    with pytest.raises(md.ConfigError, match=r"val\.csv, line 2 .*train\.csv"):
         opened(root, "id,label\n003,d", "val.csv", "val")
 
 
@@ -257,7 +271,10 @@ def test_any_text_gives_data_or_our_error(root, pieces):
     except md.DataError as error:
         assert "labels.csv" in str(error)
     else:
-        assert 0 < len(info.labels) == len(set(info.ids)) <= 3
+        assert 0 < len(info.labels) == len(info.ids) and set(info.ids) <= {
+            *FILES,
+            *(f"images/{name}" for name in FILES),
+        }
 
 
 def test_no_labels_flat_or_nested(tmp_path):

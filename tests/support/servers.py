@@ -47,6 +47,7 @@ class FileServer:
         self.faults = collections.defaultdict(list)
         self.always = None
         self.ranges = True
+        self.refuses_head = False  # as for a URL that was signed for GET
         self.log = []  # (file name, offset, bytes) of each GET that was given a body
         self.stalled, self.release = threading.Event(), threading.Event()
         self._server = _Server(("127.0.0.1", 0), _Handler)
@@ -114,6 +115,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         return owner.folder / name
 
     def do_HEAD(self):
+        if self.server.owner.refuses_head:
+            return self._reply(403)
         path = self._path()
         if not (path and path.is_file()):
             return self._reply(self.server.owner.missing if path else 403)
@@ -142,12 +145,15 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         ranged = owner.ranges and fault != "html" and "Range" in self.headers
         first, last = self.headers["Range"][6:].split("-") if ranged else ("0", "")
         offset = int(first)
-        if offset >= len(body):
+        size = len(body)
+        if offset >= size:
             return self._reply(416)
         body = body[offset : int(last) + 1 if last else None]
         owner.log.append((path.name, offset, len(body)))
         encoded = fault == "gzip" or (fault == "gzip-label" and path.suffix == ".gz")
-        headers = {"Content_Type": "text/html" if fault == "html" else "binary"}
+        headers = {"Content_Type": "text/html" if fault == "html" else "binary", "ETag": path.stat().st_mtime_ns}
+        if ranged:
+            headers["Content_Range"] = f"bytes {offset}-{offset + len(body) - 1}/{size}"
         self._reply(206 if ranged else 200, len(body), **headers, **({"Content_Encoding": "gzip"} if encoded else {}))
         self.wfile.write(body[: len(body) // 2])
         if fault == "stall":

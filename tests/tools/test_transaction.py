@@ -9,7 +9,8 @@ import pytest
 import mindcv_data as md
 from mindcv_data.cli import main
 from mindcv_data.errors import MissingSplitError
-from mindcv_data.sources.formats import open_source
+from mindcv_data.sources.base import read_one
+from mindcv_data.sources.opening import open_source
 from mindcv_data.sources.request import SourceOptions
 from support.data import FIXTURES, numbered, write_folder
 from support.interrupts import STOPS, each_stop, file_operations, start_and_stop_at
@@ -32,7 +33,7 @@ def seen(root):
             source = open_source("", root, split, SourceOptions())
         except MissingSplitError:
             continue
-        found[split] = [source.read(index)["image"].tobytes() for index in range(len(source))]
+        found[split] = [read_one(source.read, index)["image"].tobytes() for index in range(len(source))]
     return found
 
 

@@ -8,10 +8,10 @@ from PIL import Image
 import mindcv_data as md
 from mindcv_data.cli import main
 from mindcv_data.images import limits
+from mindcv_data.sources.formats.shards.encodings import encode_pixels
+from mindcv_data.sources.formats.shards.sidecar import Roster
+from mindcv_data.sources.formats.shards.writer import ShardWriter
 from mindcv_data.sources.schema import CLASS_COLUMN, Column
-from mindcv_data.sources.shards.encodings import encode_pixels
-from mindcv_data.sources.shards.sidecar import Roster
-from mindcv_data.sources.shards.writer import ShardWriter
 from mindcv_data.transforms.decode import Decode
 from support.data import encode, numbered, picture, rows, write_folder
 

@@ -1,0 +1,1 @@
+"""Lists and reads files: in folders, archives and buckets, through the cache, and by download."""

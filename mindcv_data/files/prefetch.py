@@ -1,0 +1,175 @@
+"""Which blocks are open: those that a known order needs now and next, or else those read last."""
+
+import collections
+import contextlib
+import math
+import threading
+import time
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from ..errors import CorruptDataError, DataError, DownloadError
+from ..threads import Process, join_all
+from . import cache
+from .stores import OpenBlock, Store, Truncated
+from .waits import waiting_for
+
+_FETCHERS = 4
+_REOPENINGS = 20
+_MOST_RECENT = 40  # more than the widest shuffle window
+
+
+class BlockReader(ABC):
+    _gives_up = False  # whether a block that failed when it was needed is never tried again
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._cached = store.cached
+        self._open: dict[int, OpenBlock] = {}
+        self._opening: dict[int, threading.Lock] = collections.defaultdict(threading.Lock)
+        self._changed = threading.Condition()
+        self._cancel = threading.Event()
+        self._failures: dict[int, tuple[float, type[DataError], str]] = {}  # until when each holds, and what it was
+        self._process = Process()
+
+    @abstractmethod
+    def _after_fork(self) -> None: ...
+
+    @abstractmethod
+    def _used(self, number: int, block: OpenBlock) -> None: ...
+
+    def _is_wanted(self, number: int) -> bool:
+        return True
+
+    def read(self, number: int, row: int) -> Any:
+        if self._process.has_forked():
+            self._after_fork()
+        for _ in range(_REOPENINGS):
+            block = self._open.get(number)
+            if block is None:
+                with waiting_for(self._show(number)):
+                    block = self._get(number, ahead=False)
+            if block is None:
+                continue
+            try:
+                sample = block.record(row)
+            except Truncated:
+                with self._changed:
+                    if self._open.get(number) is block:
+                        del self._open[number]
+                continue
+            with self._changed:
+                self._used(number, block)
+            return sample
+        raise CorruptDataError(
+            f"{self._show(number)} keeps vanishing while it is read. If it is cached, raise cache_limit."
+        )
+
+    def _show(self, number: int) -> str:
+        return self._store.listing.files.show(self._store.listing.blocks[number].stored_name)
+
+    def _get(self, number: int, ahead: bool) -> OpenBlock | None:
+        asked = time.monotonic()
+        with self._changed:
+            opening = self._opening[number]
+        with opening:  # its holder has deadlines of its own
+            block = self._open.get(number)
+            if block is None and self._is_wanted(number):
+                until, kind, why = self._failures.get(number, (asked, DataError, ""))
+                if until > asked:  # or each waiting thread would sit out the outage again
+                    raise kind(why)
+                try:
+                    block = self._store.open(number, self._cancel, ahead)
+                except (DownloadError, CorruptDataError) as error:
+                    final = self._gives_up and not ahead
+                    self._failures[number] = math.inf if final else time.monotonic(), type(error), str(error)
+                    raise
+                with self._changed:
+                    if block and not self._cancel.is_set():
+                        self._open[number] = block
+            return block
+
+
+class RandomReader(BlockReader):
+    """Serves any order. It holds nothing against eviction, as it never learns when its user is done."""
+
+    def __reduce__(self) -> tuple[type, tuple[Store]]:
+        return RandomReader, (self._store,)
+
+    def _after_fork(self) -> None:
+        BlockReader.__init__(self, self._store)  # the parent's threads may hold the locks, and its files stay with it
+
+    def _used(self, number: int, block: OpenBlock) -> None:
+        if self._cached and not isinstance(block.content, bytes):
+            cache.release(block.content)
+        self._open[number] = self._open.pop(number, block)
+        while len(self._open) > _MOST_RECENT:
+            del self._open[next(iter(self._open))]
+
+
+class PassReader(BlockReader):
+    """Serves each sample of one order once. It opens blocks ahead of need, and drops each after its last sample."""
+
+    _gives_up = True
+
+    def __init__(self, store: Store, numbers: np.ndarray) -> None:
+        super().__init__(store)
+        used, firsts, counts = np.unique(numbers, return_index=True, return_counts=True)
+        lasts = len(numbers) - 1 - np.unique(numbers[::-1], return_index=True)[1]
+        at_once = (np.arange(1, len(used) + 1) - np.searchsorted(np.sort(lasts), np.sort(firsts))).max(initial=0)
+        self._left = dict(zip(used.tolist(), counts.tolist(), strict=True))
+        self._coming = collections.deque(used[np.argsort(firsts)].tolist())
+        self._unread = set(self._coming)
+        self._fetching: set[int] = set()
+        self._most_open = int(at_once) + (max(int(at_once), 1) if self._cached else 1)
+        fetchers = min(_FETCHERS if self._cached else 1, len(used))
+        self._threads = [threading.Thread(target=self._fetch, name="mindcv_data", daemon=True) for _ in range(fetchers)]
+        for thread in self._threads:
+            thread.start()
+
+    def _after_fork(self) -> None:
+        self._process.refuse_child()
+
+    def close(self) -> None:
+        if self._process.has_lost_threads():
+            return
+        with self._changed:
+            self._cancel.set()
+            self._open.clear()
+            self._changed.notify_all()
+        threads, self._threads = self._threads, []
+        join_all(threads)
+
+    def _is_wanted(self, number: int) -> bool:
+        return self._left[number] > 0
+
+    def _used(self, number: int, block: OpenBlock) -> None:
+        if number in self._unread:
+            self._unread.remove(number)
+            if self._cached and not isinstance(block.content, bytes):
+                cache.mark_read(block.content)
+        self._left[number] -= 1
+        if not self._left[number]:
+            self._open.pop(number, None)
+            self._changed.notify_all()
+
+    def _may_go_on(self) -> bool:
+        return self._cancel.is_set() or len(self._fetching | self._open.keys()) < self._most_open
+
+    def _fetch(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(self._may_go_on)
+                if self._cancel.is_set() or not self._coming:
+                    return
+                number = self._coming.popleft()
+                self._fetching.add(number)
+            # Whoever needs the block meets the same fault, in its turn.
+            with contextlib.suppress(Exception):
+                while number in self._unread and not self._get(number, ahead=True) and not self._cancel.wait(0.05):
+                    pass
+            with self._changed:
+                self._fetching.remove(number)
+                self._changed.notify_all()

@@ -1,0 +1,72 @@
+"""Whether a dataset's deep images need a `value_range`. One file cannot tell: it may be a dark frame."""
+
+import contextlib
+
+import numpy as np
+import xxhash
+
+from ..errors import ConfigError
+from . import pillow
+from .depth import DeepSamples, Misfit, describe, find_misfit
+from .formats import format_of
+
+JUDGED_FILES = 32
+
+
+class DepthJudge:
+    """Is shown some files of one dataset, and stops if none of the deep ones suits the range of its type.
+
+    Only deep files are decoded, and no more after one that suits. Unreadable files are left to whoever uses them.
+    Show it no masks, as their values are small on purpose.
+    """
+
+    def __init__(self, place: str) -> None:
+        self._place = place
+        self._count = 0
+        self._misfits: list[Misfit] = []
+        self._watched: list[int] = []  # hashes
+        self.is_satisfied = False
+
+    def see(self, data: bytes) -> None:
+        self._count += 1
+        samples = _deep_samples(data)
+        if samples is None or not samples.values.min() < samples.values.max():  # one value, or NaN, tells nothing
+            return
+        if misfit := find_misfit(samples):
+            self._misfits.append(misfit)
+        else:
+            self.is_satisfied = True
+
+    def decide(self) -> None:
+        misfits = self._misfits
+        # One dark frame among other files does not speak for the dataset.
+        if not self.is_satisfied and (len(misfits) > 1 or len(misfits) == self._count == 1):
+            raise ConfigError(
+                f"in {len(misfits)} of {self._count} images sampled from {self._place}, {describe(misfits)}."
+            )
+        self.is_satisfied = True
+
+    def watch(self, image: np.ndarray) -> None:
+        """For data that cannot be sampled beforehand: judges the first files that pass."""
+        if self.is_satisfied or image.ndim > 1:
+            return
+        data = image.tobytes()
+        digest = xxhash.xxh3_64_intdigest(data)
+        if digest not in self._watched:  # a small dataset comes round again
+            self.see(data)
+        self._watched.append(digest)
+        if len(self._watched) >= JUDGED_FILES:
+            self.decide()
+
+
+def _deep_samples(data: bytes) -> DeepSamples | None:
+    kind = format_of(data)
+    if kind == "TIFF":
+        from . import tiff
+
+        with contextlib.suppress(Exception):  # decoders raise many kinds of error on damaged files
+            return tiff.deep_samples(data)
+    elif kind in pillow.FORMATS:
+        with contextlib.suppress(Exception):
+            return pillow.deep_samples(kind, data)
+    return None

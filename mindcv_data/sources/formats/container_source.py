@@ -1,0 +1,150 @@
+"""The samples of a container, whichever its format."""
+
+import functools
+import json
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...errors import DataWarning, UnreadableImageError, printable
+from ...names import CLASS_COUNTS
+from ..base import Fingerprint, digest
+from ..blocks import BlockSource
+from ..labelling import label_choice
+from ..labels.classes import ClassMap
+from ..labels.reader import wrong_label
+from ..records import Columns, Labels
+from ..schema import CLASS_COLUMN, IMAGE, LABEL, Sample, Values
+from ..side_columns import SideColumns
+from ..splits.names import split_in_name
+from ..targets import Targets
+from .container import Container, Record, dumped
+
+
+class ContainerSource(BlockSource):
+    """Its labels are read when it opens, unless the files are remote, counted, and labelled with plain numbers."""
+
+    shuffles_by_blocks = True
+
+    def __init__(self, container: Container, columns: Columns, labels: Labels | None, rows: np.ndarray | None) -> None:
+        super().__init__(container.store(container.all_blocks()), rows)
+        self._container = container
+        self._columns = columns
+        self._reader = labels and labels.reader
+        self._renumbering = labels and labels.reader.renumbering(labels.cells.values if labels.cells else [])
+        side_columns = SideColumns(container, columns, rows)
+        if labels is None:
+            self.targets = Targets(side_columns=side_columns)
+            return
+        values = {}
+        if labels.cells is not None:
+            values[LABEL] = labels.reader.read_all(labels.cells, rows, container.locate)
+        self.targets = Targets(
+            [labels.reader.column],
+            values,
+            load=self._load_labels,
+            class_map=with_usual_count(labels, container.request.name),
+            side_columns=side_columns,
+            needs_download=not values,
+        )
+        if labels.reader.column == CLASS_COLUMN:
+            self._warn_if_sorted()
+
+    def parse(self, index: int, block: int, record: Record) -> Sample:
+        image: Any = UnreadableImageError("it holds no image")
+        if record.image is not None:
+            image = np.frombuffer(record.image, np.uint8)
+        if self._reader is None:
+            return {IMAGE: image}
+        if self.targets.are_at_hand(LABEL):
+            return {IMAGE: image, LABEL: self.targets.values(LABEL)[index]}
+        try:
+            return {IMAGE: image, LABEL: self._reader.read(record.label)}
+        except ValueError as allowed:
+            raise wrong_label(self.locate(index), record.label, allowed) from None
+
+    def locate(self, index: int) -> str:
+        return self._container.locate(self.number_of(index))
+
+    def ids(self, indices: np.ndarray) -> list[Any]:
+        numbers = list(map(self.number_of, indices.tolist()))
+        return [self._ids[number] for number in numbers] if self._ids else numbers
+
+    def fingerprint(self) -> Fingerprint:
+        """Of the blocks' sizes, and of each file's ids, labels and some of its bytes; where counted, of the first's."""
+        container, columns = self._container, self._columns
+        scanned = container.scanned(1 if container.stated_counts else None)
+        label_places: list[int | None] = [*columns.labels] or [None]
+        parts = []
+        for contents in scanned:
+            parts.append(container.values_in(contents, columns.id))
+            parts += [container.values_in(contents, place) for place in label_places]
+            parts.append(contents.facts["digest"].encode())
+        if self._numbers is not None:
+            parts.append(dumped(self._numbers.tolist()))
+        blocks = self.block_sizes if self.shuffles_by_blocks else None
+        sizes = [file.size for file in container.described]
+        data = digest(ascii([blocks, sizes, self.schema, self._renumbering]).encode(), *parts)
+        images = "".join(contents.facts.get("images", "") for contents in scanned)
+        return Fingerprint(data, images and digest(images.encode()), self._choices())
+
+    def _choices(self) -> list[str]:
+        container, columns = self._container, self._columns
+        choices = list(container.choices)
+        if columns.split is not None and self._numbers is not None:
+            name = container.fields[columns.split].name
+            choices.append(f"{name!r} gives the split; split_column=False reads all rows")
+        if self._reader:
+            choices.append(label_choice(container, columns, self._reader))
+        return choices
+
+    @functools.cached_property
+    def _ids(self) -> list[Any] | None:
+        scanned = self._container.scanned()
+        ids = [name for one in scanned for name in json.loads(self._container.values_in(one, self._columns.id))]
+        return ids if set(map(type, ids)) in ({str}, {int}) else None
+
+    def _load_labels(self, name: str) -> Values:
+        assert self._reader
+        return self._reader.read_all(self._container.cells(self._columns.labels), None, self._container.locate)
+
+    def _warn_if_sorted(self) -> None:
+        container = self._container
+        if split_in_name(container.request.split) in ("val", "test") or not self.shuffles_by_blocks:
+            return
+        if self.targets.are_at_hand(LABEL):
+            finding = _poor_mixing(np.asarray(self.targets.values(LABEL)), self.block_sizes)
+        else:
+            first = np.array(json.loads(container.values_in(container.scanned(1)[0], self._columns.labels[0])))
+            is_sorted = len(first) >= 64 and np.count_nonzero(np.diff(first)) < len(np.unique(first))
+            finding = "the first one is" if is_sorted else None
+        if finding:
+            message = (
+                f"the blocks of {container.path} and its like are sorted by class ({finding}), so shuffled batches "
+                "will hold few classes. Mix them once with `mindcv-data pack`."
+            )
+            warnings.warn(printable(message), DataWarning, stacklevel=1)
+
+
+def with_usual_count(labels: Labels, dataset: str) -> ClassMap | None:
+    """Bare numbers under a known dataset's name have at least its classes."""
+    class_map = labels.reader.class_map
+    if labels.reader.column != CLASS_COLUMN or dataset not in CLASS_COUNTS or (class_map and class_map.labels):
+        return class_map
+    return ClassMap({}, dataset, max(CLASS_COUNTS[dataset], class_map.count if class_map else 0))
+
+
+def _poor_mixing(classes: np.ndarray, blocks: Sequence[int]) -> str | None:
+    """The classes in an average block, if a shuffled one would have far more."""
+    if len(blocks) < 2 or len(classes) < max(64, 8 * len(blocks)):
+        return None
+    shares = np.unique(classes, return_counts=True)[1] / len(classes)
+    parts = np.split(classes, np.cumsum(blocks)[:-1])
+    parts = parts[:: -(-len(parts) // 256)]
+    found = np.mean([len(np.unique(part)) for part in parts])
+    expected = np.mean([(1 - (1 - shares) ** len(part)).sum() for part in parts])
+    if found >= 0.65 * expected:
+        return None
+    return f"one holds {found:.1f} classes, and a mixed one would hold {expected:.1f}"

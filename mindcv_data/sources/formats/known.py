@@ -1,0 +1,131 @@
+"""The datasets that are known by name: find a copy under a root, and download one only if there is none."""
+
+import os
+
+from ...errors import ConfigError, DatasetNotFoundError
+from ...files.downloads.catalogue import CATALOGUE, get_dataset_download_root
+from ...files.downloads.install import dataset_folder, install
+from ...files.local import DISK
+from ...launcher import is_scheduler
+from ...names import CIFAR_FAMILY, EMNIST_CLASSES, MNIST_FAMILY, SMALL_SETS, local_path
+from ..base import Source
+from ..listing import subfolders
+from ..request import Mirrors, Request
+from ..splits.folders import split_folder
+from ..splits.names import split_kind
+from .small import candidate_folders
+from .small.cifar import find_cifar, read_cifar
+from .small.mnist import find_mnist, other_dataset_in, read_mnist
+
+DOWNLOADABLE = (*CATALOGUE, "shapes")
+
+
+def open_small_set(request: Request) -> Source | None:
+    """MNIST, CIFAR and their kin."""
+    name, root, options = request.name, request.root, request.options
+    if name.lower() == "emnist" and (parts := [part for part in EMNIST_CLASSES if find_mnist(part, root)]):
+        raise ConfigError(f"EMNIST is several sets. Name one of those in {root}: {', '.join(parts)}.")
+    if name not in SMALL_SETS or options.format is not None:
+        return None
+    folder = _copy_of(request) if name in DOWNLOADABLE else find_mnist(name, root)
+    if folder is None:
+        return None
+    options.allow_only(name, *([] if options.is_labelled else ["labels", "label_column"]))
+    read = read_mnist if name in MNIST_FAMILY else read_cifar
+    return read(name, folder, request.split, options.is_labelled)
+
+
+def with_own_root(request: Request) -> Request:
+    """For a known set of image files, the folder of its copy."""
+    name, root = request.name, request.root
+    if name in DOWNLOADABLE and name not in SMALL_SETS:
+        is_the_split = not request.split and os.path.isdir(root)
+        return request if is_the_split else request._replace(root=_copy_of(request))
+    if request.options.download and not (os.path.isdir(root) and split_folder(DISK, root, request.split)):
+        form = "its IDX files" if name in MNIST_FAMILY else "<split>/<class>/<image>"
+        raise ConfigError(
+            f"{name or 'an image folder'} cannot be downloaded (these can: {', '.join(DOWNLOADABLE)}). Put it in "
+            f"{root} yourself, as {form}. If it is there, leave download out."
+        )
+    return request
+
+
+def _copy_of(request: Request) -> str:
+    name, root, options = request.name, request.root, request.options
+    folder = obtain(name, root, options.mirrors) if options.download or name == "shapes" else find_copy(name, root)
+    if folder is None:
+        others = (other_dataset_in(name, folder) for folder in candidate_folders(name, root) if name in MNIST_FAMILY)
+        other = next(filter(None, others), None)
+        found = f": the files there are {other}'s" if other else ""
+        raise DatasetNotFoundError(
+            f"no {name} with a split {request.split!r} in {root}{found}. Pass download=True (in YAML, "
+            "dataset_download), or give the folder that holds a copy. For an image folder, leave the name empty."
+        )
+    return folder
+
+
+def resolve_root(name: str, root: object) -> str:
+    return os.path.join(get_dataset_download_root(), name) if root is None else local_path("root", root)
+
+
+def find_copy(name: str, root: str, whole: bool = False) -> str | None:
+    if name in MNIST_FAMILY:
+        return find_mnist(name, root, whole)
+    if name in CIFAR_FAMILY:
+        return find_cifar(name, root, whole)
+    for folder in (dataset_folder(name, root), root):
+        if os.path.isdir(folder) and any(map(split_kind, subfolders(DISK, folder))):
+            return folder
+    return None
+
+
+def obtain(name: str, root: str, mirrors: Mirrors) -> str:
+    """The dataset's folder. A whole copy is used in place, and then nothing is written."""
+    return find_copy(name, root, whole=True) or install(name, root, mirrors)
+
+
+class _Downloader:
+    """MindCV's way to download a dataset without opening it."""
+
+    _name: str
+
+    def __init__(self, root: str | os.PathLike[str] | None = None, *, mirrors: Mirrors = None) -> None:
+        """Args:
+            root: The folder to download under; `~/.mindspore/datasets/<name>` by default.
+            mirrors: Base URLs in place of the built-in ones.
+
+        Example:
+            >>> MnistDownload("data").download()
+        """
+        self.root = resolve_root(self._name, root)
+        self._mirrors = mirrors
+        self.path = find_copy(self._name, self.root, whole=True) or dataset_folder(self._name, self.root)
+
+    def download(self) -> None:
+        """Make sure that `.path` holds the dataset. Any number of processes may call this at once."""
+        if not is_scheduler():
+            self.path = obtain(self._name, self.root, self._mirrors)
+
+
+class MnistDownload(_Downloader):
+    """Downloads MNIST into `<root>/mnist`."""
+
+    _name = "mnist"
+
+
+class FashionMnistDownload(_Downloader):
+    """Downloads Fashion-MNIST into `<root>/fashion_mnist`."""
+
+    _name = "fashion_mnist"
+
+
+class Cifar10Download(_Downloader):
+    """Downloads CIFAR-10 into `<root>/cifar-10-batches-bin`."""
+
+    _name = "cifar10"
+
+
+class Cifar100Download(_Downloader):
+    """Downloads CIFAR-100 into `<root>/cifar-100-binary`."""
+
+    _name = "cifar100"

@@ -1,0 +1,158 @@
+"""Finds a split's shards, and says what columns they have."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ....bars import progress_bar
+from ....errors import ConfigError, MissingSplitError, listing
+from ....files.base import is_hidden
+from ....files.http import FetchError
+from ....files.local import DISK, LocalFiles
+from ....files.texts import CHUNK
+from ...base import Source
+from ...labels.cells import plain
+from ...listing import subfolders
+from ...records import Columns, Field, ImageRecords, Labels
+from ...request import Request, SourceOptions
+from ...schema import CLASS_COLUMN, LABEL, Column
+from ...splits.folders import missing_split, split_folder
+from ...splits.names import split_kind, split_spellings
+from ..known import DOWNLOADABLE
+from . import index
+from .encodings import is_image_encoding, is_text_encoding, target_column
+from .journal import has_leftovers, swapping
+from .manifest import Manifest, holds_shards, read_manifest
+from .sidecar import SIDECAR_NAME
+from .source import ShardFields, ShardSource
+
+_USUAL_IMAGES = ("x", "image", "img")
+
+
+class ShardRecords(ImageRecords):
+    """The columns that every shard has. A number is read with its image, and text takes a pass beforehand."""
+
+    is_the_split = True
+
+    def __init__(self, manifest: Manifest, request: Request) -> None:
+        self.path = manifest.files.show()
+        self._manifest = manifest
+        self._request = request
+        self._store = request.options.store(manifest)
+        layouts = list({shard.columns for shard in manifest.blocks})
+        shared = [one for one in manifest.blocks[0].columns if all(_has(layout, one.name) for layout in layouts)]
+        self._encodings = {one.name: one.encoding for one in shared}
+        self.fields = [self._field(one) for one in shared]
+        if manifest.sidecar and request.options.label_column is None:
+            self.has_labels = any(name == LABEL for name, *_ in manifest.sidecar.targets)
+
+    def _field(self, stored: index.Field) -> Field:
+        name, sidecar = stored.name, self._manifest.sidecar
+        stated = [Column(*target) for target in sidecar.targets if target[0] == LABEL] if sidecar else []
+        if sidecar and stated and name == "y":
+            return Field(name, class_names=sidecar.class_names, is_label=True, column=stated[0])
+        column = target_column(LABEL, stored.encoding)
+        is_named_image = name == self._request.options.image_column or name in _USUAL_IMAGES
+        if is_image_encoding(stored.encoding) and (is_named_image or not column):
+            return Field(name, holds="images")
+        if column or is_text_encoding(stored.encoding):
+            return Field(name, column=column)
+        return Field(name, holds="nothing usable")
+
+    def refuse_useless(self, options: SourceOptions) -> None:
+        options.allow_only("shards", "class_map", "labels", "image_column", "label_column", "label_type")
+        self._require_images(options.image_column)
+        manifest = self._manifest
+        may_be_ours = "x" in self._encodings and self._encodings.get("y") == "int"
+        if options.class_map is not None and may_be_ours and not manifest.sidecar:
+            raise ConfigError(
+                f"{manifest.files.show(SIDECAR_NAME)} cannot be read ({manifest.sidecar_absence}), so class_map cannot "
+                "tell which class a stored label is. Copy that file beside the shards and allow access to it, or leave "
+                "class_map out."
+            )
+
+    def _require_images(self, wanted: str | None) -> None:
+        if not any(field.holds == "images" and wanted in (None, field.name) for field in self.fields):
+            found = listing(f"{name} ({encoding})" for name, encoding in self._encodings.items())
+            raise ConfigError(
+                f"{self.path} has no usable image_column{f'={wanted!r}' if wanted else ''} (it has: {found}). Images "
+                "may be jpeg, png, bytes, pil or ndarray. pkl is refused."
+            )
+
+    def known_labels(self, columns: Columns) -> list[Any] | None:
+        column = self.fields[columns.labels[0]].column
+        if len(columns.labels) > 1 or column is None:
+            return None
+        return [] if column == CLASS_COLUMN or column.kind == "multilabel" else [plain(np.full(column.shape, 0.5))]
+
+    def chunks(self, places: Sequence[int]) -> Iterator[Sequence[list[Any]]]:
+        fields = ShardFields(self._store, [self.fields[place].name for place in places])
+        rows = np.arange(len(fields))
+        with contextlib.closing(fields.reader(rows)) as reader, progress_bar("reading labels", len(rows)) as bar:
+            for start in range(0, len(rows), CHUNK):
+                samples = reader.read(rows[start : start + CHUNK].tolist())
+                yield [[sample[self.fields[place].name] for sample in samples] for place in places]
+                bar.update(len(samples))
+
+    def locate(self, row: int) -> str:
+        return ShardFields(self._store, []).locate(row)
+
+    def source(self, columns: Columns, labels: Labels | None, rows: np.ndarray | None) -> Source:
+        return ShardSource(self._manifest, self._store, self, columns, labels, self._request.name)
+
+
+def _has(layout: Sequence[index.Field], name: str) -> bool:
+    return any(stored.name == name for stored in layout)
+
+
+def find(request: Request) -> ShardRecords | None:
+    manifest = _remote_manifest(request) if request.files.is_remote else _local_manifest(request)
+    return ShardRecords(manifest, request) if manifest else None
+
+
+def _remote_manifest(request: Request) -> Manifest | None:
+    if request.root or "." in request.split:  # it names files of another format
+        return None
+    answers: list[FetchError] = []
+    for spelling in split_spellings(request.split, request.name):
+        if manifest := read_manifest(request.files.child(spelling), answers):
+            return manifest
+    error = MissingSplitError(
+        f"no index.json or index.mds under {request.files.show(request.split)} "
+        f"({listing(sorted({str(answer).partition(':')[0] for answer in answers}))}). Check the address, the split and "
+        "access to them. A remote root holds shards, WebDataset or Parquet; where it cannot be listed, name the files, "
+        "as in .../train-{0000..0146}.tar."
+    )
+    error.may_be_forbidden = any(answer.forbidden for answer in answers)
+    raise error
+
+
+def _local_manifest(request: Request) -> Manifest | None:
+    root, split = request.root, request.split
+    if not os.path.isdir(root):
+        return None
+    folder = split_folder(DISK, root, split, request.name)
+    swap = swapping(folder) if folder else None
+    if folder and (swap.committed if swap else holds_shards(folder)):
+        return read_manifest(swap or LocalFiles(folder))
+    if swap or _is_unfinished(root, folder):
+        raise MissingSplitError(
+            f"packing into {folder or root} was interrupted, or is still running, and it has no shards of the split "
+            f"{split!r}. Run the same pack again to finish."
+        )
+    others = [] if folder or request.name not in DOWNLOADABLE else subfolders(DISK, root)
+    if any(holds_shards(os.path.join(root, child)) for child in others):
+        raise missing_split(DISK, root, split, request.name)  # a download would add files of another kind
+    return None
+
+
+def _is_unfinished(root: str, folder: str | None) -> bool:
+    """Whether all that stands in a split's place is what a pack left."""
+    if not has_leftovers(root) and not (folder and has_leftovers(folder)):
+        return False
+    if folder:
+        return all(is_hidden(name) or ".mds" in name for name in os.listdir(folder))
+    return all(is_hidden(name) or split_kind(name) for name in os.listdir(root))

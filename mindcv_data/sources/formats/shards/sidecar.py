@@ -1,0 +1,93 @@
+"""Our own facts about a packed split. They stand beside the index, which admits no extra keys."""
+
+import hashlib
+import io
+import json
+import os
+import zipfile
+from collections.abc import Sequence
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+import pydantic
+
+from ....files.base import FormatError
+from ...schema import CLASS_COLUMN, LABEL, Column
+from ...validation import first_complaint
+
+SIDECAR_NAME = "mindcv_data.json"
+ROSTER_NAME = "mindcv_data.npz"
+SIDECAR_VERSION = 2
+
+_Count = Annotated[int, pydantic.Field(ge=0, lt=2**62)]
+_Dtype = Literal["bool", "int32", "int64", "float32"]
+_Target = tuple[str, Literal["class", "multilabel", "float", "other"], _Dtype, tuple[_Count, ...]]
+
+
+class _Versioned(pydantic.BaseModel):
+    version: int = SIDECAR_VERSION
+
+
+class Sidecar(_Versioned):
+    shards_sha256: str  # ties the sidecar to one index
+    class_names: list[str] | None
+    class_counts: list[_Count]
+    image_shape: tuple[_Count, _Count, _Count] | None
+    # Version 1 has neither of these.
+    targets: list[_Target] = [(LABEL, "class", CLASS_COLUMN.dtype, ())]  # type: ignore[list-item]
+    roster_sha256: str | None = None
+
+    def dump(self) -> bytes:
+        return json.dumps(self.model_dump(), indent=1).encode()
+
+
+def parse_sidecar(data: bytes) -> Sidecar:
+    try:
+        # Not pydantic's parser, which refuses the escapes that stand for a name's bytes where it is not UTF-8.
+        values = json.loads(data)
+        version = _Versioned.model_validate(values).version
+        if not 1 <= version <= SIDECAR_VERSION:
+            raise FormatError(f"it has version {version}, which needs a later release of mindcv_data")
+        return Sidecar.model_validate(values)
+    except pydantic.ValidationError as error:
+        raise FormatError(first_complaint(error)) from None
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"it is not JSON ({error})") from None
+
+
+def stored_name(target: Column) -> str:
+    """A target's column in the shards, where the image is `x`."""
+    return "y" if target.name == LABEL else target.name if target.name not in ("x", "y") else f"_{target.name}"
+
+
+class Roster(NamedTuple):
+    """Each sample's id and class. They have a file of their own, so that reading them fetches no shard."""
+
+    ids: Sequence[str] | Sequence[int]
+    classes: np.ndarray | None
+
+    def dump(self) -> bytes:
+        arrays = {} if self.classes is None else {"classes": self.classes.astype("<i4")}
+        if all(type(name) is int and abs(name) < 2**63 for name in self.ids):
+            arrays["numbers"] = np.array(self.ids, "<i8")
+        else:
+            arrays["names"] = np.frombuffer(os.fsencode("\0".join(map(str, self.ids))), np.uint8)
+        file = io.BytesIO()
+        np.savez(file, **arrays)
+        return file.getvalue()
+
+
+def parse_roster(data: bytes, sidecar: Sidecar, count: int) -> Roster:
+    if hashlib.sha256(data).hexdigest() != sidecar.roster_sha256:
+        raise FormatError(f"it is not the one that {SIDECAR_NAME} describes")
+    try:
+        with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
+            if sum(member.file_size for member in arrays.zip.infolist()) > len(data):
+                raise FormatError("it is compressed")
+            ids = arrays["numbers"].tolist() if "numbers" in arrays else os.fsdecode(bytes(arrays["names"])).split("\0")
+            classes = arrays.get("classes")
+    except (ValueError, KeyError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+        raise FormatError(f"it is no list of samples ({error})") from None
+    if len(ids) != count or (classes is not None and (classes.shape != (count,) or classes.min() < 0)):
+        raise FormatError(f"it does not list {count:,} samples")
+    return Roster(ids, classes)

@@ -1,0 +1,216 @@
+"""Samples in MDS or Composer shards, local or remote."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ....errors import ConfigError, CorruptDataError, UnreadableImageError
+from ....files.base import FormatError
+from ....files.http import FetchError, retrying
+from ....files.stores import Store
+from ...base import Fingerprint, Storage, digest
+from ...blocks import BlockSource
+from ...labels.cells import Cells
+from ...labels.classes import ClassMap
+from ...labels.reader import wrong_label
+from ...records import Columns, Labels, Records
+from ...schema import CLASS_COLUMN, IMAGE, LABEL, Column, MultiHot, Sample, Values
+from ...side_columns import SideColumns
+from ...targets import Targets
+from ..container_source import with_usual_count
+from .encodings import decode_image, value_decoder
+from .index import Shard
+from .manifest import Manifest
+from .sidecar import ROSTER_NAME, Roster, parse_roster, stored_name
+
+_MOST_ROSTER_BYTES = 2**32
+
+
+class _Layout(NamedTuple):
+    """How to take one shard's samples apart. All that the columns decide is settled here, and not for every sample."""
+
+    split: Callable[[bytes], list[memoryview]]
+    decoders: list[tuple[str, int, Callable[[memoryview], Any]]]  # each one's name, place and decoder
+
+
+class ShardFields(BlockSource):
+    """Some of the shards' columns as they are stored, under their stored names."""
+
+    def __init__(self, store: Store, names: Sequence[str], image: str | None = None) -> None:
+        super().__init__(store)
+        self._names = names
+        self._image = image
+
+    @functools.cached_property
+    def _layouts(self) -> list[_Layout]:
+        shards: Sequence[Any] = self.store.listing.blocks
+        layouts = {columns: self._layout(shard) for columns, shard in {one.columns: one for one in shards}.items()}
+        return [layouts[shard.columns] for shard in shards]
+
+    def _layout(self, shard: Shard) -> _Layout:
+        stored = {field.name: (place, field.encoding) for place, field in enumerate(shard.columns)}
+        if lacking := [name for name in self._names if name not in stored]:
+            raise FormatError(f"it lacks the column {lacking[0]}")
+        decoders = [(name, stored[name][0], value_decoder(name, stored[name][1])) for name in self._names]
+        if self._image:
+            place, encoding = stored[self._image]
+            decoders.append((IMAGE, place, functools.partial(_image_or_error, encoding)))
+        return _Layout(shard.splitter(), decoders)
+
+    def parse(self, index: int, block: int, record: bytes) -> Sample:
+        split, decoders = self._layouts[block]
+        fields = split(record)
+        return {name: decode(fields[place]) for name, place, decode in decoders}
+
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint(digest(ascii([self._shard_facts(), *self._names]).encode()))
+
+    def _shard_facts(self) -> list[object]:
+        """Where the index has no hashes, they cannot tell shards of equal sizes apart."""
+        return [(shard.samples, shard.size, sorted(shard.hashes.items())) for shard in self.store.listing.blocks]
+
+
+def _image_or_error(encoding: str, data: memoryview) -> np.ndarray | UnreadableImageError:
+    try:
+        return decode_image(encoding, data)
+    except FormatError as error:
+        return UnreadableImageError(str(error))
+
+
+class ShardSource(ShardFields):
+    """The samples, with the targets that the sidecar lists or else with the chosen label."""
+
+    def __init__(
+        self, manifest: Manifest, store: Store, records: Records, columns: Columns, labels: Labels | None, name: str
+    ) -> None:
+        self._sidecar = manifest.sidecar
+        self._records = records
+        self._reader = labels and labels.reader
+        self._label_fields = [records.fields[place].name for place in columns.labels]
+        self._stored = self._stored_targets(records, columns, labels)
+        values = {}
+        if labels and labels.cells is not None:
+            values[LABEL] = labels.reader.read_all(labels.cells, None, records.locate)
+        super().__init__(store, [] if values else list(self._stored), records.fields[columns.image].name)
+        self._new_labels = self._renumbered(records, columns)
+        self._lists_classes = (
+            bool(self._sidecar and self._sidecar.roster_sha256) and self._stored.get("y") == CLASS_COLUMN
+        )
+        self._listed: Roster | None = None
+        self._known_labels: dict[int, int] = {}
+        self.targets = Targets(
+            list(self._stored.values()),
+            values,
+            load=self._load,
+            class_map=self._class_map(labels, name),
+            side_columns=SideColumns(records, columns, None),
+            stated_counts=self._sidecar.class_counts if self._sidecar and not self._new_labels else None,
+            needs_download=store.cached and not self._lists_classes and not values,
+        )
+
+    def _stored_targets(self, records: Records, columns: Columns, labels: Labels | None) -> Mapping[str, Column]:
+        """Each target by the name of its column in the shards."""
+        if self._sidecar and self._label_fields in ([], ["y"]):
+            targets = map(Column._make, self._sidecar.targets)
+            return {stored_name(target): target for target in targets if labels or target.name != LABEL}
+        return {self._label_fields[0]: labels.reader.column} if labels else {}
+
+    def _renumbered(self, records: Records, columns: Columns) -> list[int] | None:
+        """For each of the sidecar's classes its label, if that is not its place."""
+        names = records.fields[columns.labels[0]].class_names if columns.labels else None
+        class_map = self._reader and self._reader.class_map
+        if not names or not self._reader or not class_map or class_map.names == list(names):
+            return None
+        if self._stored["y"] != CLASS_COLUMN:
+            raise ConfigError(
+                f"{records.path} has rows of labels whose classes are not those of {class_map.origin}. Pack the splits "
+                "with one class_map, or give this one's own."
+            )
+        new_labels = dict(self._reader.renumbering([]))
+        return [new_labels.get(label, label) for label in range(len(names))]
+
+    def _class_map(self, labels: Labels | None, dataset: str) -> ClassMap | None:
+        label = next((column for column in self._stored.values() if column.name == LABEL), None)
+        if labels is None or label is None or label.kind == "float":
+            return None
+        if labels.reader.class_map or not self._sidecar:
+            return with_usual_count(labels, dataset)
+        count = label.shape[0] if label.shape else len(self._sidecar.class_counts)
+        return ClassMap({}, self._records.path, count)
+
+    @property
+    def storage(self) -> Storage:
+        shape = self._sidecar.image_shape if self._sidecar else None
+        return replace(super().storage, was_shuffled=True, image_shape=shape)
+
+    def parse(self, index: int, block: int, record: bytes) -> Sample:
+        stored = super().parse(index, block, record)
+        sample = {IMAGE: stored[IMAGE]}
+        for name, column in self._stored.items():
+            if name not in stored:
+                sample[LABEL] = self.targets.values(LABEL)[index]
+            elif column.kind == "class":
+                sample[LABEL] = self._class(index, stored[name])
+            else:
+                sample[column.name] = np.asarray(stored[name], column.dtype).reshape(column.shape)
+        return sample
+
+    def _class(self, index: int, stored: Any) -> int:
+        assert self._reader
+        if stored not in self._known_labels:
+            try:
+                self._known_labels[stored] = self._reader.read(stored)
+            except ValueError as allowed:
+                raise CorruptDataError(str(wrong_label(self.locate(index), stored, allowed))) from None
+        return self._known_labels[stored]
+
+    def ids(self, indices: np.ndarray) -> list[Any]:
+        roster = self._roster()
+        return [roster.ids[index] for index in indices.tolist()] if roster else indices.tolist()
+
+    def fingerprint(self) -> Fingerprint:
+        data = digest(ascii([self._shard_facts(), self._image, *self._stored, self._new_labels]).encode())
+        choices = [f"the labels are in {name!r}; label_column and class_map read others" for name in self._label_fields]
+        return Fingerprint(data, "", choices)
+
+    def _load(self, name: str) -> Values:
+        """This reads every block, unless the roster has the classes."""
+        roster = self._roster() if name == LABEL and self._lists_classes else None
+        if roster and roster.classes is not None:
+            return self._read_classes(Cells.of(roster.classes))
+        stored, column = next(pair for pair in self._stored.items() if pair[1].name == name)
+        places = [[field.name for field in self._records.fields].index(stored)]
+        if column.kind == "class":
+            return self._read_classes(self._records.cells(places))
+        chunks = [np.array(chunk[0], column.dtype).reshape(-1, *column.shape) for chunk in self._records.chunks(places)]
+        values = np.concatenate(chunks)
+        return MultiHot.of_rows(values) if column.kind == "multilabel" else values
+
+    def _read_classes(self, cells: Cells) -> Values:
+        assert self._reader
+        try:
+            return self._reader.read_all(cells, None, self.locate)
+        except ConfigError as error:
+            raise CorruptDataError(str(error)) from None
+
+    def _roster(self) -> Roster | None:
+        if self._listed is None and self._sidecar and self._sidecar.roster_sha256:
+            try:
+                self._listed = parse_roster(retrying(self._fetch_roster), self._sidecar, len(self))
+            except (FetchError, FormatError) as error:
+                where = self.store.listing.files.show(ROSTER_NAME)
+                raise CorruptDataError(
+                    f"cannot use {where}: {error}. Copy it with the shards, or pack again."
+                ) from None
+        return self._listed
+
+    def _fetch_roster(self) -> bytes:
+        data = bytearray()
+        for chunk in self.store.listing.files.chunks(ROSTER_NAME):
+            data += chunk
+            if len(data) > _MOST_ROSTER_BYTES:
+                raise FormatError("it is over the limit of 4 GiB")
+        return bytes(data)

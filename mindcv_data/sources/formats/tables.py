@@ -1,0 +1,148 @@
+"""What the formats of tables share: rows with their lines, the header, and where a table is looked for."""
+
+import collections
+import itertools
+import operator
+import os
+import re
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from ...errors import ConfigError, DatasetNotFoundError, did_you_mean
+from ...files.texts import CHUNK
+from ...names import local_path
+from ..columns import LABEL_NAMES, NAMES_IMAGE, PATH_NAMES, bare
+from ..records import EXAMPLE_ROWS, Field, Format, Records
+from ..request import Request, SourceOptions
+from ..splits.folders import locate_split
+
+MOST_ROWS = 30_000_000
+HEAD_ROWS = 200
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
+
+Row = tuple[int, Sequence[Any]]  # its line, and a cell for each column
+
+
+class Table(Records):
+    """Records that come a row at a time. A subclass calls `name_columns` once `rows` works."""
+
+    row_name = "line"
+
+    @abstractmethod
+    def rows(self) -> Iterator[Row]:
+        """From the start each time, without the empty ones."""
+
+    def name_columns(self, names: Sequence[str]) -> None:
+        head = [cells for _, cells in itertools.islice(self.rows(), EXAMPLE_ROWS)]
+        if not head:
+            raise ConfigError(f"{self.path} has no rows below its header. Give a row for each image.")
+        self.fields = [Field(name, [cells[place] for cells in head]) for place, name in enumerate(names)]
+
+    def chunks(self, places: Sequence[int]) -> Iterator[Sequence[list[Any]]]:
+        rows = self.rows()
+        pick = operator.itemgetter(*places, 0)  # with one more, so that it always gives a tuple
+        while True:
+            picked: list[Any] = []  # flat: keeping the rows' own lists makes the garbage collector double the time
+            for _, cells in itertools.islice(rows, CHUNK):
+                picked += pick(cells)
+            if not picked:
+                return
+            yield [picked[column :: len(places) + 1] for column in range(len(places))]
+
+    def locate(self, row: int) -> str:
+        line, _ = next(itertools.islice(self.rows(), row, None))
+        return self.show_line(line)
+
+    def show_line(self, line: int) -> str:
+        return f"{self.path}, {self.row_name} {line}"
+
+    def fault(self, line: int, message: str) -> ConfigError:
+        return ConfigError(f"{self.show_line(line)}: {message}")
+
+
+class ListedTable(Table):
+    """Rows that are at hand."""
+
+    def __init__(self, path: str, names: Sequence[str], rows: Iterable[Row]) -> None:
+        self.path = path
+        self._rows = list(rows)
+        self.name_columns(names)
+
+    def rows(self) -> Iterator[Row]:
+        return iter(self._rows)
+
+
+def find_table(request: Request, roots: Sequence[str], formats: Mapping[str, Format]) -> Records:
+    """Opens the file that `labels` names. Without a known suffix it is delimited text."""
+    path = _locate(request, roots)
+    readers = {name: format for name, format in formats.items() if format.open_table}
+    by_suffix = [name for name, format in readers.items() if format.suffix and format.suffix.search(path)]
+    name = request.options.format or next(iter(by_suffix), "csv")
+    if name not in readers:
+        raise ConfigError(f"format={name!r} is no table, and labels names one. Give one of {', '.join(readers)}.")
+    open_table = readers[name].open_table
+    assert open_table
+    table = open_table(path, request)
+    table.folders = roots
+    return table
+
+
+def _locate(request: Request, roots: Sequence[str]) -> str:
+    disk, root = request.disk, request.root
+    in_working_directory = local_path("labels", request.options.labels)
+    name = os.path.expanduser(request.options.labels)
+
+    def places() -> Iterator[str]:
+        yield from roots
+        if folder := locate_split(disk, root, request.split):
+            yield folder
+        if archive := disk.archive_of(root):
+            yield os.path.dirname(archive)
+
+    for path in itertools.chain((os.path.join(place, name) for place in places()), [in_working_directory]):
+        if disk.is_file(os.path.normpath(path)):
+            return os.path.normpath(path)
+    raise DatasetNotFoundError(
+        f"there is no table {name} in {root} or in the working directory. Check its path."
+        + did_you_mean(name, (entry.name for entry in disk.entries(root) if not entry.is_dir()))
+    )
+
+
+def trimmed(cells: Iterable[Any]) -> list[str]:
+    """A row as text, without the empty cells at its end."""
+    texts = ["" if cell is None else str(cell).strip() for cell in cells]
+    while texts and not texts[-1]:
+        texts.pop()
+    return texts
+
+
+def find_header(rows: list[list[str]], options: SourceOptions) -> int | None:
+    """Which of the first rows it is. Those above it are titles."""
+    labels = options.label_column if isinstance(options.label_column, list) else [options.label_column]
+    expected = {bare(name) for name in (options.image_column, *labels) if name and not name.isdigit()}
+    first_data = next((place for place, row in enumerate(rows) if any(map(NAMES_IMAGE.search, row))), None)
+    scores = {}
+    for place, row in enumerate(rows[: min(30, len(rows) if first_data is None else first_data)]):
+        names = set(map(bare, row))
+        if not _NUMBER.fullmatch(row[0]) and names & (expected | set(PATH_NAMES)):
+            scores[place] = bool(names & expected), bool(names & set(LABEL_NAMES)), len(row), -place
+    if scores:
+        return max(scores, key=scores.__getitem__)
+    return _header_of_unknown_names(rows, first_data)
+
+
+def _header_of_unknown_names(rows: list[list[str]], first_data: int | None) -> int | None:
+    """The first full row is a header if it is unlike the rows below it."""
+    width = collections.Counter(map(len, rows)).most_common(1)[0][0]
+    place = next(place for place, row in enumerate(rows) if len(row) >= width)
+    if first_data and len(rows[first_data - 1]) >= width:
+        place = max(place, first_data - 1)
+    row, below = rows[place], rows[place + 1 :]
+    comes_again = {cell for other in below for cell in other} & set(filter(None, row))
+    looks_like_data = any(_NUMBER.fullmatch(cell) or re.search(r"[/\\]|\.\w{3,4}\Z", cell) for cell in row)
+    if not below or comes_again or looks_like_data:
+        return None
+    ids_have_digits = all(re.search(r"\d", other[0]) for other in below) and not re.search(r"\d", row[0])
+    names_a_label = set(map(bare, row)) & set(LABEL_NAMES)
+    return place if first_data is not None or ids_have_digits or names_a_label else None

@@ -1,0 +1,43 @@
+"""A DataFrame of pandas or polars, wherever a table may stand."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..errors import ConfigError
+from ..files.texts import CHUNK
+from .records import EXAMPLE_ROWS, Field, Records
+
+
+class FrameRecords(Records):
+    """A copy of the frame's columns, since the caller may go on changing theirs."""
+
+    path = "the DataFrame"
+
+    def __init__(self, frame: Any) -> None:
+        if not len(frame):
+            raise ConfigError("the DataFrame has no rows. Give a row for each image.")
+        index_names = getattr(getattr(frame, "index", None), "names", ())
+        if any(index_names) and not set(index_names) & set(frame.columns):  # as `index_col="id"` makes
+            frame = frame.reset_index()
+        self._columns = frame_columns(frame)
+        self.fields = [Field(name, values[:EXAMPLE_ROWS]) for name, values in self._columns]
+
+    def chunks(self, places: Sequence[int]) -> Iterator[Sequence[list[Any]]]:
+        for start in range(0, len(self._columns[0][1]), CHUNK):
+            yield [self._columns[place][1][start : start + CHUNK] for place in places]
+
+    def locate(self, row: int) -> str:
+        return f"row {row} of the DataFrame"
+
+
+def frame_columns(frame: Any) -> list[tuple[str, list[Any]]]:
+    """Each column's name and values, with None for the gaps."""
+    if not hasattr(frame, "iloc"):
+        return [(name, frame[name].to_list()) for name in frame.columns]
+    columns = []
+    for place, name in enumerate(frame.columns):
+        series = frame.iloc[:, place]
+        values = series.astype(object).where(series.notna(), None).tolist()
+        columns.append((str(name), [os.fspath(value) if isinstance(value, os.PathLike) else value for value in values]))
+    return columns

@@ -1,0 +1,105 @@
+"""What a format gives: a table of plain values. It decides nothing about labels, columns or splits."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from .base import Source
+from .labels.cells import Cells, CellsBuilder
+from .labels.reader import LabelReader
+from .request import Request, SourceOptions
+from .schema import Column
+
+EXAMPLE_ROWS = 1024
+
+
+class Field(NamedTuple):
+    """One column of some records, with what the data states of it."""
+
+    name: str
+    examples: Sequence[Any] = ()  # its first values
+    holds: Literal["values", "images", "anything", "nothing usable"] = "values"  # "anything" only if it is named
+    class_names: Sequence[str] | None = None  # which its numbers count, as a ClassLabel's do
+    all_values: Sequence[str] | None = None  # where it can have only these, as with class folders
+    is_label: bool = False  # by the format's own convention
+    column: Column | None = None  # where the format fixes its kind and shape
+
+
+class Columns(NamedTuple):
+    """The fields in use, by their places."""
+
+    image: int
+    labels: Sequence[int] = ()
+    split: int | None = None
+    id: int | None = None
+
+
+class Records(ABC):
+    """Rows whose image column names files."""
+
+    path: str  # of the table, the folder or the first file, as it is shown
+    fields: Sequence[Field]
+    is_typed = True  # False in a text table, where `3` may be a number or a name
+    has_header = True  # False where the fields are only numbered
+    has_labels = True  # False where the data states that it has none
+    is_the_split = False  # True where the format chose these rows for the split that was asked for
+    has_all_classes = False  # True where no other split need be asked for them
+    folders: Sequence[str] = ()  # that the rows' paths may start from, before the root
+    choices: Sequence[str] = ()  # as in Fingerprint
+
+    @abstractmethod
+    def chunks(self, places: Sequence[int]) -> Iterator[Sequence[list[Any]]]:
+        """Some rows at a time: a list of their values for each of these fields."""
+
+    @abstractmethod
+    def locate(self, row: int) -> str:
+        """Where a person can find the row."""
+
+    def refuse_useless(self, options: SourceOptions) -> None:
+        """Stops for an option that would have no effect."""
+        about_labels = ("class_map", "label_type") if options.is_labelled else ()
+        kind = "a table or a container" if options.is_labelled else "images without labels"
+        about_rows = ("labels", "image_column", "label_column", "split_column", "drop_duplicates")
+        options.allow_only(kind, *about_rows, *about_labels)
+
+    def use(self, columns: Columns) -> None:  # noqa: B027
+        """Told before any row is asked for, so that one pass can gather all that is needed."""
+
+    def cells(self, places: Sequence[int]) -> Cells:
+        """Every row's value of a field, or its tuple of values of several."""
+        cells = CellsBuilder()
+        for chunk in self.chunks(places):
+            cells.add_columns(chunk)
+        return cells.done()
+
+
+class Labels(NamedTuple):
+    """How the label fields are read, and their cells unless those are left for later."""
+
+    reader: LabelReader
+    cells: Cells | None
+
+
+class ImageRecords(Records):
+    """Rows that may hold their images, and so can be read as a Source."""
+
+    def known_labels(self, columns: Columns) -> list[Any] | None:
+        """Some of the labels, where reading all would cost a pass over the data. None if it would not."""
+        return None
+
+    @abstractmethod
+    def source(self, columns: Columns, labels: Labels | None, rows: np.ndarray | None) -> Source:
+        """Of these rows, or of all."""
+
+
+class Format(NamedTuple):
+    """What a module in `formats/` calls FORMAT. It has `find`, `open_table` or both."""
+
+    name: str
+    suffix: re.Pattern[str] | None = None  # of its files
+    find: Callable[[Request], Records | None] | None = None  # the records of a split, if the root has this format
+    open_table: Callable[[str, Request], Records] | None = None  # the file that was given as `labels`
+    is_unmistakable: bool = False  # where it is found, no other format is looked for

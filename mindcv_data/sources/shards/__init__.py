@@ -1,1 +1,0 @@
-"""MDS and Composer shards."""

@@ -1,1 +1,0 @@
-"""Images whose labels are in a table."""

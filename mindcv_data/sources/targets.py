@@ -1,0 +1,92 @@
+"""What is known of a source's samples beside their images."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from .labels.classes import ClassMap
+from .schema import CLASS_COLUMN, IMAGE, LABEL, Column, MultiHot, Sample, Values
+
+
+class Targets:
+    """The columns beside the image, each one's values, and the classes.
+
+    Args:
+        values: The columns that are at hand.
+        load: Gives any other column, which may take a pass over the data.
+        class_map: The classes, if they are known without such a pass.
+        side_columns: Known of each sample, and not put in batches.
+        stated_counts: The samples of each class, where the data states them.
+        needs_download: Whether `load` fetches all the data.
+    """
+
+    def __init__(
+        self,
+        columns: Sequence[Column] = (),
+        values: Mapping[str, Values] | None = None,
+        *,
+        load: Callable[[str], Values] | None = None,
+        class_map: ClassMap | None = None,
+        side_columns: Mapping[str, np.ndarray] | None = None,
+        stated_counts: Sequence[int] | None = None,
+        needs_download: bool = False,
+    ) -> None:
+        self.columns = tuple(columns)
+        self.class_map = class_map
+        self.side_columns = {} if side_columns is None else side_columns
+        self.stated_counts = stated_counts
+        self.needs_download = needs_download
+        self._values = dict(values or {})
+        self._load = load
+
+    @property
+    def label(self) -> Column | None:
+        return next((column for column in self.columns if column.name == LABEL), None)
+
+    @property
+    def class_names(self) -> Sequence[str] | None:
+        return self.class_map.names if self.class_map else None
+
+    def values(self, name: str) -> Values:
+        """Every sample's value of a column."""
+        if name not in self._values and self._load:
+            self._values[name] = self._load(name)
+        return self._values[name]
+
+    def are_at_hand(self, name: str) -> bool:
+        return name in self._values
+
+    def samples(self, indices: Sequence[int], images: Sequence[object]) -> list[Sample]:
+        """The images with their targets, all of which must be at hand."""
+        samples: list[Sample] = [{IMAGE: image} for image in images]
+        rows = np.asarray(indices, np.int64)
+        for column in self.columns:
+            for sample, value in zip(samples, self._values[column.name][rows], strict=True):
+                sample[column.name] = value
+        return samples
+
+    def stated_classes(self) -> int | None:
+        """The number of classes, if it is known without reading the samples."""
+        if self.label and self.label.kind == "multilabel":
+            return self.label.shape[0]
+        return self.class_map.count if self.class_map else None
+
+    def num_classes(self) -> int | None:
+        """None without classes, and where only a download of everything could tell."""
+        if self.stated_classes() or self.label != CLASS_COLUMN or self.needs_download:
+            return self.stated_classes()
+        return int(np.max(np.asarray(self.values(LABEL)))) + 1
+
+    def states_counts_of(self, samples: int) -> bool:
+        """Whether `class_counts` of so many samples reads no label."""
+        return bool(self.stated_counts) and sum(self.stated_counts or ()) == samples
+
+    def class_counts(self, indices: np.ndarray) -> np.ndarray | None:
+        if self.label is None or self.label.kind == "float":
+            return None
+        if self.label == CLASS_COLUMN and self.states_counts_of(len(indices)):
+            return np.array(self.stated_counts)
+        labels = self.values(LABEL)
+        if isinstance(labels, MultiHot):
+            return labels.counts(indices)
+        return np.bincount(labels[indices], minlength=self.num_classes() or 0)
