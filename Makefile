@@ -4,18 +4,21 @@ BIN := $(VENV)/bin
 # Installing builds the kernel, where there are a compiler and libjpeg-turbo's headers.
 BUILT_FROM := pyproject.toml setup.py $(wildcard mindcv_data/kernel/c/*)
 # The tests whose code takes another way without the kernel.
-PIXEL_TESTS := tests/golden tests/transforms tests/images/test_decode.py tests/loader/test_bad_files.py tests/loader/test_paths.py
+PIXEL_TESTS := tests/golden tests/transforms tests/images/test_decode.py tests/batching/test_bad_files.py tests/batching/test_paths.py
 
 OLDEST_MINDSPORE := 2.7.0
 OLDEST := $(VENV)/mindspore-$(OLDEST_MINDSPORE)
 
-.PHONY: demo test test-oldest test-without-kernel lint
+.PHONY: demo test test-quick test-oldest test-without-kernel lint
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/train.py -c configs/demo.yaml
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n auto --dist worksteal
+
+test-quick: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -n auto --dist worksteal -m "not slow"
 
 test-without-kernel: $(VENV)/.installed-dev
 	MINDCV_DATA_KERNEL=off $(BIN)/python -m pytest -n auto --dist worksteal $(PIXEL_TESTS)

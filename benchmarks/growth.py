@@ -23,11 +23,11 @@ from inputs import link_photos
 from PIL import Image
 
 import mindcv_data as md
-from mindcv_data.launcher import World
+from mindcv_data.base.launcher import World
 from mindcv_data.sampling.lanes import Lanes
 from mindcv_data.sampling.plan import Plan
-from mindcv_data.sampling.schedule import Bookmark, Schedule
-from mindcv_data.transforms.program import compile_chain
+from mindcv_data.sampling.schedule import Position, Schedule
+from mindcv_data.transforms.chain import compile_chain
 
 
 def loader(root: Path, work: str = "train", workers: int = 2):
@@ -126,7 +126,7 @@ def scan(photos: Path, folder: Path) -> None:
 def order(photos: Path, folder: Path) -> None:
     for size, ranks in ((1_281_167, 1), (14_000_000, 1024)):
         schedule = Schedule(Plan(size, world=World(ranks, 0)), 32, True)
-        seconds = timeit.timeit(lambda s=schedule: s.samples(Bookmark()), number=3) / 3
+        seconds = timeit.timeit(lambda s=schedule: s.samples(Position()), number=3) / 3
         print(f"order, {size:,} samples on {ranks} ranks: {seconds:.3f} s")
 
 
@@ -155,7 +155,7 @@ def fetching(photos: Path, folder: Path) -> None:
     for nodes, cards, repeats in [(n, c, r) for r in (1, 3) for c in (8, 1) for n in (2, 3, 4, 6, 8, 16)]:
         plans = [Plan(51_200, 0, True, repeats, World(nodes * cards, rank), lanes) for rank in range(cards)]
         shards = {
-            int(shard) for plan in plans for shard in np.unique(Schedule(plan, 32, True).samples(Bookmark()) // 200)
+            int(shard) for plan in plans for shard in np.unique(Schedule(plan, 32, True).samples(Position()) // 200)
         }
         print(f"fetching, {nodes} nodes of {cards}, {repeats} repeats: {len(shards) / 256:.0%} of the shards")
 

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import mindcv_data as md
-from mindcv_data.cli import main
+from mindcv_data.tools.cli import main
 from mindcv_data.tools.preview import captions
 from support.data import output_of, shared, start_python, write_cifar, write_folder, write_images
 
@@ -118,7 +118,7 @@ def test_an_error_is_one_line(run, words):
 def test_no_command_loads_mindspore(root):
     code = """
     import sys, mindcv_data
-    from mindcv_data.cli import main
+    from mindcv_data.tools.cli import main
     for command in (["info"], ["stats"], ["verify"], ["preview"], ["pack", "--out=packed"]):
         assert main([*command, sys.argv[1]]) == 0
     print("mindspore" in sys.modules)

@@ -5,8 +5,8 @@ import shlex
 import pytest
 
 import mindcv_data as md
-from mindcv_data.cli import main
-from mindcv_data.config.keys import KEYS, TRANSFORM_KEYS
+from mindcv_data.api.config.keys import KEYS, TRANSFORM_KEYS
+from mindcv_data.tools.cli import main
 from support.data import PROJECT
 
 PAGES = [*PROJECT.glob("*.md"), *sorted(PROJECT.glob("docs/*.md"))]
@@ -23,6 +23,7 @@ def shapes(tmp_path_factory):
     return root
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "(?:python|console)")], ids=lambda page: page.stem
 )
@@ -51,4 +52,4 @@ def test_everything_public_is_documented():
     ]
     for page, names in {"api": [*md.__all__, *arguments], "yaml": KEYS, "transforms": TRANSFORM_KEYS.values()}.items():
         words = re.findall(r"\w+", (PROJECT / f"docs/{page}.md").read_text())
-        assert set(names) - set(words) == set()
+        assert set(names) - set(words) == set(), f"these are missing from docs/{page}.md"

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from support.data import PROJECT
@@ -10,6 +11,7 @@ from support.data import PROJECT
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
 
 
+@pytest.mark.slow
 def test_from_a_table_to_predictions_by_file_name(tmp_path):
     rng, truth = np.random.default_rng(0), {}
     for split, count in (("train", 64), ("test", 20)):

@@ -37,12 +37,14 @@ def weights(path):
     }
 
 
+@pytest.mark.slow
 def test_lenet_reaches_98_percent_on_mnist(serve):
     right, total, *_ = score(output_of(start("mnist.yaml", f"mirrors={serve(shared('mnist')).url}"), 400))
     assert total == 10_000
     assert right >= 9800
 
 
+@pytest.mark.slow
 def test_a_run_killed_in_mid_epoch_ends_with_the_same_weights():
     words = ["epoch_size=3", "ckpt_save_steps=7", "model=lenet", "mixup=0.2", "auto_augment=randaug-m5"]
     output_of(start("demo.yaml", *words, "ckpt_save_dir=whole"))
@@ -56,6 +58,7 @@ def test_a_run_killed_in_mid_epoch_ends_with_the_same_weights():
     np.testing.assert_equal(weights("cut/shapes.ckpt"), weights("whole/shapes.ckpt"))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="msrun's CPU collectives need Linux")
 def test_two_ranks_under_msrun_then_one(serve):
     mirror = serve(shared("mnist"))

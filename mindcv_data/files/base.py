@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import NamedTuple
 
-from ..errors import CorruptDataError, DownloadError
+from ..base.errors import CorruptDataError, DownloadError
 from .http import FetchError, retrying
 from .waits import waiting_for
 
@@ -138,6 +138,8 @@ def stays_inside(name: str) -> bool:
 
 
 class _RangeFile(io.RawIOBase):
+    """A seekable file over a function that reads ranges."""
+
     def __init__(self, read_at: ReadAt, size: int) -> None:
         self._read_at = read_at
         self._size = size

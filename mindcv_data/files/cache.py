@@ -17,8 +17,8 @@ from typing import BinaryIO
 
 import xxhash
 
-from ..checks import show_bytes
-from ..errors import DataError, DataWarning, DownloadError
+from ..base.checks import show_bytes
+from ..base.errors import DataError, DataWarning, DownloadError
 from . import locks
 from .http import Cancelled
 from .ledger import Ledger
@@ -26,7 +26,8 @@ from .waits import Wait, waiting_for
 
 CHECKSUM_BYTES = 8
 # How long a needed shard waits before it takes the room of one fetched ahead, and of one that is being read.
-_SHORT_PATIENCE_SECONDS, _LONG_PATIENCE_SECONDS = 0.1, 2.0
+_SHORT_PATIENCE_SECONDS = 0.1
+_LONG_PATIENCE_SECONDS = 2.0
 _POLL_SECONDS = 0.02
 _MOST_LOSSES = 100  # of the folder or a file, while one shard is opened
 _UNREAD = 0  # the modification time of a shard that was fetched ahead
@@ -35,13 +36,18 @@ Download = Callable[[], Iterator[bytes]]
 
 
 class Cache:
+    """A folder of fetched files within a size limit, which a node's processes share."""
+
     def __init__(self, folder: str, limit: int | None) -> None:
-        self.folder, self.limit = os.path.join(folder, "mindcv_data-cache-v1"), limit
+        self.folder = os.path.join(folder, "mindcv_data-cache-v1")
+        self.limit = limit
         self._crowded = False
 
     def open(self, key: str, size: int, download: Download, cancel: threading.Event, ahead: bool) -> BinaryIO | None:
         """The shard, checked and held until the file is closed. With `ahead`, None if there is no free room."""
-        path, started, losses = os.path.join(self.folder, key), time.monotonic(), 0
+        path = os.path.join(self.folder, key)
+        started = time.monotonic()
+        losses = 0
         with waiting_for(f"the cache in {self.folder}", background=True) as wait:
             while True:
                 try:
@@ -74,7 +80,10 @@ class Cache:
                         "cache_limit."
                     ) from None
                 if not file and not ahead:
-                    wait.cause = "another process is fetching the shard" if busy else "downloads fill cache_limit"
+                    if busy:
+                        wait.cause = "another process is fetching the shard"
+                    else:
+                        wait.cause = "downloads fill cache_limit"
                 if cancel.wait(_POLL_SECONDS):
                     raise Cancelled
 
@@ -88,7 +97,8 @@ class Cache:
 
     def _complete(self, file: io.FileIO, size: int, download: Download, wait: Wait) -> bool:
         """Fill a claimed file or check a cached one. One that is not whole afterwards is removed."""
-        path, whole = str(file.name), False
+        path = str(file.name)
+        whole = False
         try:
             if path.endswith(".part"):
                 with locks.heartbeat(file):
@@ -116,7 +126,10 @@ class Cache:
             victims, held, excess = _choose_victims(ledger, self.limit - size)
         for path, status in held:
             in_use = status.st_mtime != _UNREAD
-            patience = _LONG_PATIENCE_SECONDS if in_use and not self._crowded else _SHORT_PATIENCE_SECONDS
+            if in_use and not self._crowded:
+                patience = _LONG_PATIENCE_SECONDS
+            else:
+                patience = _SHORT_PATIENCE_SECONDS
             if excess <= 0 or ahead or waited < patience:
                 break
             if in_use and not self._crowded:
@@ -190,7 +203,10 @@ def _is_wanted(ledger: Ledger, path: str, status: os.stat_result) -> bool:
 
 def _choose_victims(ledger: Ledger, most_bytes: int) -> tuple[list[str], list[tuple[str, os.stat_result]], int]:
     """Files that nobody wants, the held shards that were passed over, and the bytes that would still be too many."""
-    victims, held, excess, oldest = [], [], ledger.used - most_bytes, ledger.oldest()
+    victims = []
+    held = []
+    excess = ledger.used - most_bytes
+    oldest = ledger.oldest()
     while excess > 0 and (candidate := next(oldest, None)):
         path, status = candidate
         if not _is_wanted(ledger, path, status):

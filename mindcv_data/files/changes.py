@@ -21,7 +21,8 @@ class Snapshot:
         self._spots = _spots(descriptor, self._status.st_size)
 
     def matches(self, descriptor: int) -> bool:
-        now, then = os.fstat(descriptor), self._status
+        now = os.fstat(descriptor)
+        then = self._status
         if now.st_size != then.st_size or now.st_mtime_ns != then.st_mtime_ns:
             return False
         if now.st_ctime_ns == then.st_ctime_ns:  # some mounts renumber their inodes

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
-from .. import checks
-from ..errors import ConfigError
+from ..base import checks
+from ..base.errors import ConfigError
 from .base import FormatError
 
 _LEVELS = {"gz": (0, 6, 9), "bz2": (1, 9, 9), "zstd": (1, 3, 22)}  # lowest, default, highest
@@ -38,17 +38,23 @@ def parse_compression(text: str) -> tuple[str, int]:
 def compress(data: bytes, family: str, level: int) -> bytes:
     if family == "zstd":
         return _zstandard().compress(data, level)
-    return gzip.compress(data, level, mtime=0) if family == "gz" else bz2.compress(data, level)
+    if family == "gz":
+        return gzip.compress(data, level, mtime=0)
+    return bz2.compress(data, level)
 
 
 class _ChunkFile(io.RawIOBase):
+    """A file that is read once, from a stream of chunks."""
+
     def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._left = chunks, memoryview(b"")
+        self._chunks = chunks
+        self._left = memoryview(b"")
 
     def readinto(self, buffer: Any) -> int:
         self._left = self._left or memoryview(next(self._chunks, b""))
         size = min(len(buffer), len(self._left))
-        buffer[:size], self._left = self._left[:size], self._left[size:]
+        buffer[:size] = self._left[:size]
+        self._left = self._left[size:]
         return size
 
     def readable(self) -> bool:

@@ -17,9 +17,12 @@ Result = TypeVar("Result")
 
 TIMEOUT_SECONDS = 30.0
 # How long a fault is ridden out: in training, while a dataset is opened, and then if no server has answered.
-OUTAGE_SECONDS, OPENING_SECONDS, WRONG_ADDRESS_SECONDS = 600.0, 8.0, 2.0
+OUTAGE_SECONDS = 600.0
+OPENING_SECONDS = 8.0
+WRONG_ADDRESS_SECONDS = 2.0
 FIRST_PAUSE_SECONDS = 0.5
-_LONGEST_PAUSE_SECONDS, _LONGEST_ASKED_PAUSE_SECONDS = 10.0, 60.0
+_LONGEST_PAUSE_SECONDS = 10.0
+_LONGEST_ASKED_PAUSE_SECONDS = 60.0
 _SLOWEST_BYTES_PER_SECOND = 2000  # below this, a reply that trickles counts as stalled
 
 
@@ -55,6 +58,8 @@ class Cancelled(Exception):
 
 
 class Reply(NamedTuple):
+    """A server's answer. `resumed` says that it sent the range that was asked for, and not the whole file."""
+
     chunks: Iterator[bytes]
     resumed: bool
     headers: Mapping[str, str]
@@ -150,7 +155,9 @@ def retrying(
 
     Give `outage_seconds` once the address is known to be right. Each fault becomes the cause of `wait`.
     """
-    started, first_fault, pause = time.monotonic(), None, FIRST_PAUSE_SECONDS
+    started = time.monotonic()
+    first_fault = None
+    pause = FIRST_PAUSE_SECONDS
     while True:
         try:
             return attempt()

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import xxhash
 
-from ..errors import DataWarning, printable
+from ..base.errors import DataWarning, printable
 from . import locks
 from .waits import waiting_for
 

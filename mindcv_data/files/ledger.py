@@ -23,7 +23,8 @@ class Ledger:
     """Use it only while holding `file`'s lock."""
 
     def __init__(self, file: io.FileIO, folder: str) -> None:
-        self._file, self._folder = file, folder
+        self._file = file
+        self._folder = folder
         changed, self.used, self._next = _HEADER.unpack((file.read(_HEADER.size) + _UNSAVED)[: _HEADER.size])
         self._write(0, _UNSAVED)
         self.now = os.fstat(file.fileno()).st_mtime  # by the file system's clock
@@ -41,7 +42,9 @@ class Ledger:
                 files.append((name.endswith(".shard"), status.st_mtime_ns, name, status.st_size))
         self._file.truncate(_HEADER.size)
         self._write(_HEADER.size, b"".join(_ENTRY.pack(name.encode(), time) for _, time, name, _ in sorted(files)))
-        self.used, self._next, self.is_current = sum(size for *_, size in files), _HEADER.size, True
+        self.used = sum(size for *_, size in files)
+        self._next = _HEADER.size
+        self.is_current = True
 
     def oldest(self) -> Iterator[tuple[str, os.stat_result]]:
         """Take files off the queue: downloads, then shards by their last use. Those used since are passed over."""

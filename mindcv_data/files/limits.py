@@ -1,6 +1,6 @@
 """The largest file that is read as one image."""
 
-from ..errors import UnreadableImageError
+from ..base.errors import UnreadableImageError
 
 MOST_IMAGE_BYTES = 2**30
 

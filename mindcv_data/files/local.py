@@ -6,12 +6,13 @@ import io
 import os
 import sys
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from typing import BinaryIO
 
 import numpy as np
 
-from ..errors import CorruptDataError, DatasetNotFoundError, UnreadableImageError
+from .. import kernel
+from ..base.errors import CorruptDataError, DatasetNotFoundError, UnreadableImageError
 from .archives import ARCHIVE_SUFFIX, ArchiveOptions
 from .archives.archive import Archive, open_archive
 from .base import Entry, File, Files, Span
@@ -53,7 +54,9 @@ class LocalFiles(Files):
         self._opened: dict[str, Archive] = {}
 
     def show(self, path: str = "") -> str:
-        return os.path.join(self._folder, path) if path else self._folder
+        if path:
+            return os.path.join(self._folder, path)
+        return self._folder
 
     def child(self, folder: str) -> "LocalFiles":
         child = copy.copy(self)
@@ -111,7 +114,9 @@ class LocalFiles(Files):
 
     def is_folder(self, path: str) -> bool:
         inside = self._enter(path)
-        return inside[0].has_folder(inside[1]) if inside else os.path.isdir(path)
+        if inside:
+            return inside[0].has_folder(inside[1])
+        return os.path.isdir(path)
 
     def is_file(self, path: str) -> bool:
         if os.path.isfile(path):
@@ -122,7 +127,23 @@ class LocalFiles(Files):
     def read(self, path: str) -> np.ndarray:
         """An image file's bytes."""
         inside = self._enter(path) if self._opened else None
-        return inside[0].read(inside[1]) if inside else read_file(path)
+        if inside:
+            return inside[0].read(inside[1])
+        return read_file(path)
+
+    def read_many(self, paths: Sequence[str]) -> list[np.ndarray | UnreadableImageError]:
+        """Each image file's bytes, or why it cannot be read. The kernel reads plain files without the GIL."""
+        distinct = list(dict.fromkeys(paths))
+        by_kernel: Sequence[bytes | None] = [None] * len(distinct)
+        if not kernel.absence and not self._opened:
+            by_kernel = kernel.native.read_files(distinct)
+        found: dict[str, np.ndarray | UnreadableImageError] = {}
+        for path, data in zip(distinct, by_kernel, strict=True):
+            try:
+                found[path] = self.read(path) if data is None else np.frombuffer(data, np.uint8)
+            except UnreadableImageError as error:
+                found[path] = error.with_traceback(None)
+        return [found[path] for path in paths]
 
     def open(self, path: str) -> BinaryIO:
         """For files other than images."""
@@ -138,7 +159,9 @@ class LocalFiles(Files):
     def stamp(self, path: str) -> str | None:
         """Differs once the file, or the archive that holds it, has changed."""
         start = self.archive_of(path) or path
-        return stamp_of(os.stat(start)) if os.path.exists(start) else None
+        if os.path.exists(start):
+            return stamp_of(os.stat(start))
+        return None
 
     def _enter(self, path: str) -> tuple[Archive, str] | None:
         """The archive that a path leads through, and the rest of the path."""

@@ -90,7 +90,8 @@ def heartbeat(file: io.FileIO) -> contextlib.AbstractContextManager[None]:
 def _taking(file: io.FileIO, is_new: bool) -> Iterator[bool]:
     """Where there is no flock, the lock belongs to whoever made the file."""
     try:
-        taken, must_remove = try_lock(file), False
+        taken = try_lock(file)
+        must_remove = False
     except NoLocksError:
         taken = must_remove = is_new
     try:
@@ -103,21 +104,28 @@ def _taking(file: io.FileIO, is_new: bool) -> Iterator[bool]:
 @contextlib.contextmanager
 def locked(path: str, wait: Wait, cancel: threading.Event | None = None) -> Iterator[io.FileIO]:
     """Hold the lock file. A holder that stalls loses it and may wake later, so `has_its_name` must guard a commit."""
-    cause, started, seen, seen_at = wait.cause, time.monotonic(), None, 0.0
+    cause = wait.cause
+    started = time.monotonic()
+    seen = None
+    seen_at = 0.0
     while True:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         try:
-            file, is_new = open_lockable(path, os.O_CREAT | os.O_EXCL), True
+            file = open_lockable(path, os.O_CREAT | os.O_EXCL)
+            is_new = True
         except FileExistsError:
-            file, is_new = open_lockable(path, os.O_CREAT), False
+            file = open_lockable(path, os.O_CREAT)
+            is_new = False
         with file, _taking(file, is_new) as taken:
             if taken and has_its_name(file):
                 wait.cause = cause
                 yield file
                 return
-            status, now = os.fstat(file.fileno()), time.monotonic()
+            status = os.fstat(file.fileno())
+            now = time.monotonic()
             if seen != (status.st_ino, status.st_mtime_ns):
-                seen, seen_at = (status.st_ino, status.st_mtime_ns), now
+                seen = (status.st_ino, status.st_mtime_ns)
+                seen_at = now
             elif now - seen_at > STALL_SECONDS and has_its_name(file):
                 with contextlib.suppress(FileNotFoundError):
                     os.remove(path)

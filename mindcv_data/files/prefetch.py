@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import CorruptDataError, DataError, DownloadError
-from ..threads import Process, join_all
+from ..base.errors import CorruptDataError, DataError, DownloadError
+from ..base.threads import Process, join_all
 from . import cache
 from .stores import OpenBlock, Store, Truncated
 from .waits import waiting_for
@@ -22,6 +22,8 @@ _MOST_RECENT = 40  # more than the widest shuffle window
 
 
 class BlockReader(ABC):
+    """Reads records from the blocks of a Store, keeping some of the blocks open."""
+
     _gives_up = False  # whether a block that failed when it was needed is never tried again
 
     def __init__(self, store: Store) -> None:
@@ -139,7 +141,8 @@ class PassReader(BlockReader):
             self._cancel.set()
             self._open.clear()
             self._changed.notify_all()
-        threads, self._threads = self._threads, []
+        threads = self._threads
+        self._threads = []
         join_all(threads)
 
     def _is_wanted(self, number: int) -> bool:

@@ -14,8 +14,8 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
-from ..errors import ConfigError
-from ..names import redact
+from ..base.errors import ConfigError
+from ..base.names import redact
 from . import http, s3
 from .base import File, Files, Member, Span
 from .compression import undo_content_encoding
@@ -176,7 +176,10 @@ class FsspecFiles(RemoteFiles):
                 chunk = self._call(lambda: file.read(min(size, left))) if left else b""
                 left -= len(chunk)
                 quick = time.monotonic() - started < http.TIMEOUT_SECONDS / 16
-                size = min(4 * size, _LARGEST_READ) if quick else max(size // 2, _SMALLEST_READ)
+                if quick:
+                    size = min(4 * size, _LARGEST_READ)
+                else:
+                    size = max(size // 2, _SMALLEST_READ)
                 return chunk
 
             yield from http.paced(read)
@@ -208,7 +211,9 @@ class FsspecFiles(RemoteFiles):
         return f"{redact(self._url)}/{name}".rstrip("/")
 
     def child(self, name: str) -> RemoteFiles:
-        return type(self)(f"{self._url}/{name}", self._options) if name else self
+        if name:
+            return type(self)(f"{self._url}/{name}", self._options)
+        return self
 
     def _call(self, action: Callable[[], Result], first: bool = False) -> Result:
         """Run one call on a thread of its own, since not every back end has timeouts."""
@@ -263,7 +268,8 @@ class S3Files(FsspecFiles):
         from fsspec.asyn import sync
 
         part = {"Range": f"bytes={span[0]}-{sum(span) - 1}"} if span else {}
-        loop, reply = self._system()[0].loop, self._ask("get_object", name, **part)
+        loop = self._system()[0].loop
+        reply = self._ask("get_object", name, **part)
         try:
             chunks = http.paced(lambda: self._call(lambda: sync(loop, reply["Body"].read, _LARGEST_READ)))
             yield from undo_content_encoding(chunks, reply.get("ContentEncoding", ""), name)
@@ -291,7 +297,11 @@ def remote_files(url: str, storage_options: Mapping[str, Any] | None) -> RemoteF
     if storage_options is not None and not isinstance(storage_options, Mapping):
         raise ConfigError("storage_options is not a mapping: give fsspec's options, such as {'endpoint_url': ...}.")
     if not url.lower().startswith(("http://", "https://")):
-        kind = S3Files if url.partition("://")[0].lower() in s3.SCHEMES else FsspecFiles
+        kind: type[FsspecFiles]
+        if url.partition("://")[0].lower() in s3.SCHEMES:
+            kind = S3Files
+        else:
+            kind = FsspecFiles
         return kind(url, storage_options or {})
     if storage_options:
         raise ConfigError(f"storage_options has no effect on {redact(url)}. Leave it out, or give an s3:// root.")

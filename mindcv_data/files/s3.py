@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..errors import ConfigError
+from ..base.errors import ConfigError
 from . import http
 from .http import FetchError
 
@@ -20,7 +20,8 @@ def s3fs_options(scheme: str, bucket: str, given: Mapping[str, Any]) -> dict[str
     import fsspec
 
     options = {**fsspec.config.conf.get("s3a", {}), **fsspec.config.conf.get("s3", {}), **given}
-    client, config = dict(options.get("client_kwargs") or {}), dict(options.get("config_kwargs") or {})
+    client = dict(options.get("client_kwargs") or {})
+    config = dict(options.get("config_kwargs") or {})
     spelt = [*_endpoints(given), *_endpoints(options)]
     endpoint = str(next(filter(None, spelt), None) or _configured_endpoint(options) or "").strip()
     if endpoint:

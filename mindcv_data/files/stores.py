@@ -12,9 +12,9 @@ from typing import Any, BinaryIO, cast
 
 import xxhash
 
-from .. import checks
-from ..checks import show_bytes
-from ..errors import ConfigError, CorruptDataError, DownloadError
+from ..base import checks
+from ..base.checks import show_bytes
+from ..base.errors import ConfigError, CorruptDataError, DownloadError
 from . import http
 from .base import FormatError
 from .blocks import Block, Listing
@@ -60,6 +60,8 @@ def _read_at(content: BinaryIO | bytes, snapshot: Snapshot | None, offset: int, 
 
 
 class Store(ABC):
+    """Opens the blocks of a listing: in place, or through the cache."""
+
     cached = False  # whether a block is fetched through the cache
 
     def __init__(self, listing: Listing) -> None:
@@ -82,9 +84,10 @@ class Store(ABC):
         except FormatError as error:
             raise CorruptDataError(f"{where} is damaged: {error}. Copy or pack it again.") from None
         except FetchError as error:
-            advice = (
-                "Check the server, or raise outage_seconds" if error.again else "Check that it is there and can be read"
-            )
+            if error.again:
+                advice = "Check the server, or raise outage_seconds"
+            else:
+                advice = "Check that it is there and can be read"
             raise DownloadError(f"cannot read {where}: {error}. {advice}.") from None
 
     def _changed(self, name: str = "") -> CorruptDataError:
@@ -95,10 +98,8 @@ class Store(ABC):
         algorithm = _algorithm(block)
         digest: Any = algorithm and new_hash(algorithm)
         size = 0
-        name, span = (
-            block.stored_name if compressed else block.name,
-            None if block.start is None else (block.start, block.size),
-        )
+        name = block.stored_name if compressed else block.name
+        span = None if block.start is None else (block.start, block.size)
         with contextlib.closing(self.listing.files.chunks(name, span)) as stored:
             for chunk in inflate(stored, block.compression) if compressed and block.compression else stored:
                 size += len(chunk)
@@ -199,9 +200,10 @@ class RemoteStore(Store):
     def __init__(self, listing: Listing, cache: Cache, outage_seconds: float | None = None) -> None:
         """`outage_seconds` is how long a block's download is tried again after a passing fault; None is 10 minutes."""
         super().__init__(listing)
-        self.outage_seconds = (
-            http.OUTAGE_SECONDS if outage_seconds is None else checks.number("outage_seconds", outage_seconds)
-        )
+        if outage_seconds is None:
+            self.outage_seconds = http.OUTAGE_SECONDS
+        else:
+            self.outage_seconds = checks.number("outage_seconds", outage_seconds)
         self.cache = cache
         self._files = cast(RemoteFiles, listing.files)
         self._stamps: dict[str, str] = {}
@@ -230,7 +232,10 @@ class RemoteStore(Store):
         return self._stamps[name]
 
     def _open(self, block: Block, cancel: threading.Event, ahead: bool) -> OpenBlock | None:
-        stamped = [] if _algorithm(block) or block.file else [self.listing.index_name, block.stored_name]
+        if _algorithm(block) or block.file:
+            stamped = []
+        else:
+            stamped = [self.listing.index_name, block.stored_name]
 
         def download() -> Iterator[bytes]:
             yield from self._checked(block, True, cancel)

@@ -6,8 +6,8 @@ import io
 from collections.abc import Iterator
 from typing import BinaryIO, TextIO
 
-from .. import checks
-from ..errors import ConfigError
+from ..base import checks
+from ..base.errors import ConfigError
 
 
 def check_encoding(name: str, value: object) -> str:

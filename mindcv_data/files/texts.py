@@ -38,7 +38,8 @@ class Texts:
         return self._length
 
     def __getitem__(self, index: int) -> str:
-        number, row = index >> _SHIFT, index & (CHUNK - 1)
+        number = index >> _SHIFT
+        row = index & (CHUNK - 1)
         starts = self._starts[number]
         return self.joined[number][starts[row] + row : starts[row + 1] + row]
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from ..errors import printable
+from ..base.errors import printable
 
 NOTICE_SECONDS = 10.0
 
@@ -21,6 +21,8 @@ os.register_at_fork(after_in_child=_waits.clear)
 
 @dataclass(eq=False)
 class Wait:
+    """Something that a thread is waiting for, to be reported if it takes long."""
+
     what: str
     background: bool  # nobody is held up yet, so it is mentioned only once it has a cause
     cause: str = ""
@@ -56,7 +58,8 @@ def waiting_for(what: str, background: bool = False) -> Iterator[Wait]:
 
 def _give_notice() -> None:
     global _last_notice
-    waits, now = [wait for wait in _waits.copy() if wait.cause or not wait.background], time.monotonic()
+    waits = [wait for wait in _waits.copy() if wait.cause or not wait.background]
+    now = time.monotonic()
     if waits and now - max(_last_notice, min(wait.since for wait in waits)) >= NOTICE_SECONDS:
         _last_notice = now
         wait = min(waits, key=lambda wait: (not wait.cause, wait.since))

@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 import xxhash
 
-from ..errors import ConfigError
+from ..base.errors import ConfigError
 from . import pillow
 from .depth import DeepSamples, Misfit, describe, find_misfit
 from .formats import format_of

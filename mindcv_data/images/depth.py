@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import ConfigError, UnreadableImageError
+from ..base.errors import ConfigError, UnreadableImageError
 
 ValueRange = tuple[float, float]
 

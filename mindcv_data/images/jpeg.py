@@ -20,8 +20,9 @@ import numpy as np
 import simplejpeg
 from PIL import JpegImagePlugin
 
-from ..errors import UnreadableImageError
-from .limits import check_claim, check_memory
+from .. import kernel
+from ..base.errors import UnreadableImageError
+from .limits import SMALL_PIXELS, check_claim, check_memory
 from .modes import EXIF_START, Decoded, exif_orientation, stated_orientation, visible_pixels
 
 _START = 0xD8
@@ -72,7 +73,21 @@ class JpegHeader(NamedTuple):
     scan_at: int = 0
     block_height: int = 8  # the rows that are coded together
     several_scans: bool = False
-    may_lack_scans: bool = False
+    components: int = 3
+
+
+def read_outline(data: np.ndarray) -> tuple[int, int, int] | None:
+    """An ordinary JPEG's stored height and width, and its orientation. Refuses a size that the file cannot hold."""
+    found = None if kernel.absence else kernel.native.header(data)
+    if found and found[0] * found[1] <= SMALL_PIXELS:  # the kernel's parser holds the GIL a tenth as long
+        height, width, exif_start, exif_end = found
+        return height, width, exif_orientation(data.data[exif_start:exif_end]) if exif_end else 1
+    header = read_header(data.data)
+    if header is None:
+        return None
+    if header.height * header.width > SMALL_PIXELS:
+        check_size(header.width, header.height, len(data), header.several_scans)
+    return header.height, header.width, header.orientation
 
 
 def read_header(data: memoryview) -> JpegHeader | None:
@@ -105,8 +120,7 @@ def read_header(data: memoryview) -> JpegHeader | None:
         return None
     orientation = orientation or 1
     if several_scans:
-        may_lack_scans = not _has_all_scans(data[at:], components)
-        return JpegHeader(height, width, orientation, several_scans=True, may_lack_scans=may_lack_scans)
+        return JpegHeader(height, width, orientation, scan_at=at, several_scans=True, components=components)
     if has_restarts or data[-2:] != _END_MARKER:
         return JpegHeader(height, width, orientation)
     block_height = 8
@@ -136,13 +150,16 @@ def check_size(width: int, height: int, stored: int, several_scans: bool) -> Non
     check_memory(width, height, 9 if several_scans else 3)  # several scans keep every coefficient
 
 
-def decode(data: np.ndarray, header: JpegHeader, rows: int, shrink: int) -> np.ndarray | None:
+def decode(data: np.ndarray, rows: int, shrink: int) -> np.ndarray | None:
     """RGB pixels at 1/`shrink` of the size, right down to `rows` of them and arbitrary below.
 
     None means that the decoder complained, and `read` decides whether that was harmless.
     """
-    if header.may_lack_scans:  # the decoder does not notice when whole scans are missing
+    header = read_header(data.data)
+    if header is None:
         return None
+    if header.several_scans and not _has_all_scans(data.data[header.scan_at :], header.components):
+        return None  # the decoder does not notice when whole scans are missing
     pixels = _room_for(header.height, header.width, shrink)
     if header.height_at and _decode_top(pixels, data, header, rows, shrink):
         return pixels

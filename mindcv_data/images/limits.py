@@ -3,7 +3,7 @@
 import numpy as np
 import psutil
 
-from ..errors import DataError, UnreadableImageError
+from ..base.errors import DataError, UnreadableImageError
 
 MOST_PIXELS = 2**28
 MOST_SAMPLE_BYTES = 2**31

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageCms
 
-from ..errors import UnreadableImageError
+from ..base.errors import UnreadableImageError
 from .depth import BAND_PIXELS
 
 ORIENTATION_TAG = 0x0112

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..errors import DataError, UnreadableImageError
+from ..base.errors import DataError, UnreadableImageError
 from . import jpeg, pillow
 from .depth import ValueRange, check_value_range
 from .formats import READABLE_FORMATS, format_of
-from .limits import SMALL_PIXELS, out_of_memory
+from .limits import out_of_memory
 from .modes import to_channels, upright
 
 
@@ -31,17 +31,20 @@ class Picture:
         if value_range is not None:
             check_value_range(value_range)
         self._data = image
-        self._reused = reused
+        self.reused = reused
+        self.plain_jpeg: np.ndarray | None = None  # the file, if the kernel may try to decode it
         self._decoded: dict[int, np.ndarray] = {}  # by shrink
         self._orientation = 1
-        self._header = jpeg.read_header(image.data) if image.ndim == 1 else None
-        if header := self._header:
-            if header.height * header.width > SMALL_PIXELS:
-                jpeg.check_size(header.width, header.height, len(image), header.several_scans)
+        self._is_jpeg = False
+        if image.ndim == 1 and (outline := jpeg.read_outline(image)):
+            self._is_jpeg = True
+            self.height, self.width, orientation = outline
             if exif_transpose:
-                self._orientation = header.orientation
-            size = (header.height, header.width)
-            self.height, self.width = size[::-1] if self._orientation >= 5 else size
+                self._orientation = orientation
+            if self._orientation == 1:
+                self.plain_jpeg = image
+            elif self._orientation >= 5:
+                self.height, self.width = self.width, self.height
             return
         if image.ndim == 1:
             try:
@@ -51,9 +54,14 @@ class Picture:
         self._decoded[1] = image
         self.height, self.width = image.shape[:2]
 
+    @property
+    def decoded(self) -> np.ndarray | None:
+        """The pixels of any image but a JPEG, which were made on opening it."""
+        return None if self._is_jpeg else self._decoded[1]
+
     def best_shrink(self, most: float) -> int:
         """The largest factor, up to `most`, by which decoding can shrink this image for free."""
-        if most < 2 or not self._header:
+        if most < 2 or not self._is_jpeg:
             return 1
         if self._orientation != 1 and (self.height % 8 or self.width % 8):
             return 1  # turning a partial last block would shift the image
@@ -61,13 +69,13 @@ class Picture:
 
     def pixels(self, rows: int, shrink: int = 1) -> np.ndarray:
         """The image at 1/`shrink` of its size. Only the first `rows` are sure to be right."""
-        if shrink in self._decoded or self._header is None:
+        if shrink in self._decoded or not self._is_jpeg:
             return self._decoded[shrink]
-        whole = self._reused or self._orientation != 1
+        whole = self.reused or self._orientation != 1
         if whole:
-            rows = self._header.height
+            rows = max(self.height, self.width)
         try:
-            pixels = jpeg.decode(self._data, self._header, rows, shrink)
+            pixels = jpeg.decode(self._data, rows, shrink)
             if pixels is None:
                 pixels = to_channels(jpeg.read(self._data.tobytes(), shrink).pixels, 3)
             pixels = upright(pixels, self._orientation)

@@ -26,7 +26,7 @@ from PIL import (
     WebPImagePlugin,
 )
 
-from ..errors import UnreadableImageError
+from ..base.errors import UnreadableImageError
 from .depth import DeepSamples, ValueRange, colour_to_bytes, scale, to_bytes
 from .limits import check_claim, check_memory
 from .modes import WHITE, Decoded, over_white, stated_orientation, visible_pixels, with_channels

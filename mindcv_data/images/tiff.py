@@ -12,7 +12,7 @@ import tifffile
 from PIL import Image, TiffImagePlugin
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffPage
 
-from ..errors import UnreadableImageError
+from ..base.errors import UnreadableImageError
 from . import jpeg
 from .depth import DeepSamples, ValueRange, colour_to_bytes, scale
 from .limits import MOST_SAMPLE_BYTES, check_claim, check_memory, check_size
@@ -287,7 +287,10 @@ def _opacity(page: TiffPage, alpha: np.ndarray) -> np.ndarray:
     opaque = _opaque(page, alpha)
     if not 0 <= alpha.min() <= alpha.max() <= opaque:
         raise _unsupported(f"alpha outside 0 to {opaque}")
-    opacity = (alpha >> 8).astype(np.uint8) if opaque == 65535 else scale(alpha, 0, opaque)
+    if opaque == 65535:
+        opacity = (alpha >> 8).astype(np.uint8)
+    else:
+        opacity = scale(alpha, 0, opaque)
     if opaque > 255 and alpha.any() and opacity.max() <= _NEARLY_CLEAR:
         raise _unsupported(f"alpha that reaches only {alpha.max()} of {opaque}, so that it would come out white")
     return opacity

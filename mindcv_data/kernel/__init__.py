@@ -8,10 +8,11 @@ import numpy as np
 Instruction = tuple[object, ...]  # a verb and its arguments, as `parse_instruction` in c/module.c reads them
 Output = tuple[bool, Sequence[Instruction], np.ndarray]  # whether it is grey, how it is made, and where it goes
 # A JPEG file or pixels, whether to look for damage in all of the file, and what is made from its one decode.
-Job = tuple[np.ndarray, bool, Sequence[Output]]
+Job = tuple[np.ndarray, bool, list[Output]]
 
 JOIN: Instruction = ("join",)  # ends a list whose output is height x width x channels
-_MOST_SIDE, _MOST_PIXELS = 2**16, 2**28
+_MOST_SIDE = 2**16
+_MOST_PIXELS = 2**28
 
 absence: str | None = None  # why there is no kernel, and how to get it
 if os.environ.get("MINDCV_DATA_KERNEL") == "off":
@@ -37,5 +38,5 @@ def apply(image: np.ndarray, instructions: Sequence[Instruction], shape: tuple[i
     if not (takes(*image.shape[:2]) and takes(*shape[:2])):
         return None
     out = np.empty(shape, np.uint8)
-    job = np.ascontiguousarray(image), False, [(shape[2] == 1, [*instructions, JOIN], out)]
+    job: Job = np.ascontiguousarray(image), False, [(shape[2] == 1, [*instructions, JOIN], out)]
     return None if native.run([job], b"") else out

@@ -15,8 +15,8 @@ def run_alike(images: np.ndarray, output: Output, /) -> bool:
 def mix(images: np.ndarray, mixes: Sequence[tuple[float, ...]], /) -> None:
     """Mixes NCHW float32 in place. Each image keeps a share of itself, or takes the box after that from its mirror."""
 
-def read_files(paths: Sequence[str], room: np.ndarray, /) -> list[int]:
-    """The lengths of as many files as fit into `room`, one after another; 0 for one that was not read."""
+def read_files(paths: Sequence[str], /) -> list[bytes | None]:
+    """None for a file that was not read, for whatever reason."""
 
 def header(file: np.ndarray, /) -> tuple[int, int, int, int] | None:
     """An ordinary JPEG's height and width, and where its EXIF data starts and ends."""

@@ -3,16 +3,21 @@
 import weakref
 from typing import Any
 
-from ..errors import ConfigError
-from ..loader.cursor import Cursor
+from ..base.errors import ConfigError
+from ..batching.cursor import Cursor
 from ..sampling.selection import Selection
 
 ATTRIBUTE = "_mindcv_data"
 
 
 class Attachment:
+    """What a MindSpore dataset of ours carries with it: its Selection, and the loaders that follow its epoch."""
+
     def __init__(self, selection: Selection, sampler: Any, decode: bool, pad: bool) -> None:
-        self.selection, self.sampler, self.decode, self.pad = selection, sampler, decode, pad
+        self.selection = selection
+        self.sampler = sampler
+        self.decode = decode
+        self.pad = pad
         self.followers: weakref.WeakSet[Cursor] = weakref.WeakSet()
 
     def set_epoch(self, epoch: int) -> None:

@@ -5,10 +5,11 @@ import os
 
 import mindspore as ms
 
-from .. import checks, durable
-from ..errors import ConfigError, DatasetNotFoundError, listing
-from ..launcher import auto_parallel_cells, current_world, is_first_rank, parallel_layout
-from ..names import local_path
+from ..base import checks, durable
+from ..base.errors import ConfigError, DatasetNotFoundError, listing
+from ..base.launcher import current_world, is_first_rank, parallel_layout
+from ..base.mindspore_settings import auto_parallel_cells
+from ..base.names import local_path
 from ..sampling.state import dump_state
 from .loader import Loader
 
@@ -31,13 +32,20 @@ class LoaderCheckpoint(ms.train.Callback):
         super().__init__()
         if not isinstance(loader, Loader):
             raise checks.refuse("loader", loader, "what create_loader returned")
-        self._loader, self.path = loader, local_path("path", path)
+        self._loader = loader
+        self.path = local_path("path", path)
         if not self.path.endswith(".ckpt"):
             raise checks.refuse("path", self.path, "a file name that ends in .ckpt")
-        self._every = None if every_steps is None else checks.whole("every_steps", every_steps, 1)
+        if every_steps is None:
+            self._every = None
+        else:
+            self._every = checks.whole("every_steps", every_steps, 1)
         self._identity = loader._batches.timeline.identity()
-        self._start, self._first_step, self._saved_steps = loader._cursor.start, 0, 0
-        self._sink_size, self._restored_for = -1, (-1, -1)  # the latter: a sink size, and the cursor's moves then
+        self._start = loader._cursor.start
+        self._first_step = 0
+        self._saved_steps = 0
+        self._sink_size = -1
+        self._restored_for = (-1, -1)  # the latter: a sink size, and the cursor's moves then
 
     def restore(self, *cells: ms.nn.Cell, sink_size: int | None = None) -> int:
         """Load the file into the loader and into these cells, usually the network and the optimiser.
@@ -62,8 +70,12 @@ class LoaderCheckpoint(ms.train.Callback):
         self._loader.load_state_dict(state)
         for parameter in wanted:
             parameter.set_data(saved[parameter.name])
-        size = state.get("sink_size", -1) if sink_size is None else checks.whole("sink_size", sink_size, -1) or -1
-        timeline, cursor = self._loader._batches.timeline, self._loader._cursor
+        if sink_size is None:
+            size = state.get("sink_size", -1)
+        else:
+            size = checks.whole("sink_size", sink_size, -1) or -1
+        timeline = self._loader._batches.timeline
+        cursor = self._loader._cursor
         self._restored_for = (size, cursor.moves)
         if size in (-1, timeline.steps()):
             return cursor.start.epoch
@@ -71,9 +83,15 @@ class LoaderCheckpoint(ms.train.Callback):
         return cursor.steps_of_run // size
 
     def on_train_begin(self, run_context: ms.train.RunContext) -> None:
-        trainer, steps = run_context.original_args(), len(self._loader)
-        self._start, self._saved_steps, self._first_step = self._loader._cursor.start, 0, trainer.cur_step_num or 0
-        size = trainer.sink_size if getattr(trainer, "dataset_sink_mode", False) else -1
+        trainer = run_context.original_args()
+        steps = len(self._loader)
+        self._start = self._loader._cursor.start
+        self._saved_steps = 0
+        self._first_step = trainer.cur_step_num or 0
+        if getattr(trainer, "dataset_sink_mode", False):
+            size = trainer.sink_size
+        else:
+            size = -1
         self._sink_size = -1 if size == steps else size
         restored, moves = self._restored_for
         if moves == self._loader._cursor.moves and restored not in (self._sink_size, size if size > 0 else steps):
@@ -96,7 +114,8 @@ class LoaderCheckpoint(ms.train.Callback):
 
     def _save(self, run_context: ms.train.RunContext) -> None:
         self._saved_steps = self._steps(run_context)
-        trainer, cursor = run_context.original_args(), self._loader._cursor
+        trainer = run_context.original_args()
+        cursor = self._loader._cursor
         if current_world().size > 1 and _has_split_parameters(trainer.train_network):
             raise ConfigError(
                 "LoaderCheckpoint saves from rank 0, and here the ranks hold different parameters. Save those with "
@@ -105,7 +124,10 @@ class LoaderCheckpoint(ms.train.Callback):
         if not is_first_rank():
             return
         followed = getattr(getattr(trainer, "train_dataset", None), "_cursor", None) is cursor
-        place = cursor.reached if followed else self._loader._batches.timeline.advance(self._start, self._saved_steps)
+        if followed:
+            place = cursor.reached
+        else:
+            place = self._loader._batches.timeline.advance(self._start, self._saved_steps)
         state = dump_state(place, self._identity) | ({"sink_size": self._sink_size} if self._sink_size > 0 else {})
         partial = f"{self.path.removesuffix('.ckpt')}.partial.ckpt"
         os.makedirs(os.path.dirname(self.path), exist_ok=True)

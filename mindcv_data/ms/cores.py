@@ -8,7 +8,7 @@ import mindspore as ms
 import mindspore.dataset as ds
 import numpy as np
 
-from ..host import reserve_data_cores
+from ..base.host import reserve_data_cores
 
 
 def follow_core_binding() -> None:

@@ -9,12 +9,12 @@ import mindspore.dataset as ds
 import numpy as np
 from mindspore.dataset.engine.samplers import BuiltinSampler
 
-from .. import checks
-from ..errors import ConfigError, UnreadableImageError, unreadable
-from ..host import worker_count
-from ..launcher import is_scheduler
-from ..names import CLASS_COUNTS, CLASS_NAMES
-from ..options import Options, option
+from ..base import checks
+from ..base.errors import ConfigError, UnreadableImageError, unreadable
+from ..base.host import worker_count
+from ..base.launcher import is_scheduler
+from ..base.names import CLASS_COUNTS, CLASS_NAMES
+from ..base.options import Options, option
 from ..sampling.combining import join_selections
 from ..sampling.info import DatasetInfo
 from ..sampling.plan import Plan
@@ -66,7 +66,8 @@ def open_for_rank(name: str, root: object, split: str, options: SourceOptions) -
 
 def wrap(selection: Selection, options: ReaderOptions, pad: bool) -> Dataset:
     """With `pad`, all ranks get equally many rows, as they need if they iterate a training set themselves."""
-    source, plan = selection.source, selection.plan
+    source = selection.source
+    plan = selection.plan
     length = padded_length(plan) if pad else len(selection)
     sampler = PlanSampler(plan, length, selection.sharding, selection.members, is_training=pad)
     decode = options.decode and source.storage.array is None
@@ -158,7 +159,10 @@ def _use_sampler(dataset: Dataset, selection: Selection, new_sampler: Any) -> No
 
 def _add_sampler(dataset: Dataset, new_sampler: Any) -> None:
     check_added_sampler(dataset, new_sampler)
-    population = len(dataset.info._selection.source) if dataset.sampler is None else dataset.get_dataset_size()
+    if dataset.sampler is None:
+        population = len(dataset.info._selection.source)
+    else:
+        population = dataset.get_dataset_size()
     type(dataset).add_sampler(dataset, reseeded(new_sampler, population))
 
 
@@ -194,8 +198,11 @@ class _Rows:
     """The columns and types of the native readers."""
 
     def __init__(self, source: Source, decode: bool) -> None:
-        self._source, self._decode = source, Decode() if decode else None
-        self._coarse = source.targets.side_columns.get("coarse_label") if source.storage.array is not None else None
+        self._source = source
+        self._decode = Decode() if decode else None
+        self._coarse = None
+        if source.storage.array is not None:
+            self._coarse = source.targets.side_columns.get("coarse_label")
         self._types = {column.name: column.dtype for column in source.schema[1:]}
         if source.storage.array is not None and source.targets.label == CLASS_COLUMN:
             self._types[LABEL] = "uint32"
@@ -207,8 +214,14 @@ class _Rows:
     def __getitem__(self, index: int) -> tuple[np.ndarray, ...]:
         try:
             sample = read_one(self._source.read, int(index))
-            image = self._decode(sample[IMAGE]) if self._decode else np.array(sample[IMAGE])
+            if self._decode:
+                image = self._decode(sample[IMAGE])
+            else:
+                image = np.array(sample[IMAGE])
         except UnreadableImageError as error:
             raise unreadable(self._source.locate(int(index)), error) from None
-        coarse = [] if self._coarse is None else [np.array(self._coarse[index], np.uint32)]
+        if self._coarse is None:
+            coarse = []
+        else:
+            coarse = [np.array(self._coarse[index], np.uint32)]
         return image, *coarse, *(np.array(sample[name], dtype) for name, dtype in self._types.items())

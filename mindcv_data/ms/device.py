@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import mindspore as ms
 import numpy as np
 
-from ..names import dataset_name as known_name
+from ..base.names import dataset_name as known_name
 from ..transforms.options import TransformOptions
 
 

@@ -11,10 +11,10 @@ from typing import Any
 import mindspore.dataset as ds
 import numpy as np
 
-from ..loader.collation import Batch
-from ..loader.meter import Meter
-from ..loader.runner import Batches, Pass
-from ..sampling.schedule import Bookmark
+from ..batching.batches import Batches, Pass
+from ..batching.collation import Batch
+from ..batching.meter import Meter
+from ..sampling.schedule import Position
 
 Row = dict[str, np.ndarray]
 
@@ -22,10 +22,11 @@ Row = dict[str, np.ndarray]
 class Feed:
     """A source that the engine calls once an epoch. It keeps an error, which the engine would turn into text."""
 
-    def __init__(self, rows: Callable[[Bookmark], Iterator[Batch]], start: Bookmark) -> None:
-        self._rows, self._start = rows, start
+    def __init__(self, rows: Callable[[Position], Iterator[Batch]], start: Position) -> None:
+        self._rows = rows
+        self._start = start
         self.error: Exception | None = None
-        self.bookmarks: collections.deque[Bookmark] = collections.deque()  # where its rows are whole batches
+        self.positions: collections.deque[Position] = collections.deque()  # where its rows are whole batches
 
     def __call__(self) -> Iterator[Batch]:
         try:
@@ -40,37 +41,37 @@ class Feed:
 
 
 def plain_batches(
-    batches: Batches, start: Bookmark, note: Callable[[Bookmark], None] | None = None, meter: Meter | None = None
+    batches: Batches, start: Position, note: Callable[[Position], None] | None = None, meter: Meter | None = None
 ) -> Generator[Batch, None, None]:
     with contextlib.closing((meter or Meter()).timed(batches.open(start))) as stream:
-        for batch, bookmark in stream:
+        for batch, position in stream:
             if note:
-                note(bookmark)
+                note(position)
             yield batch
 
 
 class EngineBatches(Batches):
     """It keeps one iterator from pass to pass: a new one would replay a seeded engine's order and random numbers."""
 
-    _kept: tuple[Bookmark, Any, Feed | None] | None = None
+    _kept: tuple[Position, Any, Feed | None] | None = None
 
     @abstractmethod
-    def build(self, start: Bookmark) -> tuple[ds.Dataset, Feed | None]:
+    def build(self, start: Position) -> tuple[ds.Dataset, Feed | None]:
         """The dataset must not refer to `self`: the engine's references are hidden from the garbage collector."""
 
     @abstractmethod
     def batch(self, row: Row, epoch: int) -> Batch | None: ...
 
-    def after(self, start: Bookmark, steps: int) -> Bookmark:
+    def after(self, start: Position, steps: int) -> Position:
         return self.timeline.advance(start, steps)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_kept": None}
 
-    def peek(self, start: Bookmark) -> Pass:
+    def peek(self, start: Position) -> Pass:
         return self.open(start, keep=False)
 
-    def open(self, start: Bookmark, keep: bool = True) -> Pass:
+    def open(self, start: Position, keep: bool = True) -> Pass:
         kept = vars(self).pop("_kept", None) if keep else None
         if kept and kept[0] == start:
             _, iterator, feed = kept
@@ -81,10 +82,15 @@ class EngineBatches(Batches):
             iterator = dataset.create_dict_iterator(num_epochs=epochs, output_numpy=True)
         del kept
         try:
-            step, following = 0, next(iterator, None)
+            step = 0
+            following = next(iterator, None)
             while (row := following) is not None:
-                step, following = step + 1, next(iterator, None)
-                after = feed.bookmarks.popleft() if feed and feed.bookmarks else self.after(start, step)
+                step = step + 1
+                following = next(iterator, None)
+                if feed and feed.positions:
+                    after = feed.positions.popleft()
+                else:
+                    after = self.after(start, step)
                 if following is None and keep:
                     self._kept = start.next_epoch(), iterator, feed
                 if (batch := self.batch(row, start.epoch)) is not None:
@@ -102,13 +108,14 @@ class DerivedBatches(EngineBatches):
     """A loader's batches after an operation that keeps their number and order."""
 
     def __init__(self, inner: Batches, operation: operator.methodcaller) -> None:
-        self._inner, self._operation = inner, operation
-        super().__init__(inner.timeline, inner.options, self.build(Bookmark())[0].get_col_names(), inner.mixup)
+        self._inner = inner
+        self._operation = operation
+        super().__init__(inner.timeline, inner.options, self.build(Position())[0].get_col_names(), inner.mixup)
 
-    def build(self, start: Bookmark) -> tuple[ds.Dataset, Feed]:
-        bookmarks: collections.deque[Bookmark] = collections.deque()
-        feed = Feed(functools.partial(plain_batches, self._inner, note=bookmarks.append), start)
-        feed.bookmarks = bookmarks
+    def build(self, start: Position) -> tuple[ds.Dataset, Feed]:
+        positions: collections.deque[Position] = collections.deque()
+        feed = Feed(functools.partial(plain_batches, self._inner, note=positions.append), start)
+        feed.positions = positions
         return self._operation(feed.dataset(self._inner.columns)), feed
 
     def batch(self, row: Row, epoch: int) -> Batch:

@@ -11,14 +11,15 @@ from typing import Any
 import mindspore.dataset as ds
 import numpy as np
 
-from ..errors import ConfigError
-from ..launcher import Sharding, data_rank
-from ..loader.collation import Batch, Collation
-from ..loader.options import LoaderOptions
-from ..loader.runner import Pass
+from ..base.errors import ConfigError
+from ..base.launcher import Sharding, data_rank
+from ..base.mindspore_settings import mindspore_seed
+from ..batching.batches import Pass
+from ..batching.collation import Batch, Collation
+from ..batching.options import LoaderOptions
 from ..sampling.draws import derive_key
-from ..sampling.plan import mindspore_seed, resolve_seed
-from ..sampling.schedule import Bookmark
+from ..sampling.plan import resolve_seed
+from ..sampling.schedule import Position
 from ..sources.schema import IMAGE, LABEL
 from ..transforms.program import compile_program
 from . import tree
@@ -30,21 +31,26 @@ from .tree_checks import check_tree
 
 
 class _OwnOrder:
-    """The Timeline of a dataset whose order we do not know. A bookmark's offset counts steps."""
+    """The Timeline of a dataset whose order we do not know. A position's offset counts steps."""
 
     def __init__(self, dataset: ds.Dataset, options: LoaderOptions) -> None:
-        self._dataset, self._options = dataset, options
+        self._dataset = dataset
+        self._options = options
 
     @functools.cached_property
     def _steps(self) -> int:
         batched = _detached(self._dataset).batch(self._options.batch_size, self._options.drop_remainder)
-        return 0 if _is_empty(self._dataset) else int(batched.get_dataset_size())
+        if _is_empty(self._dataset):
+            return 0
+        return int(batched.get_dataset_size())
 
     def steps(self) -> int:
         return self._steps
 
     def known_steps(self) -> float:
-        return self._steps if "_steps" in vars(self) or tree.knows_its_length(self._dataset) else math.inf
+        if "_steps" in vars(self) or tree.knows_its_length(self._dataset):
+            return self._steps
+        return math.inf
 
     def varies(self) -> bool:
         return tree.varies(self._dataset)
@@ -52,11 +58,11 @@ class _OwnOrder:
     def shardings(self) -> list[Sharding]:
         return tree.shardings(self._dataset)
 
-    def advance(self, start: Bookmark, steps: int) -> Bookmark:
+    def advance(self, start: Position, steps: int) -> Position:
         epochs, offset = divmod(start.offset + steps, self.steps())
-        return Bookmark(start.epoch + epochs, offset)
+        return Position(start.epoch + epochs, offset)
 
-    def steps_left(self, start: Bookmark) -> int:
+    def steps_left(self, start: Position) -> int:
         return self.steps() - start.offset
 
     def ends_short(self) -> bool:
@@ -68,6 +74,8 @@ class _OwnOrder:
 
 
 class ForeignBatches(EngineBatches):
+    """Batches of any MindSpore dataset, which the engine reads in that dataset's own order."""
+
     def __init__(self, dataset: ds.Dataset, options: LoaderOptions) -> None:
         for name in ("in_memory", "padded", "with_index", "on_error"):
             if getattr(options, name) not in (None, False, "raise"):
@@ -77,7 +85,8 @@ class ForeignBatches(EngineBatches):
             raise ConfigError(f"the dataset has the columns {names}. Rename one to 'image', and any target to 'label'.")
         check_tree(dataset)
         dataset = _with_new_weighted_draws(dataset if options.is_training else _each_once(dataset))
-        self._dataset, self._label = dataset, LABEL if LABEL in names else "fine_label"
+        self._dataset = dataset
+        self._label = LABEL if LABEL in names else "fine_label"
         self._keyed = next((name for name in names if name != IMAGE), IMAGE)
         stored = [LABEL if name == self._label else name for name in names if name != "coarse_label"]
         self._program = compile_program(options.transform, options.separate and options.is_training)
@@ -85,16 +94,16 @@ class ForeignBatches(EngineBatches):
         super().__init__(_OwnOrder(dataset, options), options, self._collation.columns, self._collation.mixup)
         self._seed = resolve_seed(None)
 
-    def open(self, start: Bookmark, keep: bool = True) -> Pass:
+    def open(self, start: Position, keep: bool = True) -> Pass:
         if _is_empty(self._dataset):
             return
-        with contextlib.closing(super().open(Bookmark(start.epoch), keep)) as stream:
+        with contextlib.closing(super().open(Position(start.epoch), keep)) as stream:
             yield from itertools.islice(stream, start.offset, None)
 
-    def after(self, start: Bookmark, steps: int) -> Bookmark:
-        return Bookmark(start.epoch, steps)  # `advance` would need the number of steps, and so perhaps a whole pass
+    def after(self, start: Position, steps: int) -> Position:
+        return Position(start.epoch, steps)  # `advance` would need the number of steps, and so perhaps a whole pass
 
-    def build(self, start: Bookmark) -> tuple[ds.Dataset, None]:
+    def build(self, start: Position) -> tuple[ds.Dataset, None]:
         ranks = [data_rank(), *(sampler.plan.world.rank for sampler in _our_samplers(self._dataset))]
         stream = derive_key(self._seed, start.epoch, *ranks, getattr(self._dataset, "shard_id", None) or 0)
         add_key = functools.partial(_add_key, stream, itertools.count())

@@ -15,8 +15,8 @@ import mindspore.dataset as ds
 from mindspore.dataset.engine import datasets as engine
 from mindspore.dataset.engine import iterators
 
-from ..errors import ConfigError
-from ..loader.cursor import is_a_look, ranks_may_differ, uncounted_steps
+from ..base.errors import ConfigError
+from ..batching.cursor import is_a_look, ranks_may_differ, uncounted_steps
 from ..sampling.plan import mindspore_seed
 from . import counting, stack, tree
 from .sink import DeviceQueue
@@ -82,7 +82,9 @@ def _current_consumer() -> _Consumer | None:
             raise stack.unsupported("it starts a queue without calling send")
         return None
     making = stack.running(iterators.Iterator, "dataset")
-    return _Consumer(making["dataset"], making["self"]) if making else None
+    if making:
+        return _Consumer(making["dataset"], making["self"])
+    return None
 
 
 def _refuse_unsafe_copies() -> None:
@@ -112,7 +114,10 @@ def _shuffle_windows(root: ds.Dataset) -> dict[IteratorHook, int]:
                 "under a seed, shuffle would give this iterator the same order as the last. Keep one iterator for all "
                 "epochs, or make the dataset with shuffle=True."
             )
-        window = shuffle.buffer_size if isinstance(shuffle, engine.ShuffleDataset) else leaf.get_dataset_size()
+        if isinstance(shuffle, engine.ShuffleDataset):
+            window = shuffle.buffer_size
+        else:
+            window = leaf.get_dataset_size()
         windows[tree.owners(leaf)[0]._iterator_hook] = window
     return windows
 
@@ -188,7 +193,10 @@ class _History:
         epoch, taken, abandoned = self._latest
         if not taken:
             return
-        length = root.get_dataset_size() if tree.knows_its_length(root) else math.inf
+        if tree.knows_its_length(root):
+            length = root.get_dataset_size()
+        else:
+            length = math.inf
         sharded = any(sharding.has_several_ranks() for sharding in tree.shardings(root))
         if 1 < taken == length:  # a loop over `range(len(dataset))` never asks for the row after the last
             self._restart_at(epoch + 1)
@@ -212,7 +220,10 @@ def _initial_epoch(call: stack.Locals) -> int:
 
 
 def _tolerates_faults(call: stack.Locals) -> bool:
-    callbacks = call["callbacks"] if isinstance(call["callbacks"], list) else [call["callbacks"]]
+    if isinstance(call["callbacks"], list):
+        callbacks = call["callbacks"]
+    else:
+        callbacks = [call["callbacks"]]
     return any(isinstance(callback, ms.train.TrainFaultTolerance) for callback in callbacks)
 
 

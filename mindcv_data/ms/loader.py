@@ -13,19 +13,20 @@ import mindspore as ms
 import mindspore.dataset as ds
 import numpy as np
 
-from .. import checks
-from ..errors import ConfigError
-from ..launcher import Sharding
-from ..loader.collation import Batch
-from ..loader.cursor import Cursor, LoaderIterator, Row
-from ..loader.meter import Stats
-from ..loader.options import LoaderOptions
-from ..loader.runner import Batches
+from ..base import checks
+from ..base.errors import ConfigError
+from ..base.launcher import Sharding
+from ..batching.batches import Batches
+from ..batching.collation import Batch
+from ..batching.cursor import Cursor, LoaderIterator, Row
+from ..batching.meter import Stats
+from ..batching.options import LoaderOptions
 from ..sampling.info import DatasetInfo
-from ..sampling.schedule import Bookmark
+from ..sampling.schedule import Position
 from ..sampling.state import dump_state, parse_state
-from . import batches_of, stack, tree
+from . import stack, tree
 from .attachment import attachment_of
+from .batches import batches_of
 from .cores import follow_core_binding
 from .engine import DerivedBatches, Feed, plain_batches
 from .foreign import ForeignBatches
@@ -101,11 +102,13 @@ class Loader(ds.GeneratorDataset):
             self._recover_at(self._step_of_recovery(recovery))
             return
         self._init_step = checks.whole("init_step", init_step)
-        self._cursor.move_to(self._batches.timeline.advance(Bookmark(), self._init_step))
+        self._cursor.move_to(self._batches.timeline.advance(Position(), self._init_step))
 
     def get_init_step(self) -> int:
         # The loader has skipped these itself, so the engine must not.
-        return self._init_step if stack.mindspore_caller() is None else 0
+        if stack.mindspore_caller() is None:
+            return self._init_step
+        return 0
 
     def _step_of_recovery(self, call: stack.Locals) -> int:
         """`TrainFaultTolerance` passes only the epoch, or only the step within it, though it knows both."""
@@ -114,12 +117,12 @@ class Loader(ds.GeneratorDataset):
         return int(call["org_epoch"]) * stack.steps_of_an_epoch(call) + int(call["org_step"])
 
     def _recover_at(self, step: int) -> None:
-        self._cursor.move_to(self._batches.timeline.advance(Bookmark(), step))
+        self._cursor.move_to(self._batches.timeline.advance(Position(), step))
         self._cursor.steps_of_run = step
 
     def _order(self) -> tree.Order:
         cursor = self._cursor
-        has_moved = cursor.settings or cursor.start != Bookmark()
+        has_moved = cursor.settings or cursor.start != Position()
         setting = (cursor.start, cursor.settings) if has_moved else None
         return tree.Order(self._batches.timeline.varies(), self._batches.options.is_training, setting)
 
@@ -135,7 +138,7 @@ class Loader(ds.GeneratorDataset):
             sharding.check(self._batches.options.is_training or call is not None)
         if call and call["initial_epoch"] and not self._cursor.settings:
             steps = call["initial_epoch"] * stack.steps_of_an_epoch(call)
-            self._cursor.begin_at(self._batches.timeline.advance(Bookmark(), steps))
+            self._cursor.begin_at(self._batches.timeline.advance(Position(), steps))
 
     def stats(self, *, reset: bool = False) -> Stats:
         """Is the job waiting for data? `wait_share` is the share of the time inside passes that it spent waiting.
@@ -170,7 +173,9 @@ class Loader(ds.GeneratorDataset):
         do_copy: bool = False,
     ) -> LoaderIterator[Any]:
         """`do_copy` has no effect, since a batch is never overwritten while anything refers to it."""
-        names = self._col_names if columns is None else [columns] if isinstance(columns, str) else columns
+        if columns is None:
+            columns = self._col_names
+        names = [columns] if isinstance(columns, str) else columns
         places = [self._col_names.index(checks.choice("columns", name, self._col_names)) for name in names]
         convert = _as_arrays if output_numpy else _as_tensors
         return self._iterator(num_epochs, lambda batch: convert([batch[place] for place in places]))
@@ -178,11 +183,15 @@ class Loader(ds.GeneratorDataset):
     def create_dict_iterator(
         self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
     ) -> LoaderIterator[Any]:
-        names, convert = self._col_names, _as_arrays if output_numpy else _as_tensors
+        names = self._col_names
+        convert = _as_arrays if output_numpy else _as_tensors
         return self._iterator(num_epochs, lambda batch: dict(zip(names, convert(batch), strict=True)))
 
     def _iterator(self, epochs: int | None, convert: Callable[[Batch], Row]) -> LoaderIterator[Row]:
-        epochs = -1 if epochs in (None, -1) else checks.whole("num_epochs", epochs, 1)
+        if epochs in (None, -1):
+            epochs = -1
+        else:
+            epochs = checks.whole("num_epochs", epochs, 1)
         self._before_pass()
         cursor = copy.copy(self._cursor) if stack.is_building() else self._cursor
         return LoaderIterator(self._direct, cursor, epochs, convert)
@@ -202,7 +211,9 @@ class Loader(ds.GeneratorDataset):
 
     def num_classes(self) -> int | None:
         mixup = self._batches.mixup
-        return mixup.num_classes if mixup else self.info.num_classes if self.info else None
+        if mixup:
+            return mixup.num_classes
+        return self.info.num_classes if self.info else None
 
     def get_class_indexing(self) -> dict[str, int]:
         return self.info.class_indexing if self.info else {}
@@ -249,10 +260,15 @@ class Loader(ds.GeneratorDataset):
 
     def parse(self, children: Any = None) -> Any:
         # The engine calls this on its own copy.
-        place, options = self._cursor.start_of_whole_epochs(), self._batches.options
+        place = self._cursor.start_of_whole_epochs()
+        options = self._batches.options
         place = place._replace(epoch=place.epoch + self._iterator_hook.epochs_passed)
         epoch = functools.partial(plain_batches, self._batches, meter=self._cursor.meter)
-        self.source = _WholeEpochs(epoch, place, self.get_dataset_size()) if place.offset else Feed(epoch, place)
+        self.source: Callable[[], Iterator[Batch]]
+        if place.offset:
+            self.source = _WholeEpochs(epoch, place, self.get_dataset_size())
+        else:
+            self.source = Feed(epoch, place)
         may_drop_a_batch = options.on_error == "replace" and not (options.is_training or options.pad_eval)
         self.source_len = -1 if may_drop_a_batch else self.get_dataset_size() or -1
         return super().parse(children)
@@ -274,15 +290,18 @@ def _as_tensor(column: Any) -> ms.Tensor:
     if isinstance(column, ms.Tensor):
         return column
     shareable = column.dtype.kind in "biuf" and column.ndim
-    return ms.from_numpy(np.ascontiguousarray(column)) if shareable else ms.Tensor(column)
+    if shareable:
+        return ms.from_numpy(np.ascontiguousarray(column))
+    return ms.Tensor(column)
 
 
 class _WholeEpochs:
     """The engine wants epochs of one length, so after a resume in mid-epoch its epochs straddle ours."""
 
-    def __init__(self, epoch: Callable[[Bookmark], Iterator[Batch]], place: Bookmark, steps: int) -> None:
-        places = itertools.chain([place], map(Bookmark, itertools.count(place.epoch + 1)))
-        self._stream, self._steps = itertools.chain.from_iterable(map(epoch, places)), steps
+    def __init__(self, epoch: Callable[[Position], Iterator[Batch]], place: Position, steps: int) -> None:
+        places = itertools.chain([place], map(Position, itertools.count(place.epoch + 1)))
+        self._stream = itertools.chain.from_iterable(map(epoch, places))
+        self._steps = steps
 
     def __call__(self) -> Iterator[Batch]:
         yield from itertools.islice(self._stream, self._steps)

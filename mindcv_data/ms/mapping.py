@@ -8,16 +8,19 @@ from collections.abc import Iterator
 import mindspore.dataset as ds
 import numpy as np
 
-from ..errors import ConfigError
-from ..loader.collation import INDEX, Batch, Collation
-from ..loader.options import LoaderOptions
-from ..loader.supply import READ_FAULTS, Failure, Rows, Supply
-from ..sampling.schedule import Bookmark
-from ..sources.base import read_one
-from ..sources.schema import IMAGE, Sample
-from ..threads import ordered_map
+from ..base.errors import ConfigError
+from ..base.threads import ordered_map
+from ..batching.collation import INDEX, Batch, Collation
+from ..batching.options import LoaderOptions
+from ..batching.rank_samples import RankSamples
+from ..batching.rows import Failure, Rows
+from ..sampling.schedule import Position
+from ..sources.base import Read, read_one
+from ..sources.schema import IMAGE
+from ..transforms.chain import Chain, Op, is_mindspore_op
 from ..transforms.decode import Decode
-from ..transforms.program import Chain, Op, Program, batch_dtype, is_mindspore_op
+from ..transforms.program import Program
+from ..transforms.steps.running import READ_FAULTS, batch_dtype
 from .engine import EngineBatches, Feed, Row
 
 KEY_COLUMN = "mindcv_data_key"  # carries a sample's draws to our operations
@@ -29,25 +32,28 @@ def _view_columns(program: Program) -> list[str]:
 
 
 def map_and_batch(dataset: ds.Dataset, program: Program, options: LoaderOptions, drop_remainder: bool) -> ds.Dataset:
-    def mapped(dataset: ds.Dataset, chain: Chain, column: str, view: int) -> ds.Dataset:
-        for ours, group in itertools.groupby(
-            chain.steps, lambda step: step.is_ours if step.stream is not None else None
-        ):
-            steps = list(group)
-            how = {"num_parallel_workers": options.workers}
-            how["python_multiprocessing"] = options.python_multiprocessing and not ours
-            if any(is_mindspore_op(step.op) for step in steps):
-                dataset = dataset.map([_own_stream(step.op, view) for step in steps], column, **how)
-            else:
-                dataset = dataset.map(functools.partial(_run_keyed, Chain(steps)), [column, KEY_COLUMN], **how)
-        return dataset
-
-    dataset, columns = mapped(dataset, program.shared, IMAGE, 0), _view_columns(program)
+    columns = _view_columns(program)
+    dataset = _mapped(dataset, program.shared, IMAGE, 0, options)
     for column in columns[1:]:
         dataset = dataset.map(ds.transforms.Duplicate(), [IMAGE], [IMAGE, column], num_parallel_workers=1)
     for number, (view, column) in enumerate(zip(program.views, columns, strict=True)):
-        dataset = mapped(dataset, view.chain, column, number)
+        dataset = _mapped(dataset, view.chain, column, number, options)
     return dataset.batch(options.batch_size, drop_remainder, num_parallel_workers=1)
+
+
+def _mapped(dataset: ds.Dataset, chain: Chain, column: str, view: int, options: LoaderOptions) -> ds.Dataset:
+    """A `map` for each run of our operations, of seeded functions, or of anything else."""
+    for _, group in itertools.groupby(chain.stages, lambda stage: (stage.stream is None, stage.is_ours)):
+        stages = list(group)
+        how = {
+            "num_parallel_workers": options.workers,
+            "python_multiprocessing": options.python_multiprocessing and not stages[0].is_ours,
+        }
+        if any(is_mindspore_op(stage.op) for stage in stages):
+            dataset = dataset.map([_own_stream(stage.op, view) for stage in stages], column, **how)
+        else:
+            dataset = dataset.map(functools.partial(_run_keyed, Chain(stages)), [column, KEY_COLUMN], **how)
+    return dataset
 
 
 def _run_keyed(chain: Chain, image: np.ndarray, key: np.ndarray) -> Batch:
@@ -59,32 +65,42 @@ def _run_keyed(chain: Chain, image: np.ndarray, key: np.ndarray) -> Batch:
 def _own_stream(op: Op, view: int) -> Op:
     """Every `map` gets the same seed, so without this the augmented views would be equal."""
     in_cpp = getattr(getattr(op, "implementation", None), "name", "") == "C"
-    return ds.transforms.RandomChoice([op] * (10 + view)) if view and in_cpp else op
+    if view and in_cpp:
+        return ds.transforms.RandomChoice([op] * (10 + view))
+    return op
 
 
 def collate_row(program: Program, collation: Collation, row: Row, epoch: int) -> Batch | None:
-    keys, made = row.pop(KEY_COLUMN), [row.pop(column) for column in _view_columns(program)]
+    keys = row.pop(KEY_COLUMN)
+    made = [row.pop(column) for column in _view_columns(program)]
     for column in program.columns:
         parts = [images for view, images in zip(program.views, made, strict=True) if view.column == column]
-        images = np.concatenate(parts) if len(parts) > 1 or collation.mixup else parts[0]
+        if len(parts) > 1 or collation.mixup:
+            images = np.concatenate(parts)
+        else:
+            images = parts[0]
         last_ops = [op for view in program.views if view.column == column for op in view.chain.ops[-1:]]
-        row[column] = images if any(map(is_mindspore_op, last_ops)) else images.astype(batch_dtype(images), copy=False)
+        if any(map(is_mindspore_op, last_ops)):
+            row[column] = images
+        else:
+            row[column] = images.astype(batch_dtype(images), copy=False)
     return collation(row, row.pop(_VALID_COLUMN, np.ones(len(keys), bool)), epoch, int(keys[0]))
 
 
 class MappedBatches(EngineBatches):
     """One of our datasets. Our threads read it and run the program's first steps, as far as those are ours."""
 
-    def __init__(self, supply: Supply, program: Program, collation: Collation) -> None:
-        super().__init__(supply, supply.options, collation.columns, collation.mixup)
-        self._supply, self._collation = supply, collation
+    def __init__(self, rank_samples: RankSamples, program: Program, collation: Collation) -> None:
+        super().__init__(rank_samples, rank_samples.options, collation.columns, collation.mixup)
+        self._rank_samples = rank_samples
+        self._collation = collation
         self._leading, self._rest = program.split()
-        if supply.options.on_error == "replace" and not program.decoder:
+        if rank_samples.options.on_error == "replace" and not program.decoder:
             raise ConfigError("on_error='replace' needs a list that starts as those of create_transforms do.")
 
-    def build(self, start: Bookmark) -> tuple[ds.Dataset, Feed]:
-        feed = Feed(functools.partial(_samples, self._supply, self._leading), start)
-        columns = [column.name for column in self._supply.selection.source.schema]
+    def build(self, start: Position) -> tuple[ds.Dataset, Feed]:
+        feed = Feed(functools.partial(_samples, self._rank_samples, self._leading), start)
+        columns = [column.name for column in self._rank_samples.selection.source.schema]
         columns += [*[INDEX] * self.options.with_index, _VALID_COLUMN, KEY_COLUMN]
         return map_and_batch(feed.dataset(columns), self._rest, self.options, False), feed
 
@@ -92,21 +108,28 @@ class MappedBatches(EngineBatches):
         return collate_row(self._rest, self._collation, row, epoch)
 
 
-def _samples(supply: Supply, leading: Chain, start: Bookmark) -> Iterator[Batch]:
-    rows, source, options = Rows(supply, start), supply.selection.source, supply.options
-    keys, valid = rows.keys(slice(None)), rows.valid(slice(None))
+def _samples(rank_samples: RankSamples, leading: Chain, start: Position) -> Iterator[Batch]:
+    rows = Rows(rank_samples, start)
+    source = rank_samples.selection.source
+    options = rank_samples.options
+    keys = rows.keys(slice(None))
+    valid = rows.valid(slice(None))
+
+    def columns_of(row: int, read: Read, dataset_index: int, source_indices: list[int]) -> Batch:
+        (source_index,) = source_indices
+        sample = read_one(read, source_index)
+        columns = [np.array(leading.run(sample[IMAGE], int(keys[row])))]
+        columns += [np.array(sample[column.name], column.dtype) for column in source.targets.columns]
+        if options.with_index:
+            columns.append(np.array(dataset_index, np.int32))
+        return tuple(columns)
 
     def prepare(row: int) -> tuple[Batch, list[Failure]]:
-        def run(own: int, sample: Sample) -> Batch:
-            image = np.array(leading.run(sample[IMAGE], int(keys[row])))
-            targets = (np.array(sample[column.name], column.dtype) for column in source.schema[1:])
-            return image, *targets, *[np.array(own, np.int32)] * options.with_index
-
         failed: list[Failure] = []
         try:
-            columns = run(rows.own[row], rows.read(int(rows.indices[row])))
+            columns = columns_of(row, rows.read, rows.dataset_indices[row], rows.source_indices[row].tolist())
         except READ_FAULTS as error:
-            columns, failed = rows.substitute(row, error, lambda own, index: run(own, read_one(source.read, index)))
+            columns, failed = rows.substitute(row, error, functools.partial(columns_of, row, source.read))
         return (*columns, np.array(valid[row] and not failed), np.array(keys[row])), failed
 
     done = ordered_map(prepare, range(len(rows)), options.workers, 16 * options.workers, rows.close)

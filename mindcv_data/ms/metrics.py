@@ -6,9 +6,9 @@ from typing import Any
 import mindspore as ms
 import numpy as np
 
-from .. import checks
-from ..errors import ConfigError
-from ..launcher import current_world, data_world
+from ..base import checks
+from ..base.errors import ConfigError
+from ..base.launcher import current_world, data_world
 
 
 def exact_metrics(
@@ -34,12 +34,15 @@ def exact_metrics(
 
 
 class _Evaluation(ms.nn.Cell):
+    """The network for `Model.eval`. It passes on which rows count."""
+
     def __init__(self, network: ms.nn.Cell) -> None:
         super().__init__(auto_prefix=False)
         self.network = network
 
     def construct(self, images: ms.Tensor, labels: ms.Tensor, *more: ms.Tensor) -> tuple[ms.Tensor, ...]:
-        logits, counted = self.network(images).astype(ms.float32), labels
+        logits = self.network(images).astype(ms.float32)
+        counted = labels
         if labels.ndim != 1 or labels.dtype not in (ms.int32, ms.int64):
             raise ValueError("exact_metrics needs one class a sample.")
         for column in more:
@@ -50,8 +53,11 @@ class _Evaluation(ms.nn.Cell):
 
 
 class _Tally:
+    """The sums over one evaluation, which all its metrics share."""
+
     def __init__(self, top: list[int], loss_fn: ms.nn.Cell | None) -> None:
-        self._top, self._loss_fn = top, loss_fn
+        self._top = top
+        self._loss_fn = loss_fn
         self.names = [*(f"top{k}" for k in top), "loss", "samples"]
         self.clear()
 
@@ -60,7 +66,8 @@ class _Tally:
         self._totals: np.ndarray | None = None
 
     def add(self, logits: np.ndarray, labels: np.ndarray) -> None:
-        logits, labels = logits[labels >= 0], labels[labels >= 0]
+        logits = logits[labels >= 0]
+        labels = labels[labels >= 0]
         if not len(labels):
             return
         if labels.max() >= logits.shape[1]:
@@ -76,9 +83,12 @@ class _Tally:
     def figure(self, name: str) -> float:
         if self._totals is None:
             self._totals = _summed_over_ranks(self._sums)
-        total, samples = self._totals[self.names.index(name)], self._totals[-1]
+        total = self._totals[self.names.index(name)]
+        samples = self._totals[-1]
         # Ranks that split the network between them have seen the same samples.
-        return round(samples * data_world().size / current_world().size) if name == "samples" else total / samples
+        if name == "samples":
+            return round(samples * data_world().size / current_world().size)
+        return total / samples
 
 
 def _summed_over_ranks(values: np.ndarray) -> np.ndarray:
@@ -91,9 +101,12 @@ def _summed_over_ranks(values: np.ndarray) -> np.ndarray:
 
 
 class _Figure(ms.train.Metric):
+    """One figure of a tally, as a MindSpore metric."""
+
     def __init__(self, tally: _Tally, name: str) -> None:
         super().__init__()
-        self._tally, self._name = tally, name
+        self._tally = tally
+        self._name = name
 
     def clear(self) -> None:
         self._tally.clear()

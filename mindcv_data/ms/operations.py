@@ -9,13 +9,13 @@ from typing import Any
 
 from mindspore.dataset import transforms, vision
 
-from ..launcher import current_world
+from ..base.launcher import current_world
+from ..transforms.chain import Op
 from ..transforms.colour import ColorJitter
 from ..transforms.decode import Decode
-from ..transforms.geometry import RandomHorizontalFlip, RandomResizedCrop, RandomVerticalFlip, ResizeCenterCrop
+from ..transforms.geometry import RandomFlip, RandomResizedCrop, ResizeCenterCrop
 from ..transforms.normalize import HWC2CHW, Normalize
 from ..transforms.operation import Operation
-from ..transforms.program import Op
 
 _MODES = {
     "bilinear": vision.Inter.BILINEAR,
@@ -23,10 +23,12 @@ _MODES = {
     "nearest": vision.Inter.NEAREST,
     "area": vision.Inter.AREA,
 }
+_FLIPS = (vision.RandomVerticalFlip, vision.RandomHorizontalFlip)  # by axis
 
 
-def to_native(stages: list[list[Operation[Any]]]) -> list[list[Op]]:
-    decode, choices = stages[0][0], itertools.count(1)
+def to_native(stages: list[list[Operation]]) -> list[list[Op]]:
+    decode = stages[0][0]
+    choices = itertools.count(1)
     assert isinstance(decode, Decode)
     return [[new for op in ops for new in _convert(op, decode.channels, choices)] for ops in stages]
 
@@ -40,7 +42,7 @@ def without_native_randomness(transform: Any) -> Any:
     return getattr(transform, "_stands_for", transform)
 
 
-def _independent(native: Op, ours: Operation[Any], choices: Iterator[int]) -> Op:
+def _independent(native: Op, ours: Operation, choices: Iterator[int]) -> Op:
     if current_world().size > 1:
         return ours
     # All random operations of one `map` share a seed. A choice among equal copies, of a count that no other has, puts
@@ -51,7 +53,7 @@ def _independent(native: Op, ours: Operation[Any], choices: Iterator[int]) -> Op
     return op
 
 
-def _convert(op: Operation[Any], channels: int, choices: Iterator[int]) -> list[Op]:
+def _convert(op: Operation, channels: int, choices: Iterator[int]) -> list[Op]:
     if isinstance(op, RandomResizedCrop | ResizeCenterCrop) and (op.antialias or op.interpolation not in _MODES):
         return [op]
     if isinstance(op, RandomResizedCrop):
@@ -59,17 +61,14 @@ def _convert(op: Operation[Any], channels: int, choices: Iterator[int]) -> list[
         return [_independent(crop, op, choices)]
     if isinstance(op, ResizeCenterCrop):
         scaled = op.scaled_size(1, 1)
-        keeps_aspect = not op.squash and op.size[0] == op.size[1]
-        return [
-            vision.Resize(scaled[0] if keeps_aspect else scaled, _MODES[op.interpolation]),
-            vision.CenterCrop(op.size),
-        ]
-    if isinstance(op, RandomHorizontalFlip):
-        return [_independent(vision.RandomHorizontalFlip(op.prob), op, choices)]
-    if isinstance(op, RandomVerticalFlip):
-        return [_independent(vision.RandomVerticalFlip(op.prob), op, choices)]
+        resize = vision.Resize(scaled[0] if op.keeps_aspect else scaled, _MODES[op.interpolation])
+        return [resize, vision.CenterCrop(op.size)]
+    if isinstance(op, RandomFlip):
+        return [_independent(_FLIPS[op.axis](op.prob), op, choices)]
     if isinstance(op, ColorJitter) and channels == 3:
         return [_independent(vision.RandomColorAdjust(op.brightness, op.contrast, op.saturation, op.hue), op, choices)]
     if isinstance(op, Normalize) and op.dtype == "float32":
         return [vision.Normalize(op.mean, op.std)]
-    return [vision.HWC2CHW()] if isinstance(op, HWC2CHW) and channels == 3 else [op]
+    if isinstance(op, HWC2CHW) and channels == 3:
+        return [vision.HWC2CHW()]
+    return [op]

@@ -6,21 +6,48 @@ import itertools
 import mindspore as ms
 import numpy as np
 
-from ..errors import ConfigError, UnreadableImageError, unreadable
-from ..loader.collation import INDEX, VALID
-from ..loader.runner import Batches, Pass, ThreadedBatches
-from ..sampling.draws import sample_keys, uniforms
+from ..base.errors import ConfigError, UnreadableImageError, unreadable
+from ..base.threads import ordered_map
+from ..batching.batches import Batches, Pass
+from ..batching.collation import INDEX, VALID
+from ..batching.threaded import ThreadedBatches
+from ..sampling.draws import sample_keys
 from ..sampling.plan import as_array
-from ..sampling.schedule import Bookmark
+from ..sampling.schedule import Position
 from ..sources.base import read_one
 from ..sources.schema import IMAGE
-from ..threads import ordered_map
+from ..transforms.chain import Chain, Stage
 from ..transforms.decode import Decode
-from ..transforms.geometry import PadCrop, RandomHorizontalFlip, RandomVerticalFlip, ResizeCenterCrop
+from ..transforms.geometry import Rearranging, ResizeCenterCrop
 from ..transforms.normalize import HWC2CHW, Normalize
-from ..transforms.program import Chain, Step
+from ..transforms.steps.base import Size, matrix_of
 
-_MOVES = (PadCrop, RandomHorizontalFlip, RandomVerticalFlip)
+
+class _Move:
+    """A random crop or flip, as the input row of each output row under each of its outcomes, and likewise columns."""
+
+    def __init__(self, stage: Stage, size: Size) -> None:
+        self._op: Rearranging = stage.op
+        self._stream = np.uint64(stage.stream or 0)
+        outcomes = [self._op.outcome(size, number) for number in range(self._op.outcome_count)]
+        inverses = np.linalg.inv([matrix_of(steps) for steps in outcomes])
+        if inverses[:, 0, 1].any() or inverses[:, 1, 0].any():  # rows would not stay rows
+            raise _refused(type(self._op).__name__)
+        self._tables = []
+        for length, axis in zip(size, (1, 0), strict=True):  # a matrix has x first
+            centres = np.arange(length) + 0.5
+            table = np.floor(inverses[:, axis, axis, None] * centres + inverses[:, axis, 2, None]).astype(np.intp)
+            table[(table < 0) | (table >= length)] = length  # the black row or column
+            self._tables.append(table)
+
+    def after(self, taken: list[np.ndarray], keys: np.ndarray) -> list[np.ndarray]:
+        """`taken` has each sample's stored rows, and then its stored columns, so far."""
+        chosen = self._op.choose_all(keys ^ self._stream)
+        moved = []
+        for so_far, table in zip(taken, self._tables, strict=True):
+            with_black = np.pad(so_far, ((0, 0), (0, 1)), constant_values=so_far.shape[1])
+            moved.append(np.take_along_axis(with_black, table[chosen], 1))
+        return moved
 
 
 class ResidentBatches(Batches):
@@ -30,38 +57,36 @@ class ResidentBatches(Batches):
         super().__init__(host.timeline, host.options, host.columns, None)
         if device != (target := ms.get_context("device_target")):
             raise ConfigError(f"to({device!r}) differs from MindSpore's device, {target!r}. Call set_device first.")
-        if not isinstance(host, ThreadedBatches):
-            raise _refused("MindSpore's operations, processes, or a dataset that is not straight from this library")
-        if host.mixup or host.collation.label_ops or len(host.program.views) > 1:
-            raise _refused("Mixup" if host.mixup else "target_transform" if host.collation.label_ops else "views")
-        self._supply, self._device, steps = host.supply, device, host.program.views[0].chain.steps
-        selection, self._column = host.supply.selection, host.program.columns[0]
-        if selection.source.storage.array is None and not host.options.in_memory:
-            raise ConfigError("to() needs a set that is in memory. Pass in_memory=True to create_loader.")
-        fixed = list(itertools.takewhile(lambda step: isinstance(step.op, Decode | ResizeCenterCrop), steps))
-        self._moves, self._normalize, self._planar = _read_steps(steps[len(fixed) :])
+        host = _supported(host)
+        self._rank_samples = host.rank_samples
+        self._device = device
+        self._column = host.program.columns[0]
+        stages = host.program.views[0].chain.stages
+        fixed = list(itertools.takewhile(lambda stage: isinstance(stage.op, Decode | ResizeCenterCrop), stages))
+        rest = stages[len(fixed) :]
+        self._normalize, self._planar = _read_last_operations([stage.op for stage in rest])
         images = self._prepared(Chain(fixed))
         self._size = images.shape[1] - 1, images.shape[2] - 1
-        for op in (step.op for step in steps[len(fixed) :] if isinstance(step.op, ResizeCenterCrop)):
-            if not self._size == op.size == op.scaled_size(*self._size):
+        for op, _ in rest:
+            if isinstance(op, ResizeCenterCrop) and not op.changes_nothing(self._size):
                 raise _refused(f"ResizeCenterCrop to {op.size} after a random operation")
+        self._moves = [_Move(stage, self._size) for stage in rest if isinstance(stage.op, Rearranging)]
         self._images = self._sent(images)
-        self._targets = {
-            column.name: self._sent(selection.column(column.name)) for column in selection.source.schema[1:]
-        }
+        selection = host.rank_samples.selection
+        names = [column.name for column in selection.source.targets.columns]
+        self._targets = {name: self._sent(selection.column(name)) for name in names}
         if self._normalize:
             self._normalize.accept(images[0])
-            self._mean, self._scale = (
-                self._sent(np.array(values, np.float32))
-                for values in (self._normalize.mean, 1 / np.array(self._normalize.std))
-            )
+            self._mean = self._sent(self._normalize.step.shift)
+            self._scale = self._sent(self._normalize.step.scale)
 
     def _sent(self, values: np.ndarray) -> ms.Tensor:
         return ms.Tensor(np.ascontiguousarray(values)).move_to(self._device)
 
     def _prepared(self, fixed: Chain) -> np.ndarray:
         """Every image after the steps that draw nothing, with a black last row and column for padding to read."""
-        source, held = self._supply.selection.source, self._supply.held or {}
+        source = self._rank_samples.selection.source
+        held = self._rank_samples.held or {}
 
         def prepare(index: int) -> np.ndarray:
             try:
@@ -69,7 +94,7 @@ class ResidentBatches(Batches):
             except UnreadableImageError as error:
                 raise unreadable(source.locate(index), error) from None
 
-        indices = self._supply.selection.indices().tolist()
+        indices = self._rank_samples.selection.indices().tolist()
         shape = prepare(indices[0]).shape
         if len(shape) != 3:
             raise _refused("files that the list does not decode")
@@ -83,21 +108,29 @@ class ResidentBatches(Batches):
                 place[:-1, :-1] = image
         return images
 
-    def open(self, start: Bookmark) -> Pass:
-        schedule, plan, size = self._supply.schedule, self._supply.plan, self.options.batch_size
-        positions, own = as_array(schedule.positions(start.offset)), schedule.samples(start).astype(np.int32)
+    def open(self, start: Position) -> Pass:
+        schedule = self._rank_samples.schedule
+        plan = self._rank_samples.plan
+        size = self.options.batch_size
+        positions = as_array(schedule.positions(start.offset))
+        own = schedule.samples(start).astype(np.int32)
         for step, first in enumerate(range(0, len(own), size), 1):
-            here, index = positions[first : first + size], self._sent(own[first : first + size])
+            here = positions[first : first + size]
+            index = self._sent(own[first : first + size])
             batch = {name: ms.ops.gather(values, index, 0) for name, values in self._targets.items()}
             batch[self._column] = self._pixels(index, sample_keys(plan.seed, start.epoch, here))
             batch.setdefault(INDEX, index)
             if self.options.padded:
                 batch[VALID] = self._sent(here < plan.size)
-            after = start.next_epoch() if first + size >= len(own) else schedule.advance(start, step)
+            if first + size >= len(own):
+                after = start.next_epoch()
+            else:
+                after = schedule.advance(start, step)
             yield tuple(batch[name] for name in self.columns), after
 
     def _pixels(self, index: ms.Tensor, keys: np.ndarray) -> ms.Tensor:
-        images, (height, width) = ms.ops.gather(self._images, index, 0), self._size
+        images = ms.ops.gather(self._images, index, 0)
+        height, width = self._size
         if self._moves:
             rows, columns = self._taken(keys)
             rows = self._sent((rows + np.arange(len(keys))[:, None] * (height + 1)).astype(np.int32)[:, :, None])
@@ -107,33 +140,44 @@ class ResidentBatches(Batches):
             images = images[:, :height, :width]
         if self._normalize:
             images = ((images.astype(ms.float32) - self._mean) * self._scale).astype(getattr(ms, self._normalize.dtype))
-        return images.transpose(0, 3, 1, 2).contiguous() if self._planar else images
+        if self._planar:
+            return images.transpose(0, 3, 1, 2).contiguous()
+        return images
 
     def _taken(self, keys: np.ndarray) -> list[np.ndarray]:
         """For each sample, the stored row of each of its rows, and likewise its columns."""
         taken = [np.tile(np.arange(side), (len(keys), 1)) for side in self._size]
-        for op, stream in self._moves:
-            drawn = uniforms(keys ^ np.uint64(stream or 0), 2)
-            for axis, side in enumerate(self._size):
-                if isinstance(op, PadCrop):
-                    padded = np.pad(taken[axis], ((0, 0), (op.padding,) * 2), constant_values=side)
-                    firsts = (drawn[:, axis, None] * (2 * op.padding + 1)).astype(np.intp)
-                    taken[axis] = np.take_along_axis(padded, firsts + np.arange(side), 1)
-                elif axis == isinstance(op, RandomHorizontalFlip):
-                    taken[axis] = np.where(drawn[:, :1] < op.prob, taken[axis][:, ::-1], taken[axis])
+        for move in self._moves:
+            taken = move.after(taken, keys)
         return taken
 
 
-def _read_steps(steps: list[Step]) -> tuple[list[Step], Normalize | None, bool]:
-    """The crops and flips, the normalising, and whether channels come first."""
-    ops = [step.op for step in steps]
+def _supported(host: Batches) -> ThreadedBatches:
+    if not isinstance(host, ThreadedBatches):
+        raise _refused("MindSpore's operations, processes, or a dataset that is not straight from this library")
+    if host.mixup:
+        raise _refused("Mixup")
+    if host.collation.label_ops:
+        raise _refused("target_transform")
+    if len(host.program.views) > 1:
+        raise _refused("views")
+    if host.rank_samples.selection.source.storage.array is None and not host.options.in_memory:
+        raise ConfigError("to() needs a set that is in memory. Pass in_memory=True to create_loader.")
+    return host
+
+
+def _read_last_operations(ops: list[object]) -> tuple[Normalize | None, bool]:
+    """The normalising, and whether channels come first. All before those must be crops and flips."""
     planar = bool(ops) and isinstance(ops[-1], HWC2CHW)
     body = ops[: len(ops) - planar]
-    normalize = body.pop() if body and isinstance(body[-1], Normalize) else None
-    if others := [op for op in body if not isinstance(op, (*_MOVES, ResizeCenterCrop))]:
+    normalize = None
+    if body and isinstance(body[-1], Normalize):
+        normalize = body[-1]
+        del body[-1]
+    if others := [op for op in body if not isinstance(op, Rearranging | ResizeCenterCrop)]:
         culprit = next((op for op in others if not isinstance(op, Normalize | HWC2CHW)), others[0])
         raise _refused(getattr(culprit, "__name__", type(culprit).__name__))
-    return [step for step in steps if isinstance(step.op, _MOVES)], normalize, planar
+    return normalize, planar
 
 
 def _refused(what: str) -> ConfigError:

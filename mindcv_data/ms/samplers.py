@@ -6,9 +6,9 @@ import mindspore.dataset as ds
 import numpy as np
 from mindspore.dataset.engine.datasets import ConcatDataset
 
-from .. import checks
-from ..errors import ConfigError
-from ..launcher import Sharding, resolve_world
+from ..base import checks
+from ..base.errors import ConfigError
+from ..base.launcher import Sharding, resolve_world
 from ..sampling.draws import derive_key, keys_at
 from ..sampling.plan import Plan, as_array, resolve_seed
 from . import stack
@@ -90,7 +90,9 @@ class PlanSampler(EpochSampler):
                 "samples. Give the size of the whole dataset."
             )
         samples = self.plan.samples(epoch, as_array(self._positions))
-        return samples if self._members is None else self._members[samples]
+        if self._members is None:
+            return samples
+        return self._members[samples]
 
     def get_num_samples(self) -> int | None:
         if not stack.running(ConcatDataset, "sampler"):
@@ -175,6 +177,8 @@ class RepeatAugSampler(PlanSampler):
     ) -> None:
         plan = _make_plan(dataset_size, num_shards, rank_id, shuffle, seed, num_repeats)
         multiple = checks.whole("selected_round", selected_round)
-        per_rank = plan.size // multiple * multiple // plan.world.size if multiple else 0
+        per_rank = 0
+        if multiple:
+            per_rank = plan.size // multiple * multiple // plan.world.size
         length = per_rank * plan.world.size or padded_length(plan)
         super().__init__(plan, length, Sharding.of(num_shards, plan.world))

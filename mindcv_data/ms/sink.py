@@ -2,18 +2,28 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import mindspore as ms
 import mindspore.dataset as ds
 from mindspore.dataset.engine.datasets import TransferDataset
 
-from ..errors import ConfigError
-from ..sampling.schedule import Bookmark
+from ..base.errors import ConfigError
+from ..batching.batches import Batches
+from ..batching.cursor import Cursor
+from ..sampling.schedule import Position
 from . import counting, stack
 
-if TYPE_CHECKING:
-    from .loader import Loader
+
+class _Loader(Protocol):
+    """What the queue uses of the Loader that makes it."""
+
+    _batches: Batches
+    _cursor: Cursor
+
+    def _before_pass(self) -> None: ...
+
+    def _recover_at(self, step: int) -> None: ...
 
 
 class DeviceQueue(TransferDataset):
@@ -22,19 +32,20 @@ class DeviceQueue(TransferDataset):
     MindSpore copies the queue during `send`, so no attribute may be added after `__init__`.
     """
 
-    def __init__(self, loader: "Loader", send_epoch_end: bool, create_data_info_queue: bool, queue_name: str) -> None:
+    def __init__(self, loader: _Loader, send_epoch_end: bool, create_data_info_queue: bool, queue_name: str) -> None:
         super().__init__(loader, send_epoch_end, create_data_info_queue, queue_name)
         self._loader = loader
         self._follows_shapes = create_data_info_queue  # MindSpore then compiles the graph for each batch's shape
         # Asked now, since MindSpore ends any iterator that the queue makes while a size is being worked out.
         self._ends_short = counting.is_graph_mode() and loader._batches.timeline.ends_short()
         self._epochs = -1
-        self._head: Bookmark | None = None  # the queue's next batch; None while it holds none
+        self._head: Position | None = None  # the queue's next batch; None while it holds none
         self._in_use = False
         self.is_filling = False
 
     def send(self, num_epochs: int = -1) -> None:
-        cursor, timeline = self._loader._cursor, self._loader._batches.timeline
+        cursor = self._loader._cursor
+        timeline = self._loader._batches.timeline
         helper = counting.sending_helper()
         self._epochs = num_epochs
         self._prepare_loader()
@@ -77,7 +88,8 @@ class DeviceQueue(TransferDataset):
         self._head = self._loader._cursor.start
 
     def _count_sink(self, runs: list[Any], steps_per_run: int) -> Iterator[Any]:
-        cursor, timeline = self._loader._cursor, self._loader._batches.timeline
+        cursor = self._loader._cursor
+        timeline = self._loader._batches.timeline
         if not self._in_use:  # after `Model.build`, the queue was started long before
             self._prepare_loader()
             self._require_one_shape()
@@ -107,7 +119,8 @@ class DeviceQueue(TransferDataset):
 
     def _steps_to_take(self, sink_size: int, steps_per_run: int) -> int:
         """A whole sink, or after a resume inside one, the rest of it."""
-        cursor, timeline = self._loader._cursor, self._loader._batches.timeline
+        cursor = self._loader._cursor
+        timeline = self._loader._batches.timeline
         if cursor.steps_of_run is not None:
             left = sink_size - cursor.steps_of_run % sink_size
         elif sink_size == timeline.steps():
@@ -140,5 +153,10 @@ def _takes_any_shape(training: bool) -> bool:
     call = stack.running(ms.train.Model, "dataset_sink_mode")
     if call is None or ds.config.get_dynamic_shape():
         return True
-    network = call["self"].train_network if training else call["self"].eval_network
-    return any(cell.get_inputs() for _, cell in network.cells_and_names()) if network else False
+    if training:
+        network = call["self"].train_network
+    else:
+        network = call["self"].eval_network
+    if network:
+        return any(cell.get_inputs() for _, cell in network.cells_and_names())
+    return False

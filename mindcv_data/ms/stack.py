@@ -12,7 +12,7 @@ from typing import Any
 
 import mindspore as ms
 
-from ..errors import ConfigError
+from ..base.errors import ConfigError
 
 Locals = dict[str, Any]
 
@@ -39,7 +39,9 @@ def mindspore_caller() -> Locals | None:
     """The variables of whoever called the calling function, if that is MindSpore's own code."""
     caller = sys._getframe(2)
     package = caller.f_globals.get("__name__", "").partition(".")[0]
-    return caller.f_locals if package == "mindspore" else None
+    if package == "mindspore":
+        return caller.f_locals
+    return None
 
 
 def training_call(dataset: object) -> Locals | None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import mindspore.dataset as ds
 from mindspore.dataset.engine import datasets as engine
 
-from ..launcher import Sharding
+from ..base.launcher import Sharding
 
 Path = tuple[ds.Dataset, ...]  # from the root down to a node
 
@@ -101,7 +101,11 @@ def _sharding(leaf: ds.Dataset) -> Sharding | None:
         if hasattr(owner, "sharding"):
             return owner.sharding
     if not isinstance(leaf, engine.MappableDataset):  # here, no num_shards and num_shards=1 look alike
-        return Sharding(leaf.num_shards) if getattr(leaf, "num_shards", 1) > 1 else None
+        if getattr(leaf, "num_shards", 1) > 1:
+            return Sharding(leaf.num_shards)
+        return None
     if isinstance(leaf, ds.GeneratorDataset) and not hasattr(leaf.source, "__getitem__"):
         return None
-    return Sharding() if all(type(sampler) in _WHOLE_SET_SAMPLERS for sampler in chain) else None
+    if all(type(sampler) in _WHOLE_SET_SAMPLERS for sampler in chain):
+        return Sharding()
+    return None

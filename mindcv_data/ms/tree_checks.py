@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import mindspore.dataset as ds
 from mindspore.dataset.engine import datasets as engine
 
-from ..errors import ConfigError, listing
+from ..base.errors import ConfigError, listing
 from ..sampling.plan import mindspore_seed
 from ..sources.schema import LABEL
 from . import tree

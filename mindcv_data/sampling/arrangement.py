@@ -18,7 +18,9 @@ class Arrangement:
 
     def __init__(self, regions: Sequence[Region], stored: np.ndarray, weighting: Weighting | None) -> None:
         """`stored` lists the dataset's own indices in the order of storage."""
-        self._regions, self._stored, self.weighting = regions, stored, weighting
+        self._regions = regions
+        self._stored = stored
+        self.weighting = weighting
         self._listed: tuple[tuple[int, int], np.ndarray, np.ndarray] | None = None
 
     def __deepcopy__(self, memo: object) -> "Arrangement":
@@ -43,13 +45,20 @@ class Arrangement:
         if key is None:
             return np.sort(draws)[places]
         edges = before[np.cumsum([0, *(np.sum(region) for region in self._regions)])]
-        turns = None if len(self._regions) == 1 else shuffled_range(len(draws), derive_key(key, "regions"))
-        result, first = np.empty(len(places), np.int64), 0
+        if len(self._regions) == 1:
+            turns = None
+        else:
+            turns = shuffled_range(len(draws), derive_key(key, "regions"))
+        result = np.empty(len(places), np.int64)
+        first = 0
         for number, (region, (low, high)) in enumerate(zip(self._regions, itertools.pairwise(edges), strict=True)):
-            rows, inside, own_key = np.arange(len(places)), places, key
+            rows = np.arange(len(places))
+            inside = places
+            own_key = key
             if turns is not None:
                 its_turns = (turns >= low) & (turns < high)
-                rows, own_key = np.flatnonzero(its_turns[places]), derive_key(key, number)
+                rows = np.flatnonzero(its_turns[places])
+                own_key = derive_key(key, number)
                 inside = np.cumsum(its_turns)[places[rows]] - 1
             if len(rows) and isinstance(region, int):
                 result[rows] = draws[low + permute(int(high - low), own_key, inside)]

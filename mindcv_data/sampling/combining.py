@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from .. import checks
-from ..errors import ConfigError
+from ..base import checks
+from ..base.errors import ConfigError
 from ..sources.joined import JoinedSource
 from .selection import Selection
 from .weights import Weights, read_numbers
 
 
 def subset_selection(selection: Selection, indices: Any, changes: Mapping[str, Any]) -> Selection:
-    own, size = np.asarray(list(indices) if isinstance(indices, set | frozenset) else indices), len(selection)
+    own = np.asarray(list(indices) if isinstance(indices, set | frozenset) else indices)
+    size = len(selection)
     if own.dtype == bool and own.shape == (size,):
         own = np.flatnonzero(own)
     if own.ndim != 1 or own.dtype.kind not in "iu" or not len(own):

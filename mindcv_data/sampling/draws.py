@@ -12,11 +12,13 @@ import numpy as np
 
 _MASK = 2**64 - 1
 _STEP = 0x9E3779B97F4A7C15
-_FIRST, _SECOND = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+_FIRST = 0xBF58476D1CE4E5B9
+_SECOND = 0x94D049BB133111EB
 _UNIT = 2.0**-53
 # NumPy takes longer to convert a scalar than to hash a batch's keys with it.
 _AS_ARRAY = {value: np.array([value], np.uint64) for value in (11, 27, 30, 31, _FIRST, _SECOND)}
 _READY = 7  # enough for most operations; and on up to 500 values, NumPy does not hand the GIL over
+_FEWEST_HASHED_AT_ONCE = 4
 _STEPS_BACK = np.array([_STEP * number & _MASK for number in range(_READY, 0, -1)], np.uint64)
 
 
@@ -66,6 +68,8 @@ def _as_uniform(states: np.ndarray) -> np.ndarray:
 
 def draws_of(keys: np.ndarray) -> list["Draws"]:
     """`Draws(key)` for each key, with the first few numbers of them all hashed at once."""
+    if len(keys) < _FEWEST_HASHED_AT_ONCE:
+        return [Draws(key) for key in keys.tolist()]
     states = keys[:, None] + _STEPS_BACK
     return list(map(Draws, states[:, 0].tolist(), _as_uniform(states).tolist()))
 
@@ -77,7 +81,8 @@ class Draws:
 
     def __init__(self, key: int, ready: list[float] | None = None) -> None:
         """`ready` holds uniform numbers that lead up to this key, the first one last."""
-        self._state, self._ready = key, ready
+        self._state = key
+        self._ready = ready
 
     def bits(self) -> int:
         if self._ready:

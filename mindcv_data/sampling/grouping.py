@@ -8,7 +8,7 @@ import numpy as np
 from .draws import derive_key, keys_at
 
 _SCALE = 2**24  # a whole class
-_MOST_EXCHANGED = 400  # groups that are looked at again once all are dealt
+_MOST_EXCHANGED = 400  # groups that are looked at again once all have a part
 _EFFORT = 3000  # there are this many attempts over the number of groups
 _MOST_ATTEMPTS = 40
 _NOISE_BITS = 8  # spreads that differ by less are equal but for rounding
@@ -16,7 +16,8 @@ _NOISE_BITS = 8  # spreads that differ by less are equal but for rounding
 
 def deal_groups(groups: np.ndarray, labels: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
     """The part of each group. Groups and labels are numbered from 0 without gaps."""
-    count, classes = groups.max() + 1, labels.max() + 1
+    count = groups.max() + 1
+    classes = labels.max() + 1
     # The number of samples is balanced as one more class.
     cells, sizes = np.unique(
         np.concatenate([labels, [classes] * len(labels)]) + np.tile(groups, 2) * (classes + 1), return_counts=True
@@ -39,13 +40,19 @@ def deal_groups(groups: np.ndarray, labels: np.ndarray, shares: np.ndarray, seed
     for attempt in range(min(_MOST_ATTEMPTS, 1 + _EFFORT // count)):
         luck = keys_at(derive_key("groups", seed, attempt), np.arange(count))
         # The second attempt takes the most one-sided groups first, and the later ones try their luck.
-        order = (
-            np.lexsort((luck, -bulk)) if not attempt else np.argsort(-variety if attempt == 1 else luck, kind="stable")
-        )
-        parts, excess = np.empty(count, np.int64), -wanted
+        if not attempt:
+            order = np.lexsort((luck, -bulk))
+        else:
+            order = np.argsort(-variety if attempt == 1 else luck, kind="stable")
+        parts = np.empty(count, np.int64)
+        excess = -wanted
         for group in order.tolist():
-            touched, amount = columns[rows[group]], amounts[rows[group]]
-            costs = excess[:, touched] @ amount if attempt != 1 else _spreads_after(excess, wanted, touched, amount)
+            touched = columns[rows[group]]
+            amount = amounts[rows[group]]
+            if attempt != 1:
+                costs = excess[:, touched] @ amount
+            else:
+                costs = _spreads_after(excess, wanted, touched, amount)
             parts[group] = part = np.argmin(costs)
             excess[part, touched] += amount
         record(parts, excess)
@@ -68,10 +75,10 @@ def _spread(excess: np.ndarray) -> np.ndarray:
 
 
 def _spreads_after(excess: np.ndarray, wanted: np.ndarray, touched: np.ndarray, amount: np.ndarray) -> np.ndarray:
-    """For each part that might take a group, how unevenly all that is dealt so far would lie. Size breaks ties."""
-    dealt = (excess + wanted)[:, touched] + np.eye(len(excess), dtype=np.int64)[:, :, None] * amount
-    due = dealt.sum(axis=1, keepdims=True) * wanted[:, touched] // wanted[:, touched].sum(axis=0)
-    spreads = _spread(dealt - due)[:, :-1].sum(axis=1)
+    """The class imbalance if this group joined each part. Size breaks ties."""
+    assigned = (excess + wanted)[:, touched] + np.eye(len(excess), dtype=np.int64)[:, :, None] * amount
+    due = assigned.sum(axis=1, keepdims=True) * wanted[:, touched] // wanted[:, touched].sum(axis=0)
+    spreads = _spread(assigned - due)[:, :-1].sum(axis=1)
     return np.where(spreads - spreads.min() < 2**_NOISE_BITS, excess[:, -1], 2 * _SCALE)
 
 
@@ -80,7 +87,8 @@ def _exchange(contents: np.ndarray, parts: np.ndarray, excess: np.ndarray) -> np
     count = len(parts)
     # A move is a swap with an empty group, of which each part gets one.
     contents = np.concatenate([contents, np.zeros_like(excess)])
-    parts, products = np.append(parts, np.arange(len(excess))), contents @ contents.T
+    parts = np.append(parts, np.arange(len(excess)))
+    products = contents @ contents.T
     distances = products.diagonal()[:, None] + products.diagonal() - 2 * products
     pulls = contents @ excess.T
     for _ in range(4 * count):

@@ -41,7 +41,8 @@ class DatasetInfo:
     """What a dataset holds, over all ranks and by its own index, which is what `with_index` puts in a batch."""
 
     def __init__(self, selection: Selection) -> None:
-        self._selection, self._source = selection, selection.source
+        self._selection = selection
+        self._source = selection.source
 
     @property
     def num_samples(self) -> int:
@@ -54,7 +55,9 @@ class DatasetInfo:
 
     @property
     def class_names(self) -> list[str] | None:
-        return None if self._source.targets.class_names is None else list(self._source.targets.class_names)
+        if self._source.targets.class_names is None:
+            return None
+        return list(self._source.targets.class_names)
 
     @property
     def class_indexing(self) -> dict[str, int]:

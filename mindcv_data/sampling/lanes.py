@@ -19,6 +19,8 @@ _Piece = tuple[int, int]  # the first sample and the length of a run inside one 
 
 
 class Lanes:
+    """The shuffle of one dataset in shards, with as many lanes and as wide a window as their number allows."""
+
     def __init__(self, shard_sizes: Sequence[int]) -> None:
         self._sizes = np.array([size for size in shard_sizes if size], np.int64)
         # All windows together hold at most a quarter of the shards.
@@ -29,7 +31,8 @@ class Lanes:
     def resized(self, shard_sizes: Sequence[int]) -> "Lanes":
         """As many lanes and as wide a window, over other numbers of samples."""
         other = Lanes(shard_sizes)
-        other.count, other.window = self.count, self.window
+        other.count = self.count
+        other.window = self.window
         return other
 
     @property

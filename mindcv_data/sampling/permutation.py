@@ -33,8 +33,10 @@ def shuffled_range(size: int, key: int) -> np.ndarray:
 
 
 def _feistel(values: np.ndarray, bits: int, round_keys: list[np.uint64]) -> np.ndarray:
-    low_bits, high_bits = bits // 2, bits - bits // 2
-    high, low = values >> np.uint64(low_bits), values & np.uint64(2**low_bits - 1)
+    low_bits = bits // 2
+    high_bits = bits - bits // 2
+    high = values >> np.uint64(low_bits)
+    low = values & np.uint64(2**low_bits - 1)
     for round_key in round_keys:
         high ^= scramble(low + round_key) >> np.uint64(64 - high_bits)
         high, low, high_bits, low_bits = low, high, low_bits, high_bits

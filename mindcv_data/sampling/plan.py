@@ -5,21 +5,21 @@ sample     7  7  7  2  2  2  5  5  5      shuffled, 3 repeats
 rank       0  1  0  1  0  1  0  1  0      position mod 2
 """
 
-import sys
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from .. import checks
-from ..launcher import World
+from ..base import checks
+from ..base.launcher import World
+from ..base.mindspore_settings import mindspore_seed
 from .arrangement import Arrangement
-from .draws import derive_key
+from .draws import derive_key, keys_at
 from .lanes import Lanes
 from .permutation import permute
 from .weights import Weighting
 
-_MINDSPORE_UNSEEDED = 5489
+_PARTNER_REACH = 256  # in sharded data, so that a partner seldom needs another shard
 
 
 def resolve_seed(seed: Any, sharded: bool = False) -> int:
@@ -27,12 +27,6 @@ def resolve_seed(seed: Any, sharded: bool = False) -> int:
     if seed is not None:
         return checks.whole("seed", seed)
     return 0 if sharded else mindspore_seed() or 0
-
-
-def mindspore_seed() -> int | None:
-    dataset = sys.modules.get("mindspore.dataset")
-    current = _MINDSPORE_UNSEEDED if dataset is None else int(dataset.config.get_seed())
-    return None if current == _MINDSPORE_UNSEEDED else current
 
 
 @dataclass(frozen=True)
@@ -49,7 +43,9 @@ class Plan:
 
     @property
     def weighting(self) -> Weighting | None:
-        return self.arrangement.weighting if self.arrangement else None
+        if self.arrangement:
+            return self.arrangement.weighting
+        return None
 
     @property
     def varies(self) -> bool:
@@ -63,7 +59,9 @@ class Plan:
     @property
     def slot(self) -> int:
         """This rank takes the positions that leave this remainder by the world size."""
-        return self.lanes.slot(self.world.rank, self.world.size) if self.lanes else self.world.rank
+        if self.lanes:
+            return self.lanes.slot(self.world.rank, self.world.size)
+        return self.world.rank
 
     def positions(self, start: int, stop: int) -> range:
         """This rank's positions from start up to stop."""
@@ -72,19 +70,29 @@ class Plan:
     def samples(self, epoch: int, positions: np.ndarray) -> np.ndarray:
         """The samples at these positions. A position past the end is padding, and wraps round."""
         places = positions % self.size // self.repeats
-        seen, key = -(-self.size // self.repeats), derive_key("order", self.seed, epoch)
+        seen = -(-self.size // self.repeats)
+        key = derive_key("order", self.seed, epoch)
         if self.arrangement and (self.shuffle or self.weighting):
             return self.arrangement.samples(epoch, seen, key if self.shuffle else None, places)
         if not self.shuffle:
             # Without moving on, unshuffled repeats would never reach most of the samples.
             return (places + epoch * seen % self.size) % self.size
-        return self.lanes.permute(key, places) if self.lanes else permute(self.size, key, places)
+        if self.lanes:
+            return self.lanes.permute(key, places)
+        return permute(self.size, key, places)
 
-    def following(self, epoch: int, position: int, distance: int) -> int:
-        """The sample so far after a position's, not counting repeats, in the same lane: its shards are at hand."""
-        place = position // self.repeats + distance * (self.lanes.count if self.lanes else 1)
-        plan, place = (self, place * self.repeats) if self.weighting else (replace(self, repeats=1), place)
-        return int(plan.samples(epoch, np.array([place]))[0])
+    def following(self, epoch: int, positions: np.ndarray, distances: np.ndarray | int) -> np.ndarray:
+        """The samples so far after these positions', not counting repeats, in the same lane: its shards are at hand."""
+        places = positions // self.repeats + distances * (self.lanes.count if self.lanes else 1)
+        if self.weighting:
+            return self.samples(epoch, places * self.repeats)
+        return replace(self, repeats=1).samples(epoch, places)
+
+    def partners(self, epoch: int, positions: np.ndarray, number: int, attempt: int = 0) -> np.ndarray:
+        """A further sample for each position, for rows of several. It depends on no rank."""
+        reach = _PARTNER_REACH if self.lanes or self.arrangement else self.size
+        keys = keys_at(derive_key("partner", self.seed, epoch, number, attempt), positions)
+        return self.following(epoch, positions, 1 + (keys % np.uint64(reach)).astype(np.int64))
 
 
 def as_array(positions: range) -> np.ndarray:

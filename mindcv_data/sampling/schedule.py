@@ -5,22 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import ConfigError
+from ..base.errors import ConfigError
 from .plan import Plan, as_array
 
 
-class Bookmark(NamedTuple):
+class Position(NamedTuple):
     """How far a run has come: `offset` samples into `epoch`, counted over all ranks."""
 
     epoch: int = 0
     offset: int = 0
 
-    def next_epoch(self) -> "Bookmark":
-        return Bookmark(self.epoch + 1)
+    def next_epoch(self) -> "Position":
+        return Position(self.epoch + 1)
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """Which positions of a Plan this rank takes in each step, with any padding."""
+
     plan: Plan
     batch_size: int
     training: bool
@@ -40,7 +42,9 @@ class Schedule:
 
     def global_steps(self, offset: int = 0) -> int:
         left = self.plan.size - offset
-        return left // self.global_batch if self.drop_remainder else -(-left // self.global_batch)
+        if self.drop_remainder:
+            return left // self.global_batch
+        return -(-left // self.global_batch)
 
     def positions(self, offset: int = 0) -> range:
         """This rank's positions from `offset` to the end of the epoch. Those from `plan.size` on are padding."""
@@ -58,16 +62,16 @@ class Schedule:
         """This rank's steps. They are the same on all ranks, except in evaluation without padding."""
         return -(-len(self.positions(offset)) // self.batch_size)
 
-    def samples(self, start: Bookmark) -> np.ndarray:
+    def samples(self, start: Position) -> np.ndarray:
         positions = as_array(self.positions(start.offset))
         # Padding repeats a sample of the step before, whose shard is still at hand.
         positions[(positions >= self.plan.size) & (positions >= self.global_batch)] -= self.global_batch
         return self.plan.samples(start.epoch, positions)
 
-    def advance(self, start: Bookmark, steps: int) -> Bookmark:
-        """The bookmark that `steps` more steps lead to."""
+    def advance(self, start: Position, steps: int) -> Position:
+        """The position that `steps` more steps lead to."""
         left = self.steps(start.offset)
         if steps < left:
-            return Bookmark(start.epoch, start.offset + steps * self.global_batch)
+            return Position(start.epoch, start.offset + steps * self.global_batch)
         epochs, steps = divmod(steps - left, self.steps() or 1)
-        return Bookmark(start.epoch + 1 + epochs, steps * self.global_batch)
+        return Position(start.epoch + 1 + epochs, steps * self.global_batch)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import checks
-from ..launcher import Sharding, resolve_world
-from ..options import Options, option
+from ..base import checks
+from ..base.launcher import Sharding, resolve_world
+from ..base.options import Options, option
 from ..sources.base import Fingerprint, Source, digest
 from ..sources.schema import LABEL
 from .arrangement import Arrangement, Region
@@ -22,11 +22,15 @@ from .weights import POWERS, Weighting, Weights, read_numbers
 
 
 def _shard_count(name: str, value: object) -> object:
-    return value if value == "auto" else checks.whole(name, value, 1, 2**31 - 1)
+    if value == "auto":
+        return value
+    return checks.whole(name, value, 1, 2**31 - 1)
 
 
 @dataclass(frozen=True)
 class SamplingOptions(Options):
+    """The arguments that choose and order the samples of a dataset."""
+
     shuffle: bool = option(True, checks.flag)
     seed: int | None = option(None, checks.whole, yaml_default=42)
     num_samples: int | None = option(None, checks.whole)
@@ -77,7 +81,9 @@ class Selection:
         numbers = self.source.storage.file_numbers()
         files = self.indices() if numbers is None else numbers[self.indices()]
         _, firsts, places = np.unique(files, return_index=True, return_inverse=True)
-        return None if len(firsts) == len(self) else firsts[places]
+        if len(firsts) == len(self):
+            return None
+        return firsts[places]
 
     def column(self, name: str, argument: str = "column") -> np.ndarray:
         """A target, or a further column such as a table has."""
@@ -91,7 +97,10 @@ class Selection:
 
     def expected_draws(self) -> np.ndarray:
         """How often each sample comes in an epoch of training, on average."""
-        values = self.plan.weighting.values if self.plan.weighting else np.ones(len(self))
+        if self.plan.weighting:
+            values = self.plan.weighting.values
+        else:
+            values = np.ones(len(self))
         return values * (len(self) / values.sum())
 
     def taken(self, own: np.ndarray, **plan_changes: Any) -> "Selection":
@@ -103,7 +112,9 @@ class Selection:
         return self.taken(np.sort(own), **plan_changes)
 
     def unweighted(self) -> "Selection":
-        return replace(self, weights=None).replanned() if self.weights else self
+        if self.weights:
+            return replace(self, weights=None).replanned()
+        return self
 
     def subset(self, count: int, seed: int) -> "Selection":
         """A fixed, seeded choice without replacement."""
@@ -112,17 +123,15 @@ class Selection:
         return self.narrowed(permute(len(self), derive_key("subset", seed), np.arange(count)))
 
     def replanned(self, **changes: Any) -> "Selection":
-        plan, regions = replace(self.plan, **changes), self.source.storage.regions or [len(self.source)]
-        in_blocks, members, weights = (
-            plan.shuffle and any(not isinstance(one, int) for one in regions),
-            self.members,
-            self.weights,
-        )
-        stored = (
-            None
-            if not in_blocks or members is None or (np.diff(members) >= 0).all()
-            else np.argsort(members, kind="stable")
-        )
+        plan = replace(self.plan, **changes)
+        regions = self.source.storage.regions or [len(self.source)]
+        in_blocks = plan.shuffle and any(not isinstance(one, int) for one in regions)
+        members = self.members
+        weights = self.weights
+        if not in_blocks or members is None or (np.diff(members) >= 0).all():
+            stored = None
+        else:
+            stored = np.argsort(members, kind="stable")
         if in_blocks and members is not None:
             regions = _members_in(regions, members if stored is None else members[stored])
         regions = regions if in_blocks else [plan.size]
@@ -142,7 +151,8 @@ class Selection:
 
     def resampled(self, given: Mapping[str, Any]) -> "Selection":
         """With these of the sampling options changed."""
-        options, result = SamplingOptions.among(given), self
+        options = SamplingOptions.among(given)
+        result = self
         settings = {"shuffle": options.shuffle, "num_aug_repeats": options.num_aug_repeats or 1}
         changes: dict[str, Any] = {
             name.removeprefix("num_aug_"): settings[name] for name in settings.keys() & given.keys()
@@ -160,11 +170,9 @@ class Selection:
                 result, weights=(self.weights or Weights())._replace(given=self._read_weights(options.weights))
             )
         result = result.replanned(**changes)
-        return (
-            result.subset(options.num_samples * result.plan.world.size, result.plan.seed)
-            if options.num_samples
-            else result
-        )
+        if options.num_samples:
+            return result.subset(options.num_samples * result.plan.world.size, result.plan.seed)
+        return result
 
     def _read_weights(self, given: Any) -> str | np.ndarray | None:
         if given is None or (isinstance(given, str) and given in POWERS):

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .. import checks
-from ..errors import ConfigError
+from ..base import checks
+from ..base.errors import ConfigError
 from ..sources.schema import CLASS_COLUMN
 from ..sources.splits.names import split_kind
 from .draws import derive_key, keys_at
@@ -44,7 +44,10 @@ def split_selection(
         parts = _by_groups(selection, groups, labels, wanted, seed)
     for name, size in zip(names, np.bincount(parts, minlength=len(names)), strict=True):
         if not size:
-            cause = "whole groups" if groups is not None else f"each class has given one to {names[0]!r}"
+            if groups is not None:
+                cause = "whole groups"
+            else:
+                cause = f"each class has given one to {names[0]!r}"
             raise ConfigError(
                 f"the part {name!r} would be empty: {shares[name]} of {len(selection):,} samples, after {cause}. Give "
                 "it a larger share, or pass stratify=False."
@@ -57,7 +60,8 @@ def fold_selection(
 ) -> dict[str, Selection]:
     """Over all values of `fold`, each sample is in `val` once."""
     count = checks.whole("folds", folds, 2, max(2, len(selection)))
-    chosen, labels = checks.whole("fold", fold, 0, count - 1), _strata(selection, stratify)
+    chosen = checks.whole("fold", fold, 0, count - 1)
+    labels = _strata(selection, stratify)
     if groups is None:
         parts = _with_copies_together(selection, labels, lambda own: np.argsort(_by_class(own, seed)) % count)
     else:
@@ -86,7 +90,9 @@ def _part(selection: Selection, name: object, mask: np.ndarray) -> Selection:
 
 def _strata(selection: Selection, stratify: bool) -> np.ndarray:
     stratified = checks.flag("stratify", stratify) and selection.source.targets.label == CLASS_COLUMN
-    return np.unique(selection.labels(), return_inverse=True)[1] if stratified else np.zeros(len(selection), np.int64)
+    if stratified:
+        return np.unique(selection.labels(), return_inverse=True)[1]
+    return np.zeros(len(selection), np.int64)
 
 
 def _by_class(labels: np.ndarray, seed: int) -> np.ndarray:
@@ -94,7 +100,10 @@ def _by_class(labels: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _by_groups(selection: Selection, groups: Any, labels: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
-    values = selection.column(groups, "groups") if isinstance(groups, str) else np.asarray(groups)
+    if isinstance(groups, str):
+        values = selection.column(groups, "groups")
+    else:
+        values = np.asarray(groups)
     if values.shape != labels.shape:
         raise checks.refuse("groups", groups, f"a column's name, or one value for each of the {len(labels):,} samples")
     # A sample of no known group might belong to any, and so could leak.
@@ -114,7 +123,8 @@ def _by_groups(selection: Selection, groups: Any, labels: np.ndarray, shares: np
 
 def cut_selection(selection: Selection, sizes: object, randomize: bool) -> list[Selection]:
     """Parts of these counts or shares, as MindSpore's `split` takes them. Each keeps the whole's order and sharding."""
-    given, total = np.array(sizes if isinstance(sizes, list | tuple) else []), len(selection)
+    given = np.array(sizes if isinstance(sizes, list | tuple) else [])
+    total = len(selection)
     counts = given
     if given.dtype.kind == "f" and math.isclose(given.sum(), 1, abs_tol=1e-5):
         counts = np.rint(given * total).astype(int)
@@ -123,7 +133,10 @@ def cut_selection(selection: Selection, sizes: object, randomize: bool) -> list[
         raise checks.refuse(
             "sizes", sizes, f"a list of counts that add up to {total:,}, or of shares; none may be empty"
         )
-    order = shuffled_range(total, derive_key("cut", selection.plan.seed)) if randomize else np.arange(total)
+    if randomize:
+        order = shuffled_range(total, derive_key("cut", selection.plan.seed))
+    else:
+        order = np.arange(total)
     parts = np.empty(total, np.int64)
     parts[order] = np.repeat(np.arange(len(counts)), counts)
     if (originals := selection.originals()) is not None:

@@ -1,22 +1,22 @@
-"""A loader's saved state: a bookmark, and what the order depends on."""
+"""A loader's saved state: a position, and what the order depends on."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .. import checks
-from ..errors import ConfigError
-from .schedule import Bookmark
+from ..base import checks
+from ..base.errors import ConfigError
+from .schedule import Position
 
 STATE_VERSION = 1
 IMAGES_KEY = "images_fingerprint"  # which a state may lack
 
 
-def dump_state(bookmark: Bookmark, identity: Mapping[str, Any]) -> dict[str, Any]:
-    return {"version": STATE_VERSION, "epoch": bookmark.epoch, "offset": bookmark.offset, **identity}
+def dump_state(position: Position, identity: Mapping[str, Any]) -> dict[str, Any]:
+    return {"version": STATE_VERSION, "epoch": position.epoch, "offset": position.offset, **identity}
 
 
-def parse_state(state: object, identity: Mapping[str, Any], choices: Sequence[str] = ()) -> Bookmark:
-    """The bookmark in a state, if it was saved from the same order. `choices` were made in reading the data."""
+def parse_state(state: object, identity: Mapping[str, Any], choices: Sequence[str] = ()) -> Position:
+    """The position in a state, if it was saved from the same order. `choices` were made in reading the data."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise checks.refuse("state", state, "the dict that loader.state_dict() returned")
     if state["version"] != STATE_VERSION:
@@ -37,7 +37,7 @@ def parse_state(state: object, identity: Mapping[str, Any], choices: Sequence[st
             f"the loader state is from another run: {'; '.join(differences)}.{advice} Use the same data and "
             "settings, or start an epoch afresh with loader.set_epoch()."
         )
-    return Bookmark(
+    return Position(
         checks.whole("state['epoch']", state.get("epoch")),
         checks.whole("state['offset']", state.get("offset"), 0, identity["num_samples"] - 1),
     )

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import checks
-from ..errors import ConfigError
+from ..base import checks
+from ..base.errors import ConfigError
 from ..sources.base import Source, digest
 from ..sources.schema import LABEL, MultiHot
 from .draws import derive_key
@@ -29,7 +29,10 @@ class Weights(NamedTuple):
     shares: np.ndarray | None = None  # of an epoch, for each of them
 
     def narrowed(self, own: np.ndarray) -> "Weights":
-        given = self.given[own] if isinstance(self.given, np.ndarray) else self.given
+        if isinstance(self.given, np.ndarray):
+            given = self.given[own]
+        else:
+            given = self.given
         return Weights(given, None if self.parts is None else self.parts[own], self.shares)
 
 
@@ -46,17 +49,18 @@ def read_numbers(name: str, value: Any, count: int) -> np.ndarray:
 
 
 class Weighting:
+    """How often each sample comes in a weighted epoch."""
+
     def __init__(self, weights: Weights, source: Source, indices: np.ndarray, seed: int) -> None:
         if isinstance(weights.given, str):
             groups, counts = _class_sizes(weights.given, source, indices)
             values = (1 / counts if POWERS[weights.given] == 1 else 1 / np.sqrt(counts))[groups]
         elif weights.given is None:
-            groups, values = np.zeros(len(indices), np.int64), np.ones(len(indices))
+            groups = np.zeros(len(indices), np.int64)
+            values = np.ones(len(indices))
         else:
-            groups, values = (
-                np.unique(weights.given, return_inverse=True)[1],
-                weights.given / (weights.given.max() or 1),
-            )
+            groups = np.unique(weights.given, return_inverse=True)[1]
+            values = weights.given / (weights.given.max() or 1)
         if weights.parts is not None and weights.shares is not None:
             totals = np.bincount(weights.parts, values, len(weights.shares))
             if len(empty := np.flatnonzero((totals == 0) & (weights.shares > 0))):
@@ -65,8 +69,11 @@ class Weighting:
             groups = np.unique(weights.parts * (groups.max() + 1) + groups, return_inverse=True)[1]
         if not values.any():
             raise ConfigError(f"the weights of all {len(values):,} samples are 0. Give some of them a weight above 0.")
-        self.values, self._groups, self._seed = values, groups, seed
-        self._sizes, ends = np.bincount(groups), np.cumsum(np.bincount(groups, values))
+        self.values = values
+        self._groups = groups
+        self._seed = seed
+        self._sizes = np.bincount(groups)
+        ends = np.cumsum(np.bincount(groups, values))
         self._ends = np.append(0, ends / ends[-1])  # of each group's share of an epoch
 
     def __deepcopy__(self, memo: object) -> "Weighting":
@@ -88,7 +95,8 @@ class Weighting:
 
     def counts(self, epoch: int, draws: int) -> np.ndarray:
         """How many of the epoch's draws each sample gets: its expected number, rounded up or down."""
-        sizes, ends = self._sizes, self._ends * draws
+        sizes = self._sizes
+        ends = self._ends * draws
         whole = ends.astype(np.int64)
         fraction = ends - whole
         # A group's end is rounded up in the epochs whose offset is below its fraction.
@@ -112,6 +120,7 @@ def _class_sizes(name: str, source: Source, indices: np.ndarray) -> tuple[np.nda
         np.minimum.at(
             rarest, np.repeat(np.arange(len(labels)), np.diff(labels.starts)), np.argsort(by_rarity)[labels.classes]
         )
-        labels, counts = rarest, np.append(counts[by_rarity], np.count_nonzero(rarest[indices] == len(counts)))
+        labels = rarest
+        counts = np.append(counts[by_rarity], np.count_nonzero(rarest[indices] == len(counts)))
     present = np.bincount(labels[indices], minlength=len(counts)) > 0
     return (np.cumsum(present) - 1)[labels[indices]], counts[present]

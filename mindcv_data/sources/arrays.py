@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..errors import ConfigError
+from ..base.errors import ConfigError
 from .base import Fingerprint, NativeReader, Source, Storage, digest
 from .given_labels import LabelOptions, read_given_labels
 from .schema import LABEL, Sample

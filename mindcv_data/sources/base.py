@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
-from ..errors import UnreadableImageError
+from ..base.errors import UnreadableImageError
 from ..files.stores import Store
 from .schema import IMAGE, IMAGE_COLUMN, Column, MultiHot, Sample, Values
 from .targets import Targets
@@ -65,7 +65,6 @@ class Storage:
     was_shuffled: bool = False  # whether the format's writers mix the samples
     image_shape: tuple[int, ...] | None = None
     array: np.ndarray | None = None  # all the images, where they are held in one
-    paths: Callable[[Sequence[int]], list[str]] | None = None  # where each image is a plain file
     # A number for each sample that is equal for those of one file, where a file may come twice.
     file_numbers: Callable[[], np.ndarray | None] = lambda: None
     native_reader: Callable[[bool], NativeReader | None] = lambda decode: None

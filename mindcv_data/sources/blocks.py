@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import CorruptDataError
+from ..base.errors import CorruptDataError
 from ..files.base import FormatError
 from ..files.prefetch import BlockReader, PassReader, RandomReader
 from ..files.stores import Store
@@ -24,7 +24,10 @@ class BlockSource(Source):
         self.store = store
         self._numbers = numbers
         self._starts = [0, *itertools.accumulate(block.samples for block in store.listing.blocks)]
-        bounds = self._starts if numbers is None else np.searchsorted(numbers, self._starts)
+        if numbers is None:
+            bounds = np.array(self._starts)
+        else:
+            bounds = np.searchsorted(numbers, self._starts)
         self.block_sizes = [size for size in np.diff(bounds).tolist() if size]
 
     @abstractmethod
@@ -38,7 +41,9 @@ class BlockSource(Source):
         return Storage([self.block_sizes], [self.store], reads_anywhere)
 
     def __len__(self) -> int:
-        return self._starts[-1] if self._numbers is None else len(self._numbers)
+        if self._numbers is None:
+            return self._starts[-1]
+        return len(self._numbers)
 
     def read(self, indices: Sequence[int]) -> list[Sample]:
         return self._read(self._random_reader, indices)
@@ -54,7 +59,9 @@ class BlockSource(Source):
         return f"sample {row} of {listing.files.show(listing.blocks[block].stored_name)}"
 
     def number_of(self, index: int) -> int:
-        return index if self._numbers is None else self._numbers.item(index)
+        if self._numbers is None:
+            return index
+        return self._numbers.item(index)
 
     def find(self, index: int) -> tuple[int, int]:
         """A sample's block, and its row there."""

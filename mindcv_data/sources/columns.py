@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
-from ..errors import ConfigError, did_you_mean, listing
+from ..base.errors import ConfigError, did_you_mean, listing
 from ..images.formats import IMAGE_SUFFIXES, UNREADABLE_SUFFIXES
 from .labels.cells import are_bits
 from .records import Columns, Field
@@ -165,7 +165,9 @@ class ColumnChooser:
         classes = [place for place in bits if self._names[place] not in _SIDE_NAMES]
         if self._have_one_each(bits):  # then even `site` or `weight` is a class
             classes = bits
-        return classes if len(classes) > 1 and (self._has_header or classes[0] > image) else []
+        if len(classes) > 1 and (self._has_header or classes[0] > image):
+            return classes
+        return []
 
     def _have_one_each(self, places: list[int]) -> bool:
         rows = zip(*(self._fields[place].examples for place in places), strict=True)
@@ -186,7 +188,9 @@ class ColumnChooser:
     def _split(self, taken: set[int]) -> int | None:
         wanted = self._wishes.split_column
         if wanted is not None:
-            return None if wanted is False else self._named("split_column", wanted)
+            if wanted is False:
+                return None
+            return self._named("split_column", wanted)
         candidates = [place for place in self._values_other_than(taken) if self._names[place] not in LABEL_NAMES]
         by_values = [place for place in candidates if names_splits(self._fields[place].examples)]
         by_name = self._by_name(_SPLIT_NAMES, candidates)

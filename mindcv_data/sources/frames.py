@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..errors import ConfigError
+from ..base.errors import ConfigError
 from ..files.texts import CHUNK
 from .records import EXAMPLE_ROWS, Field, Records
 

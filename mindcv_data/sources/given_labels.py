@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import checks
-from ..errors import ConfigError
-from ..options import Options, option
+from ..base import checks
+from ..base.errors import ConfigError
+from ..base.options import Options, option
 from .frames import frame_columns
 from .labels.cells import Cells, CellsBuilder
 from .labels.reader import LabelHints, LabelReader

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .. import checks
-from ..errors import UnreadableImageError
+from ..base import checks
+from ..base.errors import UnreadableImageError
 from ..images.pillow import from_pillow
 
 
@@ -29,7 +29,10 @@ def take_image(image: Any) -> str | np.ndarray:
         return np.frombuffer(array.tobytes(), np.uint8)
     array = array[:, :, None] if array.ndim == 2 else array
     if array.dtype != np.uint8 or not array.size or (array.ndim != 1 and array.shape[2:] not in ((1,), (3,), (4,))):
-        found = f"{array.dtype} of shape {array.shape}" if array.ndim else checks.brief(image)
+        if array.ndim:
+            found = f"{array.dtype} of shape {array.shape}"
+        else:
+            found = checks.brief(image)
         raise ValueError(
             f"its image is {found}. Give a path, a file's bytes, a Pillow image, or uint8 pixels with channels last, "
             "and leave augmenting and normalising to create_transforms"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ConfigError, listing
+from ..base.errors import ConfigError, listing
 from .base import Fingerprint, Read, Reader, Source, Storage, digest
 from .labels.classes import ClassMap, nfc
 from .schema import LABEL, Column, MultiHot, Sample, Values
@@ -37,7 +37,9 @@ class JoinedSource(Source):
         if self._names:
             return ClassMap.in_given_order(self._names, "the joined data")
         counts = [source.targets.stated_classes() or 0 for source in self._sources]
-        return ClassMap({}, "the joined data", max(counts)) if all(counts) else None
+        if all(counts):
+            return ClassMap({}, "the joined data", max(counts))
+        return None
 
     @property
     def storage(self) -> Storage:
@@ -169,7 +171,9 @@ def _new_labels(source: Source, names: list[str] | None) -> np.ndarray | None:
 
 def _shared_columns(sources: Sequence[Source], names: list[str] | None) -> Sequence[Column]:
     def widened(column: Column) -> Column:
-        return column._replace(shape=(len(names),)) if names and column.kind == "multilabel" else column
+        if names and column.kind == "multilabel":
+            return column._replace(shape=(len(names),))
+        return column
 
     def shown(columns: Sequence[Column]) -> str:
         return listing(f"{column.name} ({column.kind})" for column in columns)

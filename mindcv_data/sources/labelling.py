@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..names import CLASS_NAMES
+from ..base.names import CLASS_NAMES
 from .columns import LABEL_NAMES, bare
 from .labels.reader import AskOtherSplits, LabelHints, LabelReader
 from .records import Columns, Records
@@ -26,7 +26,9 @@ def label_reader(
     names = [field.name for field in fields]
     stated = fields[0].class_names if len(fields) == 1 else None
     are_numbers = all(type(value) is int for value in values)
-    usual = CLASS_NAMES.get(request.name) if are_numbers and options.class_map is None else None
+    usual = None
+    if are_numbers and options.class_map is None:
+        usual = CLASS_NAMES.get(request.name)
     hints = LabelHints(
         place=records.path,
         rows=_MOST_ROWS if rows is None else rows,

@@ -3,20 +3,21 @@
 import os
 from pathlib import Path
 
-from ..errors import DatasetNotFoundError
+from ..base.errors import DatasetNotFoundError
 from ..files.archives import archive_stem
 from ..files.base import Entry, is_hidden, suffix_of
 from ..files.local import LocalFiles
 from ..images.formats import IMAGE_SUFFIXES, UNREADABLE_SUFFIXES
 from .labels.classes import nfc
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".xlsx")
 ANY_IMAGE_SUFFIXES = IMAGE_SUFFIXES | UNREADABLE_SUFFIXES
 
 
 def is_folder(entry: Entry) -> bool:
     """A link that loops is none."""
-    return os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()
+    if entry.is_symlink():
+        return os.path.isdir(entry.path)
+    return entry.is_dir()
 
 
 def ancestors(folder: str) -> set[str]:
@@ -60,7 +61,10 @@ def has_images_at_any_depth(top: str) -> bool:
         if any(map(is_image_name, names)):
             return True
         real = os.path.realpath(folder)
-        children[:] = [] if real in seen or real in above else [child for child in children if not is_hidden(child)]
+        if real in seen or real in above:
+            children[:] = []
+        else:
+            children[:] = [child for child in children if not is_hidden(child)]
         seen.add(real)
     return False
 

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import DatasetNotFoundError, listing
+from ..base.errors import DatasetNotFoundError, listing
 from ..files.local import LocalFiles
 from ..files.texts import CHUNK, SEPARATOR, Texts
 from ..images.formats import IMAGE_SUFFIXES
 from .columns import IMAGE_SUFFIX, NAMES_IMAGE
 from .labels.classes import nfc
-from .listing import TABLE_SUFFIXES, archives, class_places, subfolders
+from .listing import archives, class_places, subfolders
+from .registry import is_table_name
 from .scan import Scan
 from .splits.folders import IMAGE_FOLDERS, unwrapped
 from .splits.names import split_in_name
@@ -147,7 +148,7 @@ def _choose_base(
 def _guesses(files: LocalFiles, top: str, kind: str | None) -> Iterator[str]:
     """Validation rows often name files of the training folder, but no other split's are borrowed."""
     folders = subfolders(files, top)
-    packed = [name for name in archives(files, top) if not name.lower().rpartition(".")[0].endswith(TABLE_SUFFIXES)]
+    packed = [name for name in archives(files, top) if not is_table_name(name.rpartition(".")[0])]
     packed = [name for name in packed if name.lower().endswith((".zip", ".tar")) and name[:-4] not in folders]
     names = [name for name in [*folders, *packed] if not kind or split_in_name(name) in (None, "train", kind)]
     for name in names if len(names) <= _MOST_GUESSED_FOLDERS else ():

@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..bars import progress_bar
-from ..checks import show_bytes
-from ..errors import ConfigError, UnreadableImageError
-from ..host import available_memory
-from ..threads import ordered_map
+from ..base.bars import progress_bar
+from ..base.checks import show_bytes
+from ..base.errors import ConfigError, UnreadableImageError
+from ..base.host import available_memory
+from ..base.threads import ordered_map
 from .base import Source, read_one, spread
 from .schema import IMAGE, Sample
 
@@ -35,7 +35,8 @@ def hold_in_memory(
     ):  # so that a few from all over can tell early that it will not fit
         early = spread(len(indices), _MEASURED_SAMPLES)
         indices = np.concatenate([indices[early], np.delete(indices, early)])
-    reader, used = source.reader(indices), 0
+    reader = source.reader(indices)
+    used = 0
     sizes = ordered_map(load, indices.tolist(), workers, on_stop=reader.close)
     with contextlib.closing(sizes), progress_bar("loading into memory", len(indices)) as bar:
         for count, size in enumerate(sizes, 1):

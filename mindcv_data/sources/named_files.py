@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from ..errors import ConfigError, DatasetNotFoundError, listing
+from ..base.errors import ConfigError, DatasetNotFoundError, listing
 from ..files.local import LocalFiles
 from ..files.texts import CHUNK, SEPARATOR, Texts
-from .base import Fingerprint, Source, Storage, digest, image_or_error, sampled_images
+from .base import Fingerprint, Source, Storage, digest, sampled_images
 from .columns import bare
 from .labelling import label_choice, label_reader
 from .labels.cells import Cells, CellsBuilder
@@ -43,21 +43,22 @@ class NamedFiles(Source):
 
     @property
     def storage(self) -> Storage:
-        paths = None if self._files.has_entered_archives else self._paths
-        return Storage(paths=paths, file_numbers=lambda: self._found)
+        return Storage(file_numbers=lambda: self._found)
 
     def __len__(self) -> int:
         return len(self._found)
 
     def read(self, indices: Sequence[int]) -> list[Sample]:
-        return self.targets.samples(indices, [image_or_error(self._files.read, path) for path in self._paths(indices)])
+        return self.targets.samples(indices, self._files.read_many(self._paths(indices)))
 
     def ids(self, indices: np.ndarray) -> list[str]:
         return [self._names[number] for number in self._found[indices].tolist()]
 
     def locate(self, index: int) -> str:
         name = self._names[self._found.item(index)]
-        return os.path.normpath(os.path.join(self._base, name)) if name[0] in "./" else self._base + name
+        if name[0] in "./":
+            return os.path.normpath(os.path.join(self._base, name))
+        return self._base + name
 
     def _paths(self, indices: Sequence[int]) -> list[str]:
         return list(map(self.locate, indices))
@@ -82,7 +83,8 @@ class TableCells(NamedTuple):
 
 
 def read_cells(records: Records, columns: Columns) -> TableCells:
-    labels, splits = CellsBuilder(), CellsBuilder()
+    labels = CellsBuilder()
+    splits = CellsBuilder()
     places = [columns.image, *columns.labels, *([] if columns.split is None else [columns.split])]
     count = len(columns.labels)
     has_boxes = count == 1 and bare(records.fields[columns.labels[0]].name) == "predictionstring"
@@ -100,14 +102,19 @@ def read_cells(records: Records, columns: Columns) -> TableCells:
     paths = Texts(itertools.chain.from_iterable(paths_of_each_chunk()))
     if not len(paths):
         raise ConfigError(f"{records.path} has no rows. Give a row for each image.")
-    split = None if columns.split is None else SplitColumn(records.fields[columns.split].name, splits.done())
+    if columns.split is None:
+        split = None
+    else:
+        split = SplitColumn(records.fields[columns.split].name, splits.done())
     return TableCells(paths, labels.done() if count else None, split)
 
 
 def _as_path(value: object) -> str:
     if isinstance(value, float) and value.is_integer():  # as a spreadsheet holds an id
         value = int(value)
-    return "" if value is None else str(value).strip().replace(SEPARATOR, "\\0")
+    if value is None:
+        return ""
+    return str(value).strip().replace(SEPARATOR, "\\0")
 
 
 class NamedFilesOpener:
@@ -131,7 +138,8 @@ class NamedFilesOpener:
         labels = None
         reader = None
         if cells := self._cells.labels:
-            values, count = cells.values, len(cells.codes)
+            values = cells.values
+            count = len(cells.codes)
             reader = label_reader(self._records, self._columns, self._request, values, count, ask_other_splits)
             labels = reader.read_all(cells, rows, self._records.locate)
             self._choices.append(label_choice(self._records, self._columns, reader))
@@ -145,10 +153,15 @@ class NamedFilesOpener:
     # The rows of the split
 
     def _rows_and_files(self) -> tuple[np.ndarray, Matches]:
-        records, request, split = self._records, self._request, self._request.split
+        records = self._records
+        request = self._request
+        split = self._request.split
         column = self._cells.split
         mask = rows_by_column(records, request, column)
-        rows = np.arange(len(self._cells.paths), dtype=np.int32) if mask is None else np.flatnonzero(mask)
+        if mask is None:
+            rows = np.arange(len(self._cells.paths), dtype=np.int32)
+        else:
+            rows = np.flatnonzero(mask)
         if column and mask is not None:
             self._choices += (
                 [] if mask.all() else [f"{column.name!r} gives the split; split_column=False reads all rows"]
@@ -161,7 +174,9 @@ class NamedFilesOpener:
         return self._rows_by_folder(rows)
 
     def _rows_by_folder(self, rows: np.ndarray) -> tuple[np.ndarray, Matches]:
-        disk, root, split = self._request.disk, self._request.root, self._request.split
+        disk = self._request.disk
+        root = self._request.root
+        split = self._request.split
         kind = split_kind(split)
         folder = locate_split(disk, root, split)
         # Ids often repeat between folders, and then an undivided table means the training images.
@@ -173,7 +188,10 @@ class NamedFilesOpener:
             inside = matches.are_under(functools.partial(_is_in_folder_for, kind, os.path.join(root, "")))
         if not inside.any():
             if kind != "train":
-                where = f"none of its files is in {folder}" if folder else "the root has no such folder"
+                if folder:
+                    where = f"none of its files is in {folder}"
+                else:
+                    where = "the root has no such folder"
                 raise no_split(self._records, split, f"it has no column of splits, and {where}")
             return rows, matches
         if not folder and not inside.all():
@@ -191,7 +209,9 @@ class NamedFilesOpener:
         return wanted
 
     def _search(self, rows: np.ndarray, split: str, named: str | None) -> Matches:
-        folder = locate_split(self._request.disk, self._request.root, split) if split else None
+        folder = None
+        if split:
+            folder = locate_split(self._request.disk, self._request.root, split)
         near = [folder] if folder else []
         return match_files(self._request.disk, self._wanted(rows), near, self._tops, split_kind(split) or named)
 
@@ -203,12 +223,18 @@ class NamedFilesOpener:
         if not len(wrong):
             return matches
         row = int(rows[wrong[0]])
-        where, cell = self._records.locate(row), self._cells.paths[row]
+        where = self._records.locate(row)
+        cell = self._cells.paths[row]
         alike = sorted(matches.alike(tidy_path(cell))) if cell else []
         if matches.found[wrong[0]] != MISSING:
             raise ConfigError(f"{where}: {cell!r} may be {listing(alike, 4)} in {matches.base}. Write its whole path.")
-        count = f" ({len(wrong):,} of {len(rows):,} rows lack theirs)" if len(wrong) > 1 else ""
-        advice = "Check the root and image_column." if len(wrong) == len(rows) else "Restore it, or remove the row."
+        count = ""
+        if len(wrong) > 1:
+            count = f" ({len(wrong):,} of {len(rows):,} rows lack theirs)"
+        if len(wrong) == len(rows):
+            advice = "Check the root and image_column."
+        else:
+            advice = "Restore it, or remove the row."
         if alike:
             advice = f"If it means {alike[0]!r}, write that."
         raise DatasetNotFoundError(f"{where}: there is no file {cell!r} in {matches.base}{count}. {advice}")
@@ -249,7 +275,10 @@ class NamedFilesOpener:
         repeats = np.flatnonzero(firsts != places)
         if not len(repeats):
             return places, labels
-        conflict = None if labels is None else _first_conflict(labels, repeats, firsts)
+        if labels is None:
+            conflict = None
+        else:
+            conflict = _first_conflict(labels, repeats, firsts)
         kept = np.flatnonzero(firsts == places)
         if conflict is not None and isinstance(labels, MultiHot) and self._request.options.label_type:
             return kept, labels.merged(np.searchsorted(kept, firsts))

@@ -8,10 +8,10 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from .. import checks
-from ..errors import ConfigError, DatasetNotFoundError, MissingSplitError, listing
+from ..base import checks
+from ..base.errors import ConfigError, DatasetNotFoundError, MissingSplitError, listing
+from ..base.names import is_url
 from ..files.remote import remote_files
-from ..names import is_url
 from .base import Source
 from .columns import ColumnChooser
 from .formats import FORMATS, folder, known, public, tables
@@ -113,7 +113,10 @@ def _find_packed(request: Request) -> Records | None:
     if missing:
         raise missing[-1]  # a container's says more than that there are no shards
     if options.format not in (None, "folder") or request.files.is_remote:
-        kinds = [options.format] if options.format else [name for name in FORMATS if FORMATS[name].find]
+        if options.format:
+            kinds = [options.format]
+        else:
+            kinds = [name for name in FORMATS if FORMATS[name].find]
         raise DatasetNotFoundError(
             f"{request.files.show(request.root)} has no files that read as {listing(kinds)}. Check the root and format."
         )
@@ -122,7 +125,8 @@ def _find_packed(request: Request) -> Records | None:
 
 def _find_loose(request: Request) -> tuple[Records, Request]:
     """The records of image files, whose errors say what is wrong with a root that nothing else recognised."""
-    disk, given = request.disk, request.root
+    disk = request.disk
+    given = request.root
     require_root(disk, given, request.name)
     root = unwrapped(disk, given)
     inner = root
@@ -143,7 +147,10 @@ def _find_loose(request: Request) -> tuple[Records, Request]:
 
 def _choose_columns(records: Records, request: Request) -> Columns:
     records.refuse_useless(request.options)
-    wishes = request.options if records.has_labels else replace(request.options, label_column=False)
+    if records.has_labels:
+        wishes = request.options
+    else:
+        wishes = replace(request.options, label_column=False)
     columns = ColumnChooser(records.fields, records.path, wishes, records.has_header).of_records()
     records.use(columns)
     return columns
@@ -156,7 +163,9 @@ def _rows_of_split(records: Records, columns: Columns, request: Request) -> np.n
     mask = rows_by_column(records, request, column)
     if mask is None and not is_own_table(records, request):
         raise no_split(records, request.split, "it has no column of splits")
-    return None if mask is None or mask.all() else np.flatnonzero(mask)
+    if mask is None or mask.all():
+        return None
+    return np.flatnonzero(mask)
 
 
 def _labels(

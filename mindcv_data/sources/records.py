@@ -61,7 +61,10 @@ class Records(ABC):
     def refuse_useless(self, options: SourceOptions) -> None:
         """Stops for an option that would have no effect."""
         about_labels = ("class_map", "label_type") if options.is_labelled else ()
-        kind = "a table or a container" if options.is_labelled else "images without labels"
+        if options.is_labelled:
+            kind = "a table or a container"
+        else:
+            kind = "images without labels"
         about_rows = ("labels", "image_column", "label_column", "split_column", "drop_duplicates")
         options.allow_only(kind, *about_rows, *about_labels)
 

@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, NamedTuple, cast
 
-from .. import checks
-from ..errors import ConfigError
+from ..base import checks
+from ..base.errors import ConfigError
+from ..base.names import local_path
+from ..base.options import Options, option
 from ..files.archives import ArchiveOptions
 from ..files.base import Files
 from ..files.blocks import Listing
@@ -15,8 +17,6 @@ from ..files.downloads.catalogue import get_dataset_download_root
 from ..files.local import LocalFiles
 from ..files.stores import LocalStore, RemoteStore, Store
 from ..files.text import check_encoding
-from ..names import local_path
-from ..options import Options, option
 from .labels.classes import ClassMap
 from .schema import LABEL_TYPES
 
@@ -39,7 +39,9 @@ def check_columns(name: str, value: object) -> object:
     names = value if isinstance(value, list | tuple) else [value]
     if not names or not all(isinstance(item, str | int) and item is not True for item in names):
         raise checks.refuse(name, value, "a column's name, a list of them, or False for none")
-    return list(map(str, names)) if names is value else str(value)
+    if names is value:
+        return list(map(str, names))
+    return str(value)
 
 
 def _labels(name: str, value: object) -> object:
@@ -94,7 +96,9 @@ class SourceOptions(Options):
 
     @property
     def cache_folder(self) -> str:
-        return get_dataset_download_root() if self.cache_dir is None else local_path("cache_dir", self.cache_dir)
+        if self.cache_dir is None:
+            return get_dataset_download_root()
+        return local_path("cache_dir", self.cache_dir)
 
     def local_files(self) -> LocalFiles:
         return LocalFiles(archives=ArchiveOptions(self.cache_folder, self.inflate_tar, self.encoding))

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .. import checks
-from ..bars import progress_bar
-from ..errors import ConfigError, DataError, DataWarning, UnreadableImageError, listing
+from ..base import checks
+from ..base.bars import progress_bar
+from ..base.errors import ConfigError, DataError, DataWarning, UnreadableImageError, listing
+from ..base.names import local_path
+from ..base.options import option
 from ..files.local import read_file
-from ..names import local_path
-from ..options import option
 from .base import Fingerprint, Source, Storage, digest, image_or_error, sampled_images, spread
 from .columns import PATH_NAMES, PIXEL_NAMES, ColumnChooser, bare
 from .frames import frame_columns
@@ -142,7 +142,10 @@ class SamplesSource(Source):
     def __init__(self, samples: Any, labels: Any, class_names: Any, ids: Any, options: ItemOptions) -> None:
         self._items = Items(samples, options)
         self._folder = options.root or os.getcwd()
-        self._ids = None if ids is None else list(ids.tolist() if hasattr(ids, "tolist") else ids)
+        if ids is None:
+            self._ids = None
+        else:
+            self._ids = list(ids.tolist() if hasattr(ids, "tolist") else ids)
         if self._ids is not None and (isinstance(ids, str) or len(self._ids) != len(self)):
             raise checks.refuse("ids", ids, f"one name or number for each of the {len(self):,} samples")
         probes = self._probe()
@@ -191,7 +194,9 @@ class SamplesSource(Source):
         self, probes: list[_Item], class_names: Any, options: ItemOptions
     ) -> tuple[LabelReader, Values | None]:
         """The items' labels: all of a list's, and of any other object none yet."""
-        stated = self._class_names_of(self._label_keys[0]) if class_names is None else None
+        stated = None
+        if class_names is None:
+            stated = self._class_names_of(self._label_keys[0])
         if self._items.are_listed and len(self._label_keys) == 1:
             labels = list(map(self._label_in, self._items.listed_fields()))
             return read_given_labels(labels, len(self), class_names, options)
@@ -267,7 +272,9 @@ class SamplesSource(Source):
                 with contextlib.suppress(UnreadableImageError):
                     values[index] = self._targets_in(index, self._items.take(index).fields)[name]
                 bar.update()
-        return MultiHot.of_rows(values) if kind == "multilabel" else values
+        if kind == "multilabel":
+            return MultiHot.of_rows(values)
+        return values
 
     def _file_numbers(self) -> np.ndarray | None:
         if not (self._has_paths and self._items.are_listed):
@@ -287,7 +294,9 @@ class SamplesSource(Source):
     def _id(self, index: int) -> Any:
         if self._ids is not None:
             given = self._ids[index]
-            return os.fspath(given) if isinstance(given, os.PathLike) else plain(given)
+            if isinstance(given, os.PathLike):
+                return os.fspath(given)
+            return plain(given)
         if self._id_key is not None or self._has_paths:
             with contextlib.suppress(UnreadableImageError):
                 image, fields = self._items.take(index)
@@ -296,7 +305,9 @@ class SamplesSource(Source):
 
     def locate(self, index: int) -> str:
         name = self._id(index)
-        return f"item {index}" if name == index else f"item {index} ({name})"
+        if name == index:
+            return f"item {index}"
+        return f"item {index} ({name})"
 
     def fingerprint(self) -> Fingerprint:
         """Of a few items, and of the labels and file names where those are at hand."""
@@ -309,8 +320,13 @@ class SamplesSource(Source):
             warnings.warn(message, DataWarning, stacklevel=1)
             images = []
         has_names = self._ids is not None or (self._items.are_listed and (self._id_key is not None or self._has_paths))
-        names = [os.path.basename(str(name)) for name in self.ids(np.arange(len(self)))] if has_names else []
-        labels = [self.targets.values(LABEL)] if self._labels_are_given else self._probed_targets()
+        names = []
+        if has_names:
+            names = [os.path.basename(str(name)) for name in self.ids(np.arange(len(self)))]
+        if self._labels_are_given:
+            labels = [self.targets.values(LABEL)]
+        else:
+            labels = self._probed_targets()
         return Fingerprint(digest(ascii([len(self), images, names]).encode(), *labels))
 
     def _probed_targets(self) -> list[Values]:

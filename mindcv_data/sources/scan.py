@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from ..errors import DataError, DatasetNotFoundError
+from ..base.errors import DataError, DatasetNotFoundError
 from ..files.archives import archive_stem
 from ..files.base import Entry, is_hidden, suffix_of
 from ..files.local import LocalFiles

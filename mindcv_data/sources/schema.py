@@ -16,9 +16,18 @@ class Column(NamedTuple):
     """One value of every sample."""
 
     name: str
-    kind: Literal["image", "class", "multilabel", "float", "other"]
+    kind: Literal["image", "class", "multilabel", "float", "text", "other"]
     dtype: str
-    shape: tuple[int, ...] = ()
+    shape: tuple[Any, ...] = ()  # whole numbers, and None for an axis whose length varies
+
+    @property
+    def varies(self) -> bool:
+        return None in self.shape or self.kind == "text"
+
+    @property
+    def fixed_shape(self) -> tuple[int, ...]:
+        """Without the axes that vary."""
+        return tuple(length for length in self.shape if length is not None)
 
 
 IMAGE_COLUMN = Column(IMAGE, "image", "uint8")

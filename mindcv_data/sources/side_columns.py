@@ -52,7 +52,9 @@ class SideColumns(Mapping[str, np.ndarray]):
 def _as_text(value: Any) -> str:
     if isinstance(value, bool):
         return str(int(value))
-    return "" if value is None else unicodedata.normalize("NFKC", str(value)).strip()
+    if value is None:
+        return ""
+    return unicodedata.normalize("NFKC", str(value)).strip()
 
 
 def _as_array(texts: list[str]) -> np.ndarray:

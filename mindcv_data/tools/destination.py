@@ -8,14 +8,14 @@ import threading
 import uuid
 from collections.abc import Callable, Collection, Iterator
 
-from .. import durable
-from ..errors import ConfigError, DataError, DownloadError, listing
+from ..base import durable
+from ..base.errors import ConfigError, DataError, DownloadError, listing
+from ..base.names import is_url, local_path, redact
 from ..files import locks
 from ..files.base import is_hidden
 from ..files.http import Cancelled
 from ..files.local import DISK
 from ..files.waits import Wait
-from ..names import is_url, local_path, redact
 from ..sources.formats.shards.journal import JOURNAL, LOCK, STAGING, Journal, has_leftovers, read_journal, swapping
 from ..sources.formats.shards.manifest import INDEX_NAMES, holds_shards
 from ..sources.formats.shards.mds import INDEX_NAME
@@ -33,15 +33,20 @@ class Destination:
     def __init__(self, out: object, is_split: bool) -> None:
         if is_url(out):
             raise ConfigError(f"cannot pack to {redact(str(out))}. Pack to a local folder, and upload that.")
-        self.base, self._is_split = local_path("out", out), is_split
+        self.base = local_path("out", out)
+        self._is_split = is_split
 
     def folder(self, split: str) -> str:
-        return os.path.join(self.base, split) if split else self.base
+        if split:
+            return os.path.join(self.base, split)
+        return self.base
 
     def _splits(self) -> list[str]:
         if not os.path.isdir(self.base):
             return []
-        return [""] if self._is_split else [name for name in subfolders(DISK, self.base) if split_kind(name)]
+        if self._is_split:
+            return [""]
+        return [name for name in subfolders(DISK, self.base) if split_kind(name)]
 
     def packed_splits(self) -> list[str]:
         return [split for split in self._splits() if holds_shards(self.folder(split))]
@@ -74,7 +79,8 @@ class Destination:
         self, written: Collection[str], removed: Collection[str], overwrite: bool, request: str
     ) -> Iterator[dict[str, str]]:
         """Yields an empty folder for each split to be written. When the block ends, they all take the splits' place."""
-        splits, journal = [*written, *removed], Journal(run=uuid.uuid4().hex, request=request, files={})
+        splits = [*written, *removed]
+        journal = Journal(run=uuid.uuid4().hex, request=request, files={})
         for split in splits:
             _check(self.folder(split), overwrite)
         with self._held(splits):
@@ -163,7 +169,9 @@ class Destination:
 
 
 def _listed(folder: str) -> list[str]:
-    return os.listdir(folder) if os.path.isdir(folder) else []
+    if os.path.isdir(folder):
+        return os.listdir(folder)
+    return []
 
 
 def _is_dataset_file(name: str) -> bool:
@@ -183,7 +191,8 @@ def _check(folder: str, overwrite: bool) -> None:
 @contextlib.contextmanager
 def _locked(folder: str, tidy: Callable[[], None] = lambda: None) -> Iterator[None]:
     """A pack never waits for this lock, and so never takes it from one that is only paused."""
-    path, at_once = os.path.join(folder, LOCK), threading.Event()
+    path = os.path.join(folder, LOCK)
+    at_once = threading.Event()
     at_once.set()
     try:
         with locks.locked(path, Wait(folder, background=True), at_once):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import listing
+from ..base.errors import listing
 from ..sampling.info import DatasetInfo
 from ..sampling.selection import Selection
 from ..sources.schema import LABEL, MultiHot
@@ -14,11 +14,10 @@ from ..sources.schema import LABEL, MultiHot
 def describe_split(selection: Selection) -> dict[str, Any]:
     """The class counts are None where they would cost a download of everything."""
     source = selection.source
-    counts = (
-        None
-        if source.targets.needs_download and not source.targets.states_counts_of(len(selection))
-        else DatasetInfo(selection).class_counts
-    )
+    if source.targets.needs_download and not source.targets.states_counts_of(len(selection)):
+        counts = None
+    else:
+        counts = DatasetInfo(selection).class_counts
     names = list(source.targets.class_names or map(str, range(len(counts or ()))))
     return {
         "num_samples": len(selection),
@@ -34,7 +33,8 @@ def describe_split(selection: Selection) -> dict[str, Any]:
 
 def _weighted_counts(selection: Selection) -> list[float]:
     """Each class's expected samples in an epoch."""
-    labels, draws = selection.source.targets.values(LABEL), selection.expected_draws()
+    labels = selection.source.targets.values(LABEL)
+    draws = selection.expected_draws()
     if isinstance(labels, MultiHot):
         by_source = np.bincount(selection.indices(), draws, len(labels))
         counts = np.bincount(labels.classes, np.repeat(by_source, np.diff(labels.starts)), labels.shape[1])
@@ -47,8 +47,11 @@ def _spread(counts: Sequence[float] | None, names: Sequence[str]) -> str:
     present = [(round(count), name) for count, name in zip(counts or (), names, strict=False) if count]
     if not present:
         return ""
-    (fewest, rarest), (most, commonest) = min(present), max(present)
-    return f", {most:,} in each" if fewest == most else f", from {fewest:,} ({rarest}) to {most:,} ({commonest})"
+    fewest, rarest = min(present)
+    most, commonest = max(present)
+    if fewest == most:
+        return f", {most:,} in each"
+    return f", from {fewest:,} ({rarest}) to {most:,} ({commonest})"
 
 
 def balance_line(facts: Mapping[str, Any]) -> str:

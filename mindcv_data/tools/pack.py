@@ -14,13 +14,13 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
-from .. import checks
+from ..base import checks
+from ..base.options import Options, option
+from ..batching.depth_check import check_source_depth
 from ..files.compression import parse_compression
 from ..images.depth import ValueRange
 from ..images.picture import Picture
-from ..loader.depth_check import check_source_depth
 from ..ms.attachment import require_attachment
-from ..options import Options, option
 from ..sampling.draws import Draws, derive_key
 from ..sampling.permutation import shuffled_range
 from ..sampling.selection import Selection
@@ -29,6 +29,7 @@ from ..sources.formats.shards.encodings import encode_pixels
 from ..sources.formats.shards.sidecar import Roster
 from ..sources.formats.shards.writer import MOST_SHARD_BYTES, ShardWriter
 from ..sources.schema import CLASS_COLUMN, IMAGE, LABEL, Column, Sample
+from ..transforms.chain import compile_chain
 from ..transforms.decode import Decode
 from ..transforms.geometry import ResizeCenterCrop
 from ..transforms.options import TransformOptions
@@ -56,6 +57,8 @@ def _compression(name: str, value: str) -> str:
 
 @dataclass(frozen=True)
 class PackOptions(Options):
+    """How images are stored in shards."""
+
     short_side: int | None = option(None, checks.whole, 1)
     quality: int = option(90, checks.whole, 1, 100)
     shard_size: int | None = option(None, _shard_size)
@@ -66,6 +69,8 @@ class PackOptions(Options):
 
 
 class _Stored(NamedTuple):
+    """A sample as it goes into a shard."""
+
     image: bytes
     shape: tuple[int, ...]  # once decoded
     targets: Sample
@@ -104,9 +109,11 @@ def pack_dataset(
     Example:
         >>> pack_dataset(create_dataset(root="pets"), "packed/train", short_side=256)
     """
-    options, overwrite = PackOptions.among(locals()), checks.flag("overwrite", overwrite)
+    options = PackOptions.among(locals())
+    overwrite = checks.flag("overwrite", overwrite)
     selection = require_attachment(dataset, "pack_dataset").selection
-    destination, request = Destination(out, is_split=True), f"{selection.fingerprint} {options}"
+    destination = Destination(out, is_split=True)
+    request = f"{selection.fingerprint} {options}"
     if destination.recover() != request or overwrite:
         with destination.replacing([""], [], overwrite, request) as staged:
             write_splits({"": selection}, staged, options, num_parallel_workers)
@@ -123,23 +130,35 @@ def write_splits(
 
 
 class _Packer:
+    """Writes one split as shards."""
+
     def __init__(self, selection: Selection, options: PackOptions, title: str, workers: int | None) -> None:
-        self._selection, self._source, self._options = selection, selection.source, options
+        self._selection = selection
+        self._source = selection.source
+        self._options = options
         self._title = title
         self._workers = workers
         self._encoding = "ndarray"
 
     def write(self, folder: str) -> None:
-        source, options, indices = self._source, self._options, self._order()
+        source = self._source
+        options = self._options
+        indices = self._order()
         if options.encoding != "raw":
             first = next(walk(source, indices[:1], lambda _index, sample: sample[IMAGE], self._title, 1))
             is_png = first[:4].tobytes() == b"\x89PNG" and not options.short_side
             self._encoding = "ndarray" if first.ndim > 1 else "png" if is_png else "jpeg"
         shapes: set[tuple[int, ...]] = set()
-        classes = np.empty(len(indices), np.int32) if source.targets.label == CLASS_COLUMN else None
+        classes = None
+        if source.targets.label == CLASS_COLUMN:
+            classes = np.empty(len(indices), np.int32)
         counts = np.zeros(source.targets.stated_classes() or 0, np.int64)
         with self._in_order(indices, folder) as samples:
-            size, samples = (options.shard_size, samples) if options.shard_size else _fit_shards(samples, len(indices))
+            if options.shard_size:
+                size = options.shard_size
+                samples = samples
+            else:
+                size, samples = _fit_shards(samples, len(indices))
             # Pixels load faster than SHA-256 can check them.
             hashes = ["sha256", "xxh3_64"] if options.encoding == "raw" else ["sha256"]
             writer = ShardWriter(folder, self._encoding, source.schema[1:], size, options.compression, hashes)
@@ -172,7 +191,8 @@ class _Packer:
 
     @contextlib.contextmanager
     def _in_order(self, indices: np.ndarray, folder: str) -> Iterator[Iterator[_Stored]]:
-        source, turns = self._source, np.argsort(indices, kind="stable")
+        source = self._source
+        turns = np.argsort(indices, kind="stable")
         direct = source.storage.reads_anywhere or self._keeps_blocks
         reader = Reader(source.read) if source.storage.reads_anywhere else None
         read = indices if direct else indices[turns]
@@ -185,11 +205,15 @@ class _Packer:
                 yield _reordered(samples, turns, source.schema[1:], spool)
 
     def _store(self, index: int, sample: Sample) -> _Stored:
-        image, options = sample[IMAGE], self._options
+        image = sample[IMAGE]
+        options = self._options
         decode = Decode(1 if image.shape[2:] == (1,) else 3, options.exif_transpose, options.value_range)
         picture = decode.picture(image)
         shrinks = bool(options.short_side and min(picture.height, picture.width) > options.short_side)
-        pixels = self._shrunk(decode, picture) if shrinks else decode.run(picture, Draws(0))
+        if shrinks:
+            pixels = self._shrunk(decode, picture)
+        else:
+            pixels = decode.run(picture, Draws(0))
         if self._encoding == "ndarray":
             data = encode_pixels(pixels)
         elif image.ndim == 1 and not shrinks:
@@ -199,10 +223,11 @@ class _Packer:
         return _Stored(data, pixels.shape, {name: value for name, value in sample.items() if name != IMAGE})
 
     def _shrunk(self, decode: Decode, picture: Picture) -> np.ndarray:
-        sides, wanted = (picture.height, picture.width), self._options.short_side or 1
+        sides = (picture.height, picture.width)
+        wanted = self._options.short_side or 1
         height, width = (round(side * wanted / min(sides)) for side in sides)
         resize = ResizeCenterCrop((height, width), 1.0, True, "bicubic", True)
-        return np.ascontiguousarray(resize.run(decode.accept(picture), Draws(0)))
+        return np.ascontiguousarray(compile_chain([decode, resize]).run(picture, 0))
 
 
 def _reordered(
@@ -210,7 +235,8 @@ def _reordered(
 ) -> Iterator[_Stored]:
     """Each sample in its turn."""
     layout = [("size", "i8"), ("shape", "i8", 3), ("targets", [(c.name, c.dtype, c.shape) for c in columns])]
-    header, starts = np.dtype(layout), np.empty(len(turns), np.int64)
+    header = np.dtype(layout)
+    starts = np.empty(len(turns), np.int64)
     for turn, (image, shape, targets) in zip(turns, samples, strict=True):
         starts[turn] = spool.tell()
         spool.write(np.array((len(image), shape, tuple(targets[c.name] for c in columns)), header).tobytes())
@@ -233,12 +259,16 @@ def _as_file(pixels: np.ndarray, quality: int | None) -> bytes:
 
 def _fit_shards(samples: Iterator[_Stored], count: int) -> tuple[int, Iterator[_Stored]]:
     """A shard size that shuffles well, judged by the first samples, and all the samples again."""
-    first, size = [], 0
+    first = []
+    size = 0
     for sample in samples:
         first.append(sample)
         size += len(sample.image) + sum(np.asarray(value).nbytes for value in sample.targets.values())
         if len(first) == _MEASURED_SAMPLES or size > _USUAL_SHARD_BYTES:
             break
     total = size * count // len(first)
-    fitted = _USUAL_SHARD_BYTES if total <= _ONE_SHARD_BYTES else min(total // _AIMED_SHARDS, _USUAL_SHARD_BYTES)
+    if total <= _ONE_SHARD_BYTES:
+        fitted = _USUAL_SHARD_BYTES
+    else:
+        fitted = min(total // _AIMED_SHARDS, _USUAL_SHARD_BYTES)
     return fitted, itertools.chain(first, samples)

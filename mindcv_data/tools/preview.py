@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..errors import printable
+from ..base.errors import printable
 
 _SMALLEST_CELL = 112
-_GAP, _LINE = 6, 14
+_GAP = 6
+_LINE = 14
 _MOST_TILES_A_ROW = 8
 
 
@@ -25,9 +26,11 @@ def draw_grid(views: Sequence[np.ndarray], texts: Sequence[Sequence[str]]) -> Im
     """A cell for each sample: its views side by side, and its lines of text below."""
     zoom = math.ceil(_SMALLEST_CELL / max(view.shape[2] for view in views))
     lefts = np.cumsum([0, *(zoom * view.shape[2] + _GAP // 3 for view in views)]).tolist()
-    width, height = lefts[-1] - _GAP // 3, zoom * max(view.shape[1] for view in views)
+    width = lefts[-1] - _GAP // 3
+    height = zoom * max(view.shape[1] for view in views)
     columns = max(1, min(_MOST_TILES_A_ROW // len(views), len(texts)))
-    cell_width, cell_height = width + _GAP, height + _GAP + _LINE * max(map(len, texts))
+    cell_width = width + _GAP
+    cell_height = height + _GAP + _LINE * max(map(len, texts))
     grid = Image.new(
         "RGB", (columns * cell_width + _GAP, math.ceil(len(texts) / columns) * cell_height + _GAP), "white"
     )
@@ -45,7 +48,9 @@ def draw_grid(views: Sequence[np.ndarray], texts: Sequence[Sequence[str]]) -> Im
 
 def captions(label: np.ndarray, names: Sequence[str] | None, kind: str = "class") -> list[str]:
     def name(number: int) -> str:
-        return names[number] if names and number < len(names) else str(number)
+        if names and number < len(names):
+            return names[number]
+        return str(number)
 
     if kind == "float":
         return [" ".join(f"{value:.4g}" for value in label.ravel()[:8])]

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from .. import checks
+from ..base import checks
+from ..batching.depth_check import check_source_depth
 from ..images.depth import ValueRange
 from ..images.modes import with_channels
-from ..loader.depth_check import check_source_depth
 from ..ms.attachment import require_attachment
 from ..sampling.draws import Draws, derive_key
 from ..sampling.selection import Selection
 from ..sources.schema import IMAGE, Sample
+from ..transforms.chain import Op, as_operations, compile_chain
 from ..transforms.decode import Decode
 from ..transforms.options import TransformOptions
-from ..transforms.program import Op, as_operations, compile_chain
 from .walk import walk
 
 if TYPE_CHECKING:
@@ -62,7 +62,8 @@ def measure(
     seed = checks.whole("seed", seed)
     if num_samples is not None:
         selection = selection.subset(checks.whole("num_samples", num_samples, 1), seed)
-    source, indices = selection.source, selection.indices()
+    source = selection.source
+    indices = selection.indices()
     if transform is None and source.storage.array is not None:
         groups = np.array_split(
             indices, min(len(indices), 1 + len(indices) * source.storage.array[0].size // _BYTES_AT_ONCE)
@@ -81,7 +82,9 @@ def measure(
 
     def work(index: int, sample: Sample) -> _Moments:
         image = sample[IMAGE]
-        picture = decode.picture(image) if image.ndim == 1 and not decodes_natively else None
+        picture = None
+        if image.ndim == 1 and not decodes_natively:
+            picture = decode.picture(image)
         if picture:
             image = picture if own else decode.run(picture, Draws(0))
         result = chain.run(image, derive_key(seed, index))
@@ -96,7 +99,9 @@ def _moments(image: np.ndarray) -> _Moments:
 
 
 def _pooled(parts: Iterable[_Moments]) -> tuple[list[float], list[float]]:
-    total, mean, squares = 0, np.zeros(1), np.zeros(1)
+    total = 0
+    mean = np.zeros(1)
+    squares = np.zeros(1)
     for count, part_mean, part_variance in parts:
         shift = part_mean - mean
         squares = squares + count * part_variance + shift**2 * (total * count / (total + count))

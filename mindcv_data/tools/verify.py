@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from ..errors import ConfigError, CorruptDataError, DataError, DownloadError, UnreadableImageError, listing
+from ..base.errors import ConfigError, CorruptDataError, DataError, DownloadError, UnreadableImageError, listing
+from ..batching.depth_check import check_source_depth
 from ..images.limits import ImageMemoryError
-from ..loader.depth_check import check_source_depth
 from ..sampling.selection import Selection
 from ..sources.scan import NO_CLASS, UNREADABLE_TYPE
 from ..sources.schema import IMAGE, LABEL, Sample
@@ -44,7 +44,8 @@ def _check_split(
     damaged: dict[str, list[int]] = {}  # a damaged shard gives all its samples the same message
 
     def work(index: int, sample: Sample) -> tuple[Any, ...] | None:
-        image, label = sample[IMAGE], np.array(sample.get(LABEL, 0), np.float64)
+        image = sample[IMAGE]
+        label = np.array(sample.get(LABEL, 0), np.float64)
         if not np.isfinite(label).all():
             message = f"{source.locate(index)} has a label that is not a finite number. Mend or remove it."
             note(index, CorruptDataError(message))
@@ -90,7 +91,8 @@ def _check_split(
 def _duplicates(records: np.ndarray, selections: list[Selection]) -> dict[str, Any]:
     records = records[np.argsort(records["hash"], kind="stable")]
     _, firsts, counts = np.unique(records["hash"], return_index=True, return_counts=True)
-    shared, conflicting = [], []
+    shared = []
+    conflicting = []
     for first, count in zip(firsts[counts > 1], counts[counts > 1], strict=True):
         group = records[first : first + count]
         names = [selections[record["split"]].source.locate(int(record["index"])) for record in group]

@@ -6,13 +6,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..bars import progress_bar
-from ..errors import CorruptDataError, DataError, DownloadError, UnreadableImageError, unreadable
-from ..host import worker_count
+from ..base.bars import progress_bar
+from ..base.errors import CorruptDataError, DataError, DownloadError, UnreadableImageError, unreadable
+from ..base.host import worker_count
+from ..base.threads import ordered_map
 from ..images.limits import ImageMemoryError
 from ..sources.base import Reader, Source, read_one
 from ..sources.schema import Sample
-from ..threads import ordered_map
 
 Result = TypeVar("Result")
 

@@ -1,79 +1,87 @@
 """Random changes of colour."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..sampling.draws import Draws
-from . import filters
-from .filters import Edit, EditingOperation
-from .operation import Size
+from .operation import Operation
+from .steps import colour
+from .steps.base import Size, Step
+
+Range = tuple[float, float]
 
 
 @dataclass(eq=False)
-class ColorJitter(EditingOperation):
+class ColorJitter(Operation):
     """Draws each factor from its range, and applies the four in a random order."""
 
     stream = "ColorJitter"
 
-    brightness: tuple[float, float]
-    contrast: tuple[float, float]
-    saturation: tuple[float, float]
-    hue: tuple[float, float] = (0.0, 0.0)
+    brightness: Range
+    contrast: Range
+    saturation: Range
+    hue: Range = (0.0, 0.0)
 
-    def params(self, size: Size, draws: Draws) -> list[Edit]:
-        left = [
-            Edit(filters.brightness, self.brightness),
-            Edit(filters.contrast, self.contrast),
-            Edit(filters.color, self.saturation),
-            *([Edit(filters.hue, self.hue)] if self.hue != (0, 0) else []),
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        left: list[tuple[Callable[[float], Step], Range]] = [
+            (colour.Brightness, self.brightness),
+            (colour.Contrast, self.contrast),
+            (colour.Saturation, self.saturation),
         ]
-        edits = []
+        if self.hue != (0, 0):
+            left.append((colour.Hue, self.hue))
+        steps = []
         while left:
-            adjust, span = left.pop(draws.below(len(left)))
-            if span != (1, 1):
-                edits.append(Edit(adjust, (draws.uniform(*span),)))
-        return edits
+            step_type, factors = left.pop(draws.below(len(left)))
+            if factors != (1, 1):
+                steps.append(step_type(draws.uniform(*factors)))
+        return steps
 
 
 @dataclass(eq=False)
-class Sometimes(EditingOperation):
+class Sometimes(Operation):
     """Another operation, with a chance."""
 
     prob: float
-    operation: EditingOperation
+    operation: Operation
 
     @property
     def stream(self) -> str:  # type: ignore[override]
         return self.operation.stream
 
-    def params(self, size: Size, draws: Draws) -> list[Edit]:
-        return self.operation.params(size, draws) if draws.uniform() < self.prob else []
+    def steps(self, size: Size, draws: Draws) -> Sequence[Step]:
+        if draws.uniform() < self.prob:
+            return self.operation.steps(size, draws)
+        return []
 
 
 @dataclass(eq=False)
-class Grayscale(EditingOperation):
+class Grayscale(Operation):
     """Keeps the number of channels."""
 
     stream = "Grayscale"
 
-    def params(self, size: Size, draws: Draws) -> list[Edit]:
-        return [Edit(filters.color, (0.0,))]
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        return [colour.Saturation(0.0)]
 
 
 @dataclass(eq=False)
-class GaussianBlur(EditingOperation):
+class GaussianBlur(Operation):
+    """Draws the radius from a range."""
+
     stream = "GaussianBlur"
 
-    sigma: tuple[float, float]
+    sigma: Range
 
-    def params(self, size: Size, draws: Draws) -> list[Edit]:
-        return [Edit(filters.gaussian_blur, (draws.uniform(*self.sigma),))]
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        return [colour.Blur(draws.uniform(*self.sigma))]
 
 
 @dataclass(eq=False)
-class Solarize(EditingOperation):
+class Solarize(Operation):
     """Inverts the brighter half of the levels."""
 
     stream = "Solarize"
 
-    def params(self, size: Size, draws: Draws) -> list[Edit]:
-        return [Edit(filters.solarize, (128,))]
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        return [colour.Solarize(128)]

@@ -1,7 +1,7 @@
 """The operation that decodes."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -11,23 +11,18 @@ from ..images.depth import ValueRange
 from ..images.modes import to_channels, visible_pixels
 from ..images.picture import Picture
 from ..sampling.draws import Draws
-from .operation import Operation
-
-
-class Undecoded(NamedTuple):
-    """What `Decode` hands to a crop, which then decodes no more than it needs."""
-
-    picture: Picture
-    channels: int
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return self.picture.height, self.picture.width, self.channels
+from .operation import Operation, as_input
+from .steps.base import Size, Step, Undecoded
 
 
 @dataclass(eq=False)
-class Decode(Operation[None]):
-    """From a file's bytes, or pixels, to upright pixels with this many channels."""
+class Decode(Operation):
+    """From a file's bytes, or pixels, to upright pixels with this many channels.
+
+    It has no step of its own. It reads the header, and the file is decoded together with the first step that follows.
+    """
+
+    takes = ()
 
     channels: int = 3
     exif_transpose: bool = True
@@ -38,7 +33,7 @@ class Decode(Operation[None]):
         self._depth_judge = DepthJudge("the dataset")
 
     def __call__(self, image: Any) -> np.ndarray:
-        self.watch_depth(np.frombuffer(image, np.uint8) if isinstance(image, bytes) else np.asarray(image))
+        self.watch_depth(as_input(image))
         return super().__call__(image)
 
     def watch_depth(self, image: np.ndarray) -> None:
@@ -60,9 +55,9 @@ class Decode(Operation[None]):
     def accept(self, image: np.ndarray | Picture) -> Undecoded:
         return Undecoded(self.picture(image), self.channels)
 
-    def apply(self, image: Undecoded, params: None) -> np.ndarray:
-        return to_channels(image.picture.pixels(image.picture.height), self.channels)
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        return []
 
     def run_batch(self, images: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        stacked = self.run(images.reshape(-1, *images.shape[2:]), Draws(0))
-        return stacked.reshape(*images.shape[:3], self.channels)
+        tall = self.picture(images.reshape(-1, *images.shape[2:]))
+        return to_channels(tall.pixels(tall.height), self.channels).reshape(*images.shape[:3], self.channels)

@@ -4,14 +4,15 @@ import functools
 import math
 import statistics
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import ConfigError
-from ..kernel import Instruction
-from ..sampling.draws import Draws
-from .operation import Operation, Size
+from ..base.errors import ConfigError
+from ..sampling.draws import Draws, draws_of
+from .operation import Operation
+from .steps.base import Size, Step
+from .steps.geometric import Box
+from .steps.planes import Erase
 
 
 @functools.cache
@@ -26,19 +27,13 @@ def _normal_noise(shape: tuple[int, ...], seed: int) -> np.ndarray:
     return _normal_quantiles().take(bits.view(np.uint16)[:size]).reshape(shape)
 
 
-class Hole(NamedTuple):
-    top: int
-    left: int
-    rows: int
-    columns: int
-    noise_seed: int
-
-
 @dataclass(eq=False)
-class RandomErasing(Operation[list[Hole]]):
+class RandomErasing(Operation):
     """With chance `prob`, fills 1 to `count` boxes that share an area drawn from `scale`."""
 
     stream = "RandomErasing"
+    takes = ("planes",)
+    gives = "planes"
 
     prob: float
     scale: tuple[float, float]
@@ -53,44 +48,47 @@ class RandomErasing(Operation[list[Hole]]):
     def accept(self, image: np.ndarray) -> np.ndarray:
         if image.ndim != 3 or len(image) != len(self.value):
             raise ConfigError(f"RandomErasing got an image of shape {image.shape}. Put it after HWC2CHW.")
-        return image.transpose(1, 2, 0)
+        return image.copy()  # which Erase may write to
 
-    def params(self, size: Size, draws: Draws) -> list[Hole]:
+    def size_of(self, image: np.ndarray) -> tuple[int, ...]:
+        return image.shape[1:]
+
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
         if draws.uniform() >= self.prob:
             return []
-        (height, width), count, holes = size, 1 + draws.below(self.count), []
+        count = 1 + draws.below(self.count)
+        steps: list[Step] = []
         for _ in range(count):
-            for _ in range(self.max_attempts):
-                area = height * width * draws.uniform(*self.scale) / count
-                aspect = math.exp(draws.uniform(math.log(self.ratio[0]), math.log(self.ratio[1])))
-                rows, columns = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
-                if rows < height and columns < width:
-                    top, left = draws.below(height - rows + 1), draws.below(width - columns + 1)
-                    holes.append(Hole(top, left, rows, columns, 0 if self.mode == "const" else draws.bits()))
-                    break
-        return holes
+            if box := self._box(size, count, draws):
+                steps.append(Erase(box, self._fill(box, draws)))
+        return steps
 
-    def apply(self, image: np.ndarray, params: list[Hole]) -> np.ndarray:
-        planes = image.transpose(2, 0, 1).copy()
-        self.erase(planes, params)
-        return planes
+    def run_batch(self, images: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """In place: on the array path, the planes have just been made."""
+        for image, draws in zip(images, draws_of(keys), strict=True):
+            for step in self.steps(image.shape[1:], draws):
+                step.apply(image)
+        return images
 
-    def erase(self, planes: np.ndarray, holes: list[Hole]) -> None:
-        for top, left, rows, columns, seed in holes:
-            planes[:, top : top + rows, left : left + columns] = self._fill((len(self.value), rows, columns), seed)
+    def _box(self, size: Size, count: int, draws: Draws) -> Box | None:
+        height, width = size
+        for _ in range(self.max_attempts):
+            area = height * width * draws.uniform(*self.scale) / count
+            aspect = math.exp(draws.uniform(math.log(self.ratio[0]), math.log(self.ratio[1])))
+            rows = round(math.sqrt(area * aspect))
+            columns = round(math.sqrt(area / aspect))
+            if rows < height and columns < width:
+                return Box(draws.below(height - rows + 1), draws.below(width - columns + 1), rows, columns)
+        return None
 
-    def instructions(self, holes: list[Hole], dtype: np.dtype) -> list[Instruction]:
-        """What `erase` does, for the kernel."""
-        return [
-            ("paste", hole[:4], self._fill((len(self.value), hole.rows, hole.columns), hole.noise_seed).astype(dtype))
-            for hole in holes
-        ]
-
-    def _fill(self, shape: tuple[int, int, int], seed: int) -> np.ndarray:
+    def _fill(self, box: Box, draws: Draws) -> np.ndarray:
+        channels = len(self.value)
         if self.mode == "const":
             fill = np.array(self.value)[:, None, None]
+        elif self.mode == "pixel":
+            fill = _normal_noise((channels, box.rows, box.columns), draws.bits())
         else:
-            fill = _normal_noise(shape if self.mode == "pixel" else (shape[0], 1, 1), seed)
+            fill = _normal_noise((channels, 1, 1), draws.bits())
         if self.pending is None:
             return fill
         mean, std = np.reshape(self.pending, (2, -1, 1, 1))

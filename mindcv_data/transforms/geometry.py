@@ -2,75 +2,36 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
 
-from ..images.modes import with_channels
-from ..images.picture import Picture
 from ..sampling.draws import Draws, uniforms
-from .decode import Undecoded
-from .operation import Operation, Params, Size
-from .resample import KERNEL_MODES, Window, resize
+from .operation import Operation
+from .steps.base import Size, Step
+from .steps.geometric import Box, Crop, CropThenResize, Flip, ResizeThenCrop
 
-BestShrink = Callable[[float], int]  # as `Picture.best_shrink`
-
-_SHRINK_MARGIN = 2  # decoding shrinks a JPEG only to twice the size wanted, so that the filter decides the look
+_CROP_ATTEMPTS = 10
 _LONGEST_ASPECT = 16
 
 
 def pick_interpolation(interpolation: str, draws: Draws) -> str:
-    return ("bilinear", "bicubic")[draws.below(2)] if interpolation == "random" else interpolation
-
-
-class Box(NamedTuple):
-    top: int
-    left: int
-    rows: int
-    columns: int
+    if interpolation == "random":
+        return ("bilinear", "bicubic")[draws.below(2)]
+    return interpolation
 
 
 @dataclass(eq=False)
-class Resizing(Operation[Params]):
-    """Makes its pixels from a window of the image, and pads them with black if they are too few."""
+class RandomResizedCrop(Operation):
+    """A box of a random area and aspect, brought to `size`."""
 
+    stream = "RandomResizedCrop"
     moves_pixels = True
-    crops_while_decoding = True
+    resizes_first = True
 
     size: Size
-
-    def output_size(self, size: Size) -> Size:
-        return self.size
-
-    def accept(self, image: Any) -> Undecoded:
-        if isinstance(image, Undecoded):
-            return image
-        pixels = super().accept(image)
-        return Undecoded(Picture(pixels), pixels.shape[2])
-
-    @abstractmethod
-    def window(self, size: Size, best_shrink: BestShrink, params: Params) -> Window: ...
-
-    @abstractmethod
-    def suits_kernel(self) -> bool:
-        """Whether the kernel can make every image: it knows two interpolations, and does not pad."""
-
-    def apply(self, image: Undecoded, params: Params) -> np.ndarray:
-        picture = image.picture
-        window = self.window((picture.height, picture.width), picture.best_shrink, params)
-        return self._padded(resize(picture.pixels(window.rows_read, window.shrink), window, image.channels))
-
-    def _padded(self, pixels: np.ndarray) -> np.ndarray:
-        return pixels
-
-
-@dataclass(eq=False)
-class RandomResizedCrop(Resizing[tuple[Box, str]]):
-    stream = "RandomResizedCrop"
-
     scale: tuple[float, float]
     ratio: tuple[float, float]
     interpolation: str = "bilinear"
@@ -78,154 +39,195 @@ class RandomResizedCrop(Resizing[tuple[Box, str]]):
 
     def box(self, height: int, width: int, draws: Draws) -> Box:
         """After ten draws that do not fit, the largest centre crop that does."""
-        low, high = math.log(self.ratio[0]), math.log(self.ratio[1])
-        for _ in range(10):
-            area, aspect = height * width * draws.uniform(*self.scale), math.exp(draws.uniform(low, high))
-            rows, columns = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
+        narrowest = math.log(self.ratio[0])
+        widest = math.log(self.ratio[1])
+        for _ in range(_CROP_ATTEMPTS):
+            area = height * width * draws.uniform(*self.scale)
+            aspect = math.exp(draws.uniform(narrowest, widest))
+            rows = round(math.sqrt(area / aspect))
+            columns = round(math.sqrt(area * aspect))
             if 0 < rows <= height and 0 < columns <= width:
                 return Box(draws.below(height - rows + 1), draws.below(width - columns + 1), rows, columns)
         rows = max(1, min(height, round(width / self.ratio[0])))
         columns = max(1, min(width, round(height * self.ratio[1])))
         return Box((height - rows) // 2, (width - columns) // 2, rows, columns)
 
-    def params(self, size: Size, draws: Draws) -> tuple[Box, str]:
-        return self.box(*size, draws), pick_interpolation(self.interpolation, draws)
-
-    def suits_kernel(self) -> bool:
-        return self.interpolation in (*KERNEL_MODES, "random")
-
-    def window(self, size: Size, best_shrink: BestShrink, params: tuple[Box, str]) -> Window:
-        (box, interpolation), (height, width) = params, self.size
-        top, left, rows, columns = box
-        if not self.antialias:
-            down, across = (0.0, rows / height, height), (0.0, columns / width, width)
-            return Window(interpolation, False, 1, top + rows, box, down, across)
-        shrink = best_shrink(min(rows / height, columns / width) / _SHRINK_MARGIN)
-        bottom, right = -(-(top + rows) // shrink), -(-(left + columns) // shrink)
-        box = Box(top // shrink, left // shrink, bottom - top // shrink, right - left // shrink)
-        down = top % shrink / shrink, rows / height / shrink, height
-        across = left % shrink / shrink, columns / width / shrink, width
-        return Window(interpolation, True, shrink, bottom, box, down, across)
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        box = self.box(*size, draws)
+        return [CropThenResize(pick_interpolation(self.interpolation, draws), self.antialias, box, self.size)]
 
 
 @dataclass(eq=False)
-class ResizeCenterCrop(Resizing[None]):
+class ResizeCenterCrop(Operation):
     """Resizes to `size / crop_pct` and keeps the centre, padding with black where `crop_pct` is above 1.
 
     A square size keeps the image's aspect, unless `squash` is set. Sizes and offsets are rounded as MindSpore rounds
     them, or with `antialias` as torchvision does, since checkpoints were scored with one or the other.
     """
 
+    moves_pixels = True
+    resizes_first = True
+
+    size: Size
     crop_pct: float = 1.0
     squash: bool = False
     interpolation: str = "bilinear"
     antialias: bool = False
 
-    def scaled_size(self, height: int, width: int) -> tuple[int, int]:
-        rows, columns = (max(1, math.floor(side / self.crop_pct)) for side in self.size)
-        if self.squash or self.size[0] != self.size[1]:
+    @property
+    def keeps_aspect(self) -> bool:
+        return not self.squash and self.size[0] == self.size[1]
+
+    def scaled_size(self, height: int, width: int) -> Size:
+        rows = max(1, math.floor(self.size[0] / self.crop_pct))
+        columns = max(1, math.floor(self.size[1] / self.crop_pct))
+        if not self.keeps_aspect:
             return rows, columns
-        return (rows, rows * width // height) if height <= width else (rows * height // width, rows)
+        if height <= width:
+            return rows, rows * width // height
+        return rows * height // width, rows
+
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        height, width = scaled = self.scaled_size(*size)
+        rows = min(height, self.size[0])
+        columns = min(width, self.size[1])
+        kept = Box(self._first_kept(height - rows), self._first_kept(width - columns), rows, columns)
+        # All of a thin strip, enlarged by OpenCV, would fill memory.
+        is_strip = height * width > _LONGEST_ASPECT * rows * columns * max(1, self.crop_pct**-2)
+        resize = ResizeThenCrop(self.interpolation, self.antialias or is_strip, size, scaled, kept)
+        if (rows, columns) == self.size:
+            return [resize]
+        above = self._padding_before(self.size[0] - rows)
+        before = self._padding_before(self.size[1] - columns)
+        return [resize, Crop(Box(-above, -before, *self.size))]
+
+    def _first_kept(self, spare: int) -> int:
+        return round(spare / 2) if self.antialias else spare // 2
+
+    def _padding_before(self, missing: int) -> int:
+        if self.antialias:
+            return missing // 2
+        return (missing + 1) // 2
+
+    def changes_nothing(self, size: tuple[int, ...]) -> bool:
+        return size == self.size == self.scaled_size(*self.size)
 
     def run_batch(self, images: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        unchanged = images.shape[1:3] == self.size == self.scaled_size(*self.size)
-        return images if unchanged else super().run_batch(images, keys)
+        if self.changes_nothing(images.shape[1:3]):
+            return images
+        return super().run_batch(images, keys)
 
-    def suits_kernel(self) -> bool:
-        return self.interpolation in KERNEL_MODES and self.crop_pct <= 1
 
-    def _first_kept(self, scaled: int, kept: int) -> int:
-        return round((scaled - kept) / 2) if self.antialias else (scaled - kept) // 2
+class Rearranging(Operation):
+    """Has a few possible outcomes, each of which only reorders or blanks the rows, and likewise the columns.
 
-    def window(self, size: Size, best_shrink: BestShrink, params: None) -> Window:
-        height, width = self.scaled_size(*size)
-        rows, columns = min(height, self.size[0]), min(width, self.size[1])
-        # All of a thin strip, enlarged by OpenCV, would fill memory.
-        antialias = self.antialias or height * width > _LONGEST_ASPECT * rows * columns * max(1, self.crop_pct**-2)
-        step_down, step_across = size[0] / height, size[1] / width
-        shrink = best_shrink(min(step_down, step_across) / _SHRINK_MARGIN) if antialias else 1
-        step_down, step_across = step_down / shrink, step_across / shrink
-        down = self._first_kept(height, rows) * step_down, step_down, rows
-        across = self._first_kept(width, columns) * step_across, step_across, columns
-        # As far as the widest filter reads.
-        rows_read = math.ceil(down[0] + step_down * rows + 4 * (max(1, step_down) if antialias else 1)) + 1
-        box = 0, 0, min(rows_read, -(-size[0] // shrink)) if antialias else size[0], -(-size[1] // shrink)
-        return Window(self.interpolation, antialias, shrink, rows_read, box, down, across)
+    So it can choose for a whole batch at once, as the array path and `loader.to` do.
+    """
 
-    def _padded(self, pixels: np.ndarray) -> np.ndarray:
-        rows, columns, channels = pixels.shape
-        if (rows, columns) == self.size:
-            return pixels
-        above, before = ((spare + (not self.antialias)) // 2 for spare in (self.size[0] - rows, self.size[1] - columns))
-        padded = np.zeros((*self.size, channels), np.uint8)
-        padded[above : above + rows, before : before + columns] = pixels
-        return padded
+    moves_pixels = True
+    draw_count: ClassVar[int]
+
+    @abstractmethod
+    def choose(self, *uniform: Any) -> Any:
+        """The outcome's number, from `draw_count` uniform numbers. With arrays of them, an array."""
+
+    @property
+    @abstractmethod
+    def outcome_count(self) -> int: ...
+
+    @abstractmethod
+    def outcome(self, size: Size, number: int) -> list[Step]: ...
+
+    def choose_all(self, keys: np.ndarray) -> np.ndarray:
+        return self.choose(*uniforms(keys, self.draw_count).T).astype(np.intp)
 
 
 @dataclass(eq=False)
-class PadCrop(Operation[tuple[int, int]]):
+class PadCrop(Rearranging):
     """Pads with black and crops back to the same size at random: a shift of up to `padding` pixels."""
 
-    moves_pixels = True
     stream = "PadCrop"
+    draw_count = 2
 
     padding: int = 4
 
-    def params(self, size: Size, draws: Draws) -> tuple[int, int]:
-        return draws.below(2 * self.padding + 1), draws.below(2 * self.padding + 1)
+    @property
+    def _shifts(self) -> int:
+        """Along one axis."""
+        return 2 * self.padding + 1
 
-    def apply(self, image: np.ndarray, params: tuple[int, int]) -> np.ndarray:
-        return self._shift(image[None], np.array([params]))[0]
+    @property
+    def outcome_count(self) -> int:
+        return self._shifts**2
+
+    def choose(self, *uniform: Any) -> Any:
+        top = uniform[0] * self._shifts // 1
+        left = uniform[1] * self._shifts // 1
+        return top * self._shifts + left
+
+    def outcome(self, size: Size, number: int) -> list[Step]:
+        top, left = divmod(number, self._shifts)
+        return [Crop(Box(top - self.padding, left - self.padding, *size))]
+
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        return self.outcome(size, int(self.choose(draws.uniform(), draws.uniform())))
 
     def run_batch(self, images: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        self.accept(images[0])
-        return self._shift(images, (uniforms(keys, 2) * (2 * self.padding + 1)).astype(np.intp))
-
-    def _shift(self, images: np.ndarray, corners: np.ndarray) -> np.ndarray:
         count, height, width, channels = images.shape
-        pad = self.padding
-        padded = np.zeros((count, height + 2 * pad, width + 2 * pad, channels), np.uint8)
-        padded[:, pad : pad + height, pad : pad + width] = images
-        windows: np.ndarray = np.ndarray(
-            (count, 2 * pad + 1, 2 * pad + 1, height, width, channels),
-            np.uint8,
-            padded,
-            strides=padded.strides[:3] + padded.strides[1:],
-        )
-        return windows[np.arange(count), corners[:, 0], corners[:, 1]]
+        padding = self.padding
+        padded = np.zeros((count, height + 2 * padding, width + 2 * padding, channels), np.uint8)
+        padded[:, padding : padding + height, padding : padding + width] = images
+        shape = count, self._shifts, self._shifts, height, width, channels
+        every_crop: np.ndarray = np.ndarray(shape, np.uint8, padded, strides=padded.strides[:3] + padded.strides[1:])
+        tops, lefts = np.divmod(self.choose_all(keys), self._shifts)
+        return every_crop[np.arange(count), tops, lefts]
 
 
 @dataclass(eq=False)
-class _Flip(Operation[bool]):
-    moves_pixels = True
+class RandomFlip(Rearranging):
+    """Flips along `axis` with a chance."""
+
+    draw_count = 1
+    outcome_count = 2
+    axis: ClassVar[int]
+
     prob: float = 0.5
 
-    def params(self, size: Size, draws: Draws) -> bool:
-        return draws.uniform() < self.prob
+    def choose(self, *uniform: Any) -> Any:
+        return uniform[0] < self.prob
 
+    def outcome(self, size: Size, number: int) -> list[Step]:
+        if number:
+            return [Flip(self.axis, size[self.axis])]
+        return []
 
-class RandomHorizontalFlip(_Flip):
-    stream = "RandomHorizontalFlip"
-
-    def apply(self, image: np.ndarray, params: bool) -> np.ndarray:
-        return with_channels(cv2.flip(image, 1)) if params else image
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        return self.outcome(size, self.choose(draws.uniform()))
 
     def run_batch(self, images: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        flipped = cv2.flip(self.accept(images.reshape(-1, *images.shape[2:])), 1).reshape(images.shape)
-        # Seen as one item each, the images that stay are copied whole and once.
-        target, original = (
-            batch.reshape(len(batch), -1).view(f"V{batch[0].size}") for batch in (flipped, np.ascontiguousarray(images))
-        )
-        np.copyto(target, original, where=uniforms(keys, 1) >= self.prob)
+        if self.axis:  # OpenCV reverses pixels much faster than NumPy
+            flipped = cv2.flip(images.reshape(-1, *images.shape[2:]), 1).reshape(images.shape)
+        else:
+            flipped = images[:, ::-1].copy()
+        stays = self.choose_all(keys) == 0
+        np.copyto(_as_items(flipped), _as_items(np.ascontiguousarray(images)), where=stays)
         return flipped
 
 
-class RandomVerticalFlip(_Flip):
+def _as_items(images: np.ndarray) -> np.ndarray:
+    """Each image as one item, which NumPy copies whole."""
+    return images.reshape(len(images), -1).view(f"V{images[0].size}")[:, 0]
+
+
+class RandomHorizontalFlip(RandomFlip):
+    """Swaps left and right."""
+
+    stream = "RandomHorizontalFlip"
+    axis = 1
+
+
+class RandomVerticalFlip(RandomFlip):
+    """Swaps top and bottom."""
+
     stream = "RandomVerticalFlip"
-
-    def apply(self, image: np.ndarray, params: bool) -> np.ndarray:
-        return with_channels(cv2.flip(image, 0)) if params else image
-
-    def run_batch(self, images: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        self.accept(images[0])
-        return np.where((uniforms(keys, 1) < self.prob)[:, :, None, None], images[:, ::-1], images)
+    axis = 0

@@ -8,13 +8,16 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .. import checks, kernel
-from ..errors import ConfigError
+from .. import kernel
+from ..base import checks
+from ..base.errors import ConfigError
 from ..sampling.draws import Draws
 from .operation import CalledDirectly
 
 
 class _Mix(NamedTuple):
+    """What one image takes from its partner: a box, or else a share of every pixel."""
+
     own: float = 1.0  # the weight of the sample's own label
     box: tuple[slice, slice, slice] | None = None
 
@@ -55,7 +58,10 @@ class Mixup(CalledDirectly):
     ) -> None:
         self.mixup_alpha = checks.number("mixup_alpha", mixup_alpha)
         self.cutmix_alpha = checks.number("cutmix_alpha", cutmix_alpha)
-        self.cutmix_minmax = None if cutmix_minmax is None else checks.interval("cutmix_minmax", cutmix_minmax, 0, 1)
+        if cutmix_minmax is None:
+            self.cutmix_minmax = None
+        else:
+            self.cutmix_minmax = checks.interval("cutmix_minmax", cutmix_minmax, 0, 1)
         self.prob = checks.number("prob", prob, 0, 1)
         self.switch_prob = checks.number("switch_prob", switch_prob, 0, 1)
         self.mode = checks.choice("mode", "elem" if mode == "element" else mode, ("batch", "pair", "elem"))
@@ -95,7 +101,10 @@ class Mixup(CalledDirectly):
             return _Mix()
         if not can_cut or (self.mixup_alpha and draws.uniform() >= self.switch_prob):
             return _Mix(draws.dirichlet(self.mixup_alpha, 2)[0])
-        own = 1.0 if self.cutmix_minmax else draws.dirichlet(self.cutmix_alpha, 2)[0]
+        if self.cutmix_minmax:
+            own = 1.0
+        else:
+            own = draws.dirichlet(self.cutmix_alpha, 2)[0]
         rows, columns = (self._span(side, own, draws) for side in images.shape[2:])
         if self.correct_lam or self.cutmix_minmax:
             own = 1 - (rows.stop - rows.start) * (columns.stop - columns.start) / math.prod(images.shape[2:])
@@ -106,11 +115,13 @@ class Mixup(CalledDirectly):
             length = int(side * draws.uniform(*self.cutmix_minmax))
             start = draws.below(side - length + 1)
             return slice(start, start + length)
-        half, centre = int(side * math.sqrt(1 - own)) // 2, draws.below(side)
+        half = int(side * math.sqrt(1 - own)) // 2
+        centre = draws.below(side)
         return slice(max(0, centre - half), min(side, centre + half))
 
     def _label_rows(self, labels: np.ndarray, own: np.ndarray) -> np.ndarray:
-        count, kept = len(labels), np.float32(1 - self.label_smoothing)
+        count = len(labels)
+        kept = np.float32(1 - self.label_smoothing)
         rows = np.full((count, self.num_classes), self.label_smoothing / self.num_classes, np.float32)
         if labels.shape == rows.shape and self.num_classes > 1:
             rows += kept * (own[:, None] * labels + (1 - own[:, None]) * labels[::-1])
@@ -137,7 +148,11 @@ def _mix(images: np.ndarray, mixes: list[_Mix]) -> None:
 
 def _exchange(first: np.ndarray, last: np.ndarray, one: _Mix, other: _Mix) -> None:
     """Give each of two images its part of the other's original pixels."""
-    for_last = first[other.box].copy() if other.box else _blend(last, first, other.own) if other.own < 1 else None
+    for_last = None
+    if other.box:
+        for_last = first[other.box].copy()
+    elif other.own < 1:
+        for_last = _blend(last, first, other.own)
     if one.box:
         first[one.box] = last[one.box]
     elif one.own < 1:

@@ -1,21 +1,24 @@
-"""What every operation is: `params` draws, and `apply` makes pixels. It is also an ordinary `map` operation."""
+"""What every operation is."""
 
 import collections
 import itertools
 import multiprocessing
 import os
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Generic, TypeVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from ..errors import ConfigError
-from ..launcher import data_rank
-from ..sampling.draws import Draws, derive_key
+from ..base.errors import ConfigError
+from ..base.launcher import data_rank
+from ..sampling.draws import Draws, derive_key, draws_of
 from ..sampling.plan import resolve_seed
+from .steps.base import Step
+from .steps.running import Work, apply_steps, run_steps
 
-Params = TypeVar("Params")
-Size = tuple[int, int]  # height and width
+# Bytes with channels last, floats with channels last, channels first, or whatever a user's function returns.
+Form = Literal["pixels", "floats", "planes", "anything"]
 
 _made: collections.Counter[str] = collections.Counter()
 
@@ -42,37 +45,46 @@ class CalledDirectly:
         return {name: value for name, value in vars(self).items() if name != "_calls"}
 
 
-class Operation(CalledDirectly, ABC, Generic[Params]):
-    """Never changes its input. Subclasses are dataclasses, which gives them a readable `repr`."""
+class _NoDraws(Draws):
+    """For an operation without a stream. Hashing keys for it would be wasted, and it must not draw."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(0)
+        self._name = name
+
+    def bits(self) -> int:
+        raise ConfigError(f"{self._name} draws random numbers, and has no `stream`. Give it one, such as its name.")
+
+
+class Operation(CalledDirectly, ABC):
+    """Draws random numbers, and returns the steps to take. It is also an ordinary operation for MindSpore's `map`.
+
+    A subclass is a dataclass, which gives it a readable `repr`, and needs only `steps` and, if it draws, a `stream`.
+
+    Example:
+        >>> @dataclass(eq=False)
+        ... class RandomInvert(Operation):
+        ...     stream = "RandomInvert"
+        ...     prob: float = 0.5
+        ...     def steps(self, size, draws):
+        ...         return [Invert()] if draws.uniform() < self.prob else []
+    """
 
     stream: ClassVar[str] = ""  # names its random numbers. Published runs depend on it, so it never changes
-    crops_while_decoding: ClassVar[bool] = False  # after `Decode`, it is given an `Undecoded`
+    # Where one operation gives a form that the next takes, both can draw before any pixel is made.
+    takes: ClassVar[tuple[Form, ...]] = ("pixels",)
+    gives: ClassVar[Form] = "pixels"
+    samples_a_row: ClassVar[int] = 1  # with more, it comes first in its list and is given a tuple of them
+    resizes_first: ClassVar[bool] = False  # its first step is a Resize
+    moves_pixels: ClassVar[bool] = False  # then a mask that would not follow them is refused
     runs_user_code: ClassVar[bool] = False
-    moves_pixels: ClassVar[bool] = False
-
-    def params(self, size: Size, draws: Draws) -> Params:
-        return None  # type: ignore[return-value]
 
     @abstractmethod
-    def apply(self, image: Any, params: Params) -> np.ndarray: ...
-
-    def output_size(self, size: Size) -> Size:
-        return size
-
-    def run(self, image: Any, draws: Draws) -> np.ndarray:
-        image = self.accept(image)
-        return self.apply(image, self.params(image.shape[:2], draws))
-
-    def run_batch(self, images: np.ndarray, keys: np.ndarray) -> np.ndarray:
-        """Exactly what `run` gives for each image with `Draws(key)`."""
-        return np.stack([self.run(image, Draws(key)) for image, key in zip(images, keys.tolist(), strict=True)])
-
-    def __call__(self, image: Any) -> np.ndarray:
-        array = np.frombuffer(image, np.uint8) if isinstance(image, bytes) else np.asarray(image)
-        return np.ascontiguousarray(self.run(array, self.next_draws()))
+    def steps(self, size: Any, draws: Draws) -> Sequence[Step]:
+        """For an image of this height and width."""
 
     def accept(self, image: Any) -> Any:
-        """The image as height x width x 1 or 3 bytes, or an error that says what came instead."""
+        """The image in the form that the steps take, or an error that says what came instead."""
         if image.ndim == 2:
             image = image[:, :, None]
         if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] not in (1, 3):
@@ -82,10 +94,33 @@ class Operation(CalledDirectly, ABC, Generic[Params]):
             )
         return image
 
+    def size_of(self, image: Any) -> Any:
+        """Of an image that it has accepted."""
+        return image.shape[:2]
 
-def as_array(result: object) -> np.ndarray:
-    """What a user's function returned."""
-    array = np.asarray(result[0] if isinstance(result, tuple) and len(result) == 1 else result)
-    if array.dtype == object:
-        raise ConfigError(f"a transform returned {type(result).__name__}. Return one array or Pillow image.")
-    return array
+    def draws_for(self, keys: np.ndarray) -> list[Draws]:
+        if self.stream:
+            return draws_of(keys)
+        return [_NoDraws(type(self).__name__)] * len(keys)
+
+    def run(self, image: Any, draws: Draws) -> np.ndarray:
+        image = self.accept(image)
+        return apply_steps(image, self.steps(self.size_of(image), draws))
+
+    def run_batch(self, images: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """What `run` gives for each image with `Draws(key)`. An override may do it faster for small images."""
+        size = images.shape[1:3]
+        pairs = zip(images, self.draws_for(keys), strict=True)
+        works = [Work(image, list(self.steps(size, draws))) for image, draws in pairs]
+        run_steps(works)
+        return np.stack([work.image for work in works])
+
+    def __call__(self, image: Any) -> np.ndarray:
+        return np.ascontiguousarray(self.run(as_input(image), self.next_draws()))
+
+
+def as_input(image: Any) -> np.ndarray:
+    """What a user passed to an operation."""
+    if isinstance(image, bytes):
+        return np.frombuffer(image, np.uint8)
+    return np.asarray(image)

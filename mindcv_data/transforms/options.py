@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from .. import checks
-from ..constants import DEFAULT_CROP_PCT, IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-from ..errors import ConfigError
+from ..base import checks
+from ..base.constants import DEFAULT_CROP_PCT, IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from ..base.errors import ConfigError
+from ..base.names import CIFAR_FAMILY, MNIST_FAMILY, SMALL_SETS
+from ..base.options import Options, option
 from ..images.depth import check_value_range
-from ..names import CIFAR_FAMILY, MNIST_FAMILY, SMALL_SETS
-from ..options import Options, option
-from .resample import OPENCV_MODES
+from .steps.resample import OPENCV_MODES
 from .views import TTA_KINDS
 
 Span = tuple[float, float]
@@ -51,7 +51,9 @@ def _read_jitter(name: str, value: Any) -> tuple[Span, ...] | None:
             amount = checks.number(name, amount, 0, min(high, 99))
             amount = max(low, round(centre - amount, 12)), round(centre + amount, 12)
         spans.append(checks.interval(name, amount, low, high))
-    return None if spans == [(1, 1)] * 3 + [(0, 0)] else tuple(spans)
+    if spans == [(1, 1)] * 3 + [(0, 0)]:
+        return None
+    return tuple(spans)
 
 
 def _read_channels(name: str, value: object) -> int:
@@ -68,24 +70,26 @@ def _read_value_range(name: str, value: object) -> Span:
 
 def _read_interpolation(name: str, value: object) -> str:
     word = str(getattr(value, "name", value)).lower()
-    return word if word == "pilcubic" else checks.choice(name, _SYNONYMS.get(word, word), [*OPENCV_MODES, "random"])
+    if word == "pilcubic":
+        return word
+    return checks.choice(name, _SYNONYMS.get(word, word), [*OPENCV_MODES, "random"])
 
 
 @dataclass(frozen=True)
 class TransformOptions(Options):
     """Those that default to None are settled by `for_dataset`."""
 
-    scale: Span = option(None, checks.interval, 0, 1)
-    ratio: Span = option(None, checks.interval, 0.001, 1000)
-    hflip: float = option(None, checks.number, 0, 1)
-    vflip: float = option(0.0, checks.number, 0, 1)
-    color_jitter: tuple[Span, ...] | None = option(None, _read_jitter)
+    scale: Span = option(None, checks.interval, 0, 1, augments=True)
+    ratio: Span = option(None, checks.interval, 0.001, 1000, augments=True)
+    hflip: float = option(None, checks.number, 0, 1, augments=True)
+    vflip: float = option(0.0, checks.number, 0, 1, augments=True)
+    color_jitter: tuple[Span, ...] | None = option(None, _read_jitter, augments=True)
     color_jitter_prob: float = option(1.0, checks.number, 0, 1, key="aug_jitter_prob")
-    grayscale_prob: float = option(0.0, checks.number, 0, 1, key="aug_grayscale_prob")
-    blur_prob: float = option(0.0, checks.number, 0, 1, key="aug_blur_prob")
+    grayscale_prob: float = option(0.0, checks.number, 0, 1, key="aug_grayscale_prob", augments=True)
+    blur_prob: float = option(0.0, checks.number, 0, 1, key="aug_blur_prob", augments=True)
     blur_sigma: Span = option((0.1, 2.0), checks.interval, 0.01, 100, key="aug_blur_sigma")
-    solarize_prob: float = option(0.0, checks.number, 0, 1, key="aug_solarize_prob")
-    re_prob: float = option(0.0, checks.number, 0, 1)
+    solarize_prob: float = option(0.0, checks.number, 0, 1, key="aug_solarize_prob", augments=True)
+    re_prob: float = option(0.0, checks.number, 0, 1, augments=True)
     re_scale: Span = option((0.02, 0.33), checks.interval, 0, 1)
     re_ratio: Span = option((0.3, 3.3), checks.interval, 0.001, 1000)
     re_value: tuple[float, ...] = option()
@@ -107,7 +111,8 @@ class TransformOptions(Options):
 
     def for_dataset(self, dataset: str) -> "TransformOptions":
         """With every default filled in, and means and deviations on the 0-255 scale."""
-        digits, noise = dataset in MNIST_FAMILY, str(self.re_value).lower() == "random"
+        digits = dataset in MNIST_FAMILY
+        noise = str(self.re_value).lower() == "random"
         defaults = {
             "scale": (0.08, 1.0),
             "ratio": (0.75, 1.333),
@@ -127,7 +132,10 @@ class TransformOptions(Options):
 
 
 def _per_channel(name: str, value: Any, channels: int, low: float = 0) -> tuple[float, ...]:
-    given = list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
+    if isinstance(value, list | tuple | np.ndarray):
+        given = list(value)
+    else:
+        given = [value]
     if len(given) not in (1, 3) or isinstance(value, str):
         raise checks.refuse(name, value, "one number or three" + (", or 'random'" if name == "re_value" else ""))
     values = tuple(checks.number(name, item, low, 255) for item in given)
@@ -144,7 +152,8 @@ def _read_statistics(dataset: str, mean: Any, std: Any, channels: int) -> tuple[
     stds = _per_channel("std", usual_std if std is None else std, channels)
     if min(stds) <= 0:
         raise checks.refuse("std", std, "numbers above 0")
-    unit_std, unit_mean = max(stds) < 1, 0 < max(means) < 1
+    unit_std = max(stds) < 1
+    unit_mean = 0 < max(means) < 1
     if mean is not None and (max(means) > 1 if unit_std else unit_mean):
         raise ConfigError(
             f"mean={checks.brief(mean)} and std={checks.brief(std or usual_std)} seem to be on different scales. Give "

@@ -8,11 +8,13 @@ from importlib import resources
 import cv2
 import numpy as np
 
+from ..base.errors import ConfigError
 from ..images.modes import with_channels
 from ..sampling.draws import Draws
-from .filters import Edit, EditingOperation, apply_edits
 from .magnitudes import EDITS, WIDE_EDITS, Canvas
-from .operation import Operation, Size
+from .operation import Operation
+from .steps.base import Size, Step
+from .steps.running import Work, run_steps
 
 # The policies that the AutoAugment and DeiT III papers publish, and timm's sets and weights of operations.
 TABLES = json.loads(resources.files(__package__).joinpath("policy_tables.json").read_bytes())
@@ -29,12 +31,14 @@ def _strength(magnitude: float, std: float, highest: float, draws: Draws) -> flo
     return min(max(magnitude, 0), highest) / 10
 
 
-def _edits(choices: list[Choice], size: Size, draws: Draws, canvas: Canvas) -> list[Edit]:
+def _steps_of(choices: list[Choice], size: Size, draws: Draws, canvas: Canvas) -> list[Step]:
     return [EDITS[name](size, t, draws, canvas) for name, t in choices]
 
 
 @dataclass(eq=False)
-class RandAugment(EditingOperation):
+class RandAugment(Operation):
+    """Up to `count` edits from a set, each with a chance, at about one magnitude."""
+
     moves_pixels = True
     stream = "RandAugment"
 
@@ -51,7 +55,8 @@ class RandAugment(EditingOperation):
             names = TABLES["op_sets"][self.operations]
             chosen = [names[draws.below(len(names))] for _ in range(self.count)]
         else:
-            weights, chosen = dict(TABLES["op_weights"][self.operations]), []
+            weights = dict(TABLES["op_weights"][self.operations])
+            chosen = []
             for _ in range(self.count):
                 chosen.append(list(weights)[draws.weighted(list(weights.values()))])
                 del weights[chosen[-1]]
@@ -61,12 +66,14 @@ class RandAugment(EditingOperation):
             if draws.uniform() < self.prob
         ]
 
-    def params(self, size: Size, draws: Draws) -> list[Edit]:
-        return _edits(self.choose(draws), size, draws, self.canvas)
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        return _steps_of(self.choose(draws), size, draws, self.canvas)
 
 
 @dataclass(eq=False)
-class AutoAugment(EditingOperation):
+class AutoAugment(Operation):
+    """One row of a published policy."""
+
     moves_pixels = True
     stream = "AutoAugment"
 
@@ -82,12 +89,14 @@ class AutoAugment(EditingOperation):
             if draws.uniform() < prob
         ]
 
-    def params(self, size: Size, draws: Draws) -> list[Edit]:
-        return _edits(self.choose(draws), size, draws, self.canvas)
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        return _steps_of(self.choose(draws), size, draws, self.canvas)
 
 
 @dataclass(eq=False)
-class TrivialAugmentWide(EditingOperation):
+class TrivialAugmentWide(Operation):
+    """One edit, at a uniformly drawn strength."""
+
     moves_pixels = True
     stream = "TrivialAugmentWide"
 
@@ -97,13 +106,37 @@ class TrivialAugmentWide(EditingOperation):
     def choose(self, draws: Draws) -> Choice:
         return _WIDE_NAMES[draws.below(len(_WIDE_NAMES))], draws.below(self.strengths) / 30
 
-    def params(self, size: Size, draws: Draws) -> list[Edit]:
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
         name, t = self.choose(draws)
-        return [WIDE_EDITS[name](size, t, draws, self.canvas)]
+        edit = WIDE_EDITS[name]
+        if edit:
+            return [edit(size, t, draws, self.canvas)]
+        return []
+
+
+@dataclass(slots=True)
+class Blend(Step):
+    """The weighted sum of the image after each of several lists of steps."""
+
+    weights: list[float]
+    branches: list[list[Step]]
+
+    def apply(self, image: np.ndarray) -> np.ndarray:
+        works = [Work(image, list(steps)) for steps in self.branches]
+        run_steps(works)
+        total = np.zeros(image.shape, np.float32)
+        for weight, work in zip(self.weights, works, strict=True):
+            total += work.image * np.float32(weight)
+        return with_channels(cv2.convertScaleAbs(total))
+
+    def matrix(self) -> np.ndarray:
+        raise ConfigError("AugMix adds up differently warped images, which no target can follow. Use another policy.")
 
 
 @dataclass(eq=False)
-class AugMix(Operation[list[tuple[float, list[Edit]]]]):
+class AugMix(Operation):
+    """A blend of the image with `width` chains of edits."""
+
     moves_pixels = True
     stream = "AugMix"
 
@@ -121,18 +154,14 @@ class AugMix(Operation[list[tuple[float, list[Edit]]]]):
         chains: list[tuple[float, list[Choice]]] = [(kept, [])]
         for weight in draws.dirichlet(self.alpha, self.width):
             depth = self.depth or 1 + draws.below(3)
-            steps = [
+            choices = [
                 (names[draws.below(len(names))], _strength(self.magnitude, self.magnitude_std, 10, draws))
                 for _ in range(depth)
             ]
-            chains.append((mixed * weight, steps))
+            chains.append((mixed * weight, choices))
         return chains
 
-    def params(self, size: Size, draws: Draws) -> list[tuple[float, list[Edit]]]:
-        return [(weight, _edits(choices, size, draws, self.canvas)) for weight, choices in self.choose(draws)]
-
-    def apply(self, image: np.ndarray, params: list[tuple[float, list[Edit]]]) -> np.ndarray:
-        total = np.zeros(image.shape, np.float32)
-        for weight, edits in params:
-            total += apply_edits(image, edits) * np.float32(weight)
-        return with_channels(cv2.convertScaleAbs(total))
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        chains = self.choose(draws)
+        weights = [weight for weight, _ in chains]
+        return [Blend(weights, [_steps_of(choices, size, draws, self.canvas) for _, choices in chains])]

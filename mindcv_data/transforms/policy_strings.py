@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from .. import checks
-from ..errors import ConfigError, did_you_mean
+from ..base import checks
+from ..base.errors import ConfigError, did_you_mean
 from .magnitudes import Canvas
 from .operation import Operation
 from .policies import TABLES, AugMix, AutoAugment, RandAugment, TrivialAugmentWide
@@ -37,7 +37,7 @@ _OPTIONS: dict[str, dict[str, tuple[float, float, float]]] = {
 }
 
 
-def parse_policy(text: str, canvas: Canvas, defaults: Mapping[str, float] | None = None) -> Operation[Any]:
+def parse_policy(text: str, canvas: Canvas, defaults: Mapping[str, float] | None = None) -> Operation:
     if not isinstance(text, str):
         raise checks.refuse("auto_augment", text, "a string such as 'randaug-m9-mstd0.5'")
     name, *words = (word.strip() for word in text.lower().split("-"))
@@ -46,7 +46,9 @@ def parse_policy(text: str, canvas: Canvas, defaults: Mapping[str, float] | None
         allowed = f"one of {', '.join(known)}, then any options"
         raise ConfigError(f"{checks.refuse('auto_augment', text, allowed)}{did_you_mean(name, known)}")
     name = _SYNONYMS.get(name, name)
-    tables = [_OPERATION_WORDS[word] for word in words if word in _OPERATION_WORDS] if name == "rand" else []
+    tables = []
+    if name == "rand":
+        tables = [_OPERATION_WORDS[word] for word in words if word in _OPERATION_WORDS]
     if len(tables) > 1:
         raise checks.refuse("auto_augment", text, f"at most one of {', '.join(_OPERATION_WORDS)}")
     options = {
@@ -54,7 +56,10 @@ def parse_policy(text: str, canvas: Canvas, defaults: Mapping[str, float] | None
     }
     value = _read_options(text, [word for word in words if not tables or word not in _OPERATION_WORDS], options)
     if name == "rand":
-        operations = tables[0] if tables else "rand_increasing" if value["inc"] else "rand"
+        if tables:
+            operations = tables[0]
+        else:
+            operations = "rand_increasing" if value["inc"] else "rand"
         if operations in TABLES["op_weights"] and value["n"] > len(TABLES["op_weights"][operations]):
             raise checks.refuse("auto_augment", text, f"n of at most {len(TABLES['op_weights'][operations])}")
         return RandAugment(value["m"], value["n"], value["p"], value["mstd"], value["mmax"], operations, canvas)
@@ -74,7 +79,8 @@ def _read_options(text: str, words: list[str], options: Mapping[str, tuple[float
                 f"options from {', '.join(options)}, each once and with a number, in place of {checks.brief(word)}"
             )
             raise checks.refuse("auto_augment", text, allowed)
-        key, amount = match[1], float(match[2])
+        key = match[1]
+        amount = float(match[2])
         default, low, high = options[key]
         if not low <= amount <= high or (isinstance(default, int) and not amount.is_integer()):
             kind = "a whole number" if isinstance(default, int) else "a number"

@@ -1,30 +1,29 @@
 """The list of operations for a dataset and its options."""
 
-from typing import Any
-
-from .. import names
+from ..base import names
 from .colour import ColorJitter, GaussianBlur, Grayscale, Solarize, Sometimes
 from .decode import Decode
 from .erasing import RandomErasing
 from .geometry import PadCrop, RandomHorizontalFlip, RandomResizedCrop, RandomVerticalFlip, ResizeCenterCrop
 from .magnitudes import Canvas
 from .normalize import HWC2CHW, Normalize
-from .operation import Operation, Size
+from .operation import Operation
 from .options import TransformOptions
 from .policies import AutoAugment
 from .policy_strings import parse_policy
+from .steps.base import Size
 
-Stage = list[Operation[Any]]
+Operations = list[Operation]
 
 _SMALL_SIDE = 32
 
 
-def build_stages(dataset: str, size: Size, training: bool, policy: str | None, given: TransformOptions) -> list[Stage]:
+def build_lists(
+    dataset: str, size: Size, training: bool, policy: str | None, given: TransformOptions
+) -> list[Operations]:
     options = given.for_dataset(dataset)
-    decode, augmentation = (
-        Decode(options.in_channels, options.exif_transpose, options.value_range),
-        _augmentation(policy, options),
-    )
+    decode = Decode(options.in_channels, options.exif_transpose, options.value_range)
+    augmentation = _augmentation(policy, options)
     if training:
         geometry = _training_geometry(dataset, size, options, given.scale is not None or given.ratio is not None)
         return [[decode, *geometry], augmentation, _finish(options) + _erasing(options)]
@@ -37,12 +36,15 @@ def resizes_crops(dataset: str, size: Size) -> bool:
 
 
 def _resize(size: Size, options: TransformOptions, crop_pct: float = 1.0, squash: bool = False) -> ResizeCenterCrop:
-    interpolation = "bilinear" if options.interpolation == "random" else options.interpolation
+    if options.interpolation == "random":
+        interpolation = "bilinear"
+    else:
+        interpolation = options.interpolation
     return ResizeCenterCrop(size, crop_pct, squash, interpolation, options.antialias)
 
 
-def _training_geometry(dataset: str, size: Size, options: TransformOptions, asked_for_crop: bool) -> Stage:
-    flips: Stage = [RandomHorizontalFlip(options.hflip)] if options.hflip else []
+def _training_geometry(dataset: str, size: Size, options: TransformOptions, asked_for_crop: bool) -> Operations:
+    flips: Operations = [RandomHorizontalFlip(options.hflip)] if options.hflip else []
     flips += [RandomVerticalFlip(options.vflip)] if options.vflip else []
     if not asked_for_crop and not resizes_crops(dataset, size):
         if dataset in names.MNIST_FAMILY:
@@ -54,8 +56,8 @@ def _training_geometry(dataset: str, size: Size, options: TransformOptions, aske
     return [crop, *flips]
 
 
-def _augmentation(auto_augment: str | None, options: TransformOptions) -> Stage:
-    jitter: Stage = []
+def _augmentation(auto_augment: str | None, options: TransformOptions) -> Operations:
+    jitter: Operations = []
     if options.color_jitter:
         always = ColorJitter(*options.color_jitter)
         jitter = [always if options.color_jitter_prob == 1 else Sometimes(options.color_jitter_prob, always)]
@@ -71,11 +73,13 @@ def _augmentation(auto_augment: str | None, options: TransformOptions) -> Stage:
     return [policy, *(jitter if isinstance(policy, AutoAugment) and policy.policy == "3a" else []), *last]
 
 
-def _finish(options: TransformOptions) -> Stage:
-    return [HWC2CHW()] if options.dtype == "uint8" else [Normalize(options.mean, options.std, options.dtype), HWC2CHW()]
+def _finish(options: TransformOptions) -> Operations:
+    if options.dtype == "uint8":
+        return [HWC2CHW()]
+    return [Normalize(options.mean, options.std, options.dtype), HWC2CHW()]
 
 
-def _erasing(o: TransformOptions) -> Stage:
+def _erasing(o: TransformOptions) -> Operations:
     pending = (o.mean, o.std) if o.dtype == "uint8" else None
     erasing = RandomErasing(
         o.re_prob, o.re_scale, o.re_ratio, o.re_mode, o.re_value, o.re_count, o.re_max_attempts, pending

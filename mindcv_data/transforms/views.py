@@ -1,45 +1,40 @@
 """Fixed views for test-time augmentation."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
-import numpy as np
-
-from ..errors import ConfigError
+from ..base.errors import ConfigError
 from ..sampling.draws import Draws
 from .geometry import RandomHorizontalFlip, ResizeCenterCrop
-from .operation import Operation, Size
+from .operation import Operation
+from .steps.base import Size, Step
+from .steps.geometric import Box, Crop
 
 TTA_KINDS = ("flip", "five", "ten")
 _CORNERS = ("top_left", "top_right", "bottom_left", "bottom_right")
 
 
 @dataclass(eq=False)
-class CornerCrop(Operation[None]):
+class CornerCrop(Operation):
     """Resizes as `centre` does, and keeps a corner."""
 
     moves_pixels = True
-    crops_while_decoding = True
+    resizes_first = True
 
     centre: ResizeCenterCrop
     corner: str
 
-    def output_size(self, size: Size) -> Size:
-        return self.centre.size
-
-    def accept(self, image: Any) -> Any:
-        return self.centre.accept(image)
-
-    def apply(self, image: Any, params: None) -> np.ndarray:
-        whole = replace(self.centre, size=self.centre.scaled_size(*image.shape[:2]), crop_pct=1.0, squash=True)
-        (height, width), resized = self.centre.size, whole.run(image, Draws(0))
-        rows = resized[:height] if "top" in self.corner else resized[-height:]
-        return rows[:, :width] if "left" in self.corner else rows[:, -width:]
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        height, width = scaled = self.centre.scaled_size(*size)
+        whole = replace(self.centre, size=scaled, crop_pct=1.0, squash=True)
+        rows, columns = self.centre.size
+        top = 0 if "top" in self.corner else height - rows
+        left = 0 if "left" in self.corner else width - columns
+        return [*whole.steps(size, draws), Crop(Box(top, left, rows, columns))]
 
 
-def fixed_views(kind: str, centre: ResizeCenterCrop) -> dict[str, list[Operation[Any]]]:
+def fixed_views(kind: str, centre: ResizeCenterCrop) -> dict[str, list[Operation]]:
     """Each view's geometry. The first is the ordinary one."""
-    views: dict[str, list[Operation[Any]]] = {"image": [centre]}
+    views: dict[str, list[Operation]] = {"image": [centre]}
     if kind != "flip":
         if centre.crop_pct > 1:
             raise ConfigError(f"tta={kind!r} has no corners to crop with crop_pct={centre.crop_pct}. Give at most 1.")

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mindcv_data as md
-from mindcv_data.config.reader import read_yaml
+from mindcv_data.api.config.reader import read_yaml
 from support.data import output_of, start_python
 
 PADDING = "\n# " + "x" * 20_000  # makes a file long
@@ -23,12 +23,13 @@ LARGE = {  # the text, and the length of what it holds or the refusal
 }
 
 
+@pytest.mark.slow
 def test_a_large_file_is_read_or_refused_within_the_limits(tmp_path):
     """The limits are the process's own: 3 GB of address space, and 2 s of processor time a file."""
     code = """
     import resource, signal, sys
     from mindcv_data import ConfigError
-    from mindcv_data.config.reader import read_yaml
+    from mindcv_data.api.config.reader import read_yaml
     resource.setrlimit(resource.RLIMIT_AS, (3 * 10**9,) * 2)
     for path in sys.argv[1:]:
         signal.setitimer(signal.ITIMER_PROF, 2)

@@ -31,6 +31,7 @@ def first_batch(loader):
     return next(loader.create_tuple_iterator(output_numpy=True))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:cutmix_prob=0")
 def test_mindcvs_recipes_run_with_only_data_dir_overridden(tmp_path):
     write_folder(tmp_path, count=100)

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mindcv_data as md
-from mindcv_data.config.keys import KEYS
+from mindcv_data.api.config.keys import KEYS
 
 
 @pytest.fixture

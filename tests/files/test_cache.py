@@ -79,6 +79,7 @@ def disk_stays_within(limit):
     assert 0 < max(sizes) <= limit
 
 
+@pytest.mark.slow
 def test_remote_equals_local_and_a_second_epoch_fetches_nothing(server, packed):
     local, remote = make(packed, "unused"), make(server.url)
     for _ in range(2):
@@ -97,6 +98,7 @@ def test_the_first_batch_waits_only_for_its_own_shards_and_others_follow(server)
     assert 32 <= len(server.fetched(".mds")) < 40  # the window of 16, and the next
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tight", [False, True])
 def test_a_small_cache_stays_within_its_limit_and_fetches_little_more(server, total, tight):
     with pytest.raises(md.ConfigError, match="too small") as caught:
@@ -176,6 +178,7 @@ def test_a_changed_remote_without_hashes_is_noticed(serve, tmp_path):
         rows(waiting)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("faults", [[500, 503], [429, 429], ["cut"], ["stall"], ["flip"]])
 def test_a_passing_fault_is_tried_again(server, packed, monkeypatch, faults):
     monkeypatch.setattr(http, "TIMEOUT_SECONDS", 1.0)
@@ -184,6 +187,7 @@ def test_a_passing_fault_is_tried_again(server, packed, monkeypatch, faults):
     assert not server.faults[SHARD]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "message"), [(500, "HTTP 500"), (404, "HTTP 404"), ("flip", "sha256"), ("cut", "was cut")]
 )
@@ -217,6 +221,7 @@ def test_a_full_disk_is_named_and_leaves_no_part(server, monkeypatch):
     assert len(column(make(server.url))) == SAMPLES
 
 
+@pytest.mark.slow
 def test_a_rank_killed_while_downloading_holds_nobody_up(server, total):
     server.faults[SHARD] = ["stall"]
     victim = start_python(EPOCH, server.url, "cache", total, 0, 1)
@@ -227,6 +232,7 @@ def test_a_rank_killed_while_downloading_holds_nobody_up(server, total):
     assert not [path for path in cached() if path.endswith(".part")]
 
 
+@pytest.mark.slow
 def test_four_processes_share_one_cache(server, total):
     with disk_stays_within(total // 2):
         ranks = [start_python(EPOCH, server.url, "cache", total // 2, rank, 4) for rank in range(4)]
@@ -235,6 +241,7 @@ def test_four_processes_share_one_cache(server, total):
     assert server.bytes_sent(".mds") <= 1.3 * total
 
 
+@pytest.mark.slow
 def test_a_paused_job_does_not_lock_the_cache(server, total):
     paused = make(server.url, limit=total // 2, seed=1).create_tuple_iterator(output_numpy=True)
     first = next(paused)

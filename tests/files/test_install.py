@@ -53,6 +53,7 @@ def test_the_environment_names_mirrors_and_the_root_has_a_default(mirror, monkey
     assert "t10k-labels-idx1-ubyte" in os.listdir(downloader.path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [403, 500, "html", "flip"])
 def test_the_next_mirror_takes_over(serve, mirror, tmp_path, fault):
     bad = serve(shared("mnist"))
@@ -70,6 +71,7 @@ def test_a_cut_download_goes_on_where_the_server_allows(mirror, tmp_path, ranges
     assert [offset for name, offset, _ in mirror.log if name == BIG] == [0, half if ranges else 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["stall", "trickle", 429])
 def test_a_passing_fault_is_tried_again(mirror, tmp_path, monkeypatch, fault):
     monkeypatch.setattr(http, "TIMEOUT_SECONDS", 1.0)
@@ -109,6 +111,7 @@ install.gunzip = lambda *args: (unpack(*args), os.kill(os.getpid(), signal.SIGKI
     assert len(mirror.log) == 4
 
 
+@pytest.mark.slow
 def test_four_processes_download_once(mirror, tmp_path):
     mirror.always = "slow"
     for process in [start_python(DOWNLOAD, tmp_path, mirror.url) for _ in range(4)]:

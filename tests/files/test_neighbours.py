@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import mindcv_data as md
+from mindcv_data.base.threads import ordered_map
 from mindcv_data.files import locks, waits
 from mindcv_data.files.cache import Cache
 from mindcv_data.files.local import LocalFiles
@@ -19,7 +20,6 @@ from mindcv_data.files.prefetch import RandomReader
 from mindcv_data.files.remote import remote_files
 from mindcv_data.files.stores import LocalStore, RemoteStore
 from mindcv_data.sources.formats.shards.manifest import read_manifest
-from mindcv_data.threads import ordered_map
 from support.data import column, numbered, start_python
 from support.interrupts import STOPS, Child, each_stop, start_and_stop_at, watch_files
 
@@ -56,6 +56,7 @@ def refill(cache):
     assert use(cache, 1) and use(cache, 2)
 
 
+@pytest.mark.slow
 def test_a_job_that_is_paused_anywhere_holds_nobody_up_and_does_no_harm_when_it_wakes(cache, monkeypatch):
     monkeypatch.setattr(locks, "STALL_SECONDS", 0.15)
     in_lock = set()
@@ -74,6 +75,7 @@ def test_a_job_that_is_paused_anywhere_holds_nobody_up_and_does_no_harm_when_it_
     assert in_lock == {False, True}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", STOPS)
 def test_the_limit_holds_after_a_stop_anywhere(cache, how):
     for _ in each_stop(lambda: use(cache, 3), how, lambda: refill(cache)):
@@ -190,6 +192,7 @@ def test_closing_an_inherited_map_leaves_the_parent_alone():
     assert len(list(results)) == 99
 
 
+@pytest.mark.slow
 def test_a_script_that_ends_with_live_iterators_exits_quietly(serve, packed):
     code = """
     import sys, mindcv_data as md

@@ -58,6 +58,7 @@ def manifest(root, options):
     return read_manifest(remote_files(root, options).child("train"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("fault", "cause"), [(503, "HTTP 503"), ("silent", "no answer"), ("cut", "")])
 def test_training_rides_out_an_outage_and_says_so(serve, folder, address, monkeypatch, caplog, fault, cause):
     server = serve(folder)
@@ -120,6 +121,7 @@ def test_a_dropped_handshake_passes_and_a_bad_certificate_does_not(serve, folder
     assert server.dropped_handshakes <= 0
 
 
+@pytest.mark.slow
 def test_a_silent_server_is_announced_before_it_times_out(serve, folder, address, monkeypatch, caplog):
     monkeypatch.setattr(waits, "NOTICE_SECONDS", 0.1)
     server = serve(folder)
@@ -167,6 +169,7 @@ def test_shards_without_hashes_are_stamped(serve, folder, address):
         RandomReader(store).read(1, 0)
 
 
+@pytest.mark.slow
 def test_a_dataset_works_on_both_sides_of_a_fork(serve, folder, address):
     root, options = address(serve(folder).url)
     opened = dataset(root, options)
@@ -200,6 +203,7 @@ def test_any_other_back_end_has_the_same_policy(folder, monkeypatch):
     assert not faults
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("root", "host", "given_as"),
     [

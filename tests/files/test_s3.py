@@ -37,6 +37,7 @@ def endpoint(tmp_path_factory):
         server.wait()
 
 
+@pytest.mark.slow
 def test_pack_upload_and_train_from_the_shipped_config(endpoint, tmp_path, monkeypatch):
     import s3fs
 
@@ -66,6 +67,7 @@ def test_pack_upload_and_train_from_the_shipped_config(endpoint, tmp_path, monke
         md.create_dataset("", "s3://sets/cifar10", "extra", storage_options=options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writer", [write_parquet, write_webdataset])
 def test_containers_are_listed_and_read(endpoint, tmp_path, writer):
     import s3fs

@@ -56,6 +56,7 @@ def download(request, tmp_path, serve, monkeypatch):
     return Download(getattr(request, "param", "cifar100"), tmp_path, serve, monkeypatch)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("download", ["mnist", "cifar100"], indirect=True)
 @pytest.mark.parametrize("how", STOPS)
 def test_a_stop_anywhere_leaves_all_or_nothing_and_a_rerun_finishes(download, how):
@@ -78,6 +79,7 @@ def test_everything_is_synced_before_the_rename(download):
     assert operations[at + 1] == ("sync", str(download.root))
 
 
+@pytest.mark.slow
 def test_a_job_that_is_paused_anywhere_is_taken_over_and_does_no_harm_when_it_wakes(download, monkeypatch):
     monkeypatch.setattr(locks, "STALL_SECONDS", 0.1)
     for number in itertools.count():

@@ -6,7 +6,7 @@ import json
 import pytest
 
 import mindcv_data as md
-from mindcv_data.config.keys import KEYS
+from mindcv_data.api.config.keys import KEYS
 from support.data import FIXTURES, numbered
 
 ANSWERS = FIXTURES / "signatures.json"

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageFile
 
-from mindcv_data.errors import UnreadableImageError
+from mindcv_data.base.errors import UnreadableImageError
 from mindcv_data.images.picture import Picture
 from support.data import encode, picture, shared
 from support.images import assert_refused, assert_shows, by_pillow, chunk, load, png_start, tiff

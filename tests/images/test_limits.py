@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import mindcv_data as md
-from mindcv_data.errors import UnreadableImageError
+from mindcv_data.base.errors import UnreadableImageError
 from mindcv_data.images import jpeg, modes
 from support.data import encode, output_of, picture, start_python
 from support.images import assert_shows, chunk, load, png_start, retagged, tiff

@@ -9,7 +9,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from mindcv_data.errors import UnreadableImageError
+from mindcv_data.base.errors import UnreadableImageError
 from support.data import encode, picture
 from support.images import assert_refused, assert_shows, by_pillow, load, retagged, tiff
 

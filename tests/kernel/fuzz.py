@@ -70,7 +70,11 @@ def output(size, shrinks):
             steps.append(("resize", made := window(size, 1 if number else random.choice(shrinks))))
             size = made[-2][2], made[-1][2]
             continue
-        choices = [(verb,) for verb in ("mirror", "upend", "autocontrast", "equalize")]
+        if random.random() < 0.15:
+            size = random.randint(1, 50), random.randint(1, 50)
+            steps.append(("crop", (random.randint(-60, 99), random.randint(-60, 130), *size)))
+            continue
+        choices = [(verb,) for verb in ("hflip", "vflip", "autocontrast", "equalize")]
         choices += [(verb, random.uniform(-3, 3)) for verb in ("brightness", "contrast", "color", "hue", "sharpness")]
         choices += [("blur", np.full(random.choice([2, 8, 14, 256]), random.choice([-(2**15), 99]), np.int16))]
         matrix = tuple(random.gauss(0, random.choice([1, 1, 99])) for _ in range(6))
@@ -79,9 +83,7 @@ def output(size, shrinks):
     channels, dtype = random.choice([1, 3]), random.choice([np.uint8, np.float16, np.float32])
     if random.random() < 0.3:
         return channels == 1, [*steps, ("join",)], np.empty((*size, channels), np.uint8)
-    hole = box(*size)
-    paste = "paste", hole, np.zeros((channels, *random.choice([(1, 1), hole[2:]])), dtype)
-    return channels == 1, [*steps, ("store", (1, 2, 3), (1, 0.1, 9)), paste], np.empty((channels, *size), dtype)
+    return channels == 1, [*steps, ("store", (1, 2, 3), (1, 0.1, 9))], np.empty((channels, *size), dtype)
 
 
 def spoiled(value, chance):
@@ -112,7 +114,7 @@ def call():
         return "mix", (np.zeros((3, 2, *image.shape[:2]), np.float32), mixes)
     if kind < 0.95:
         paths = random.choices([__file__, f"{__file__}.absent", sys.path[0]], k=4)
-        return "read_files", (paths, np.empty(random.randrange(20_000), np.uint8))
+        return "read_files", (paths,)
     return "header", (jpeg()[0][: random.randrange(800)].copy(),)
 
 

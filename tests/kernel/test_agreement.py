@@ -13,16 +13,19 @@ from PIL import Image
 
 import mindcv_data as md
 from mindcv_data import kernel
+from mindcv_data.base.errors import UnreadableImageError
+from mindcv_data.batching import filling, threaded
+from mindcv_data.images import jpeg
 from mindcv_data.images.picture import Picture
-from mindcv_data.loader import runner
 from mindcv_data.sampling.draws import Draws, draws_of
-from mindcv_data.transforms import filters
+from mindcv_data.transforms.chain import Chain, compile_chain
 from mindcv_data.transforms.decode import Decode
 from mindcv_data.transforms.geometry import RandomResizedCrop, ResizeCenterCrop
-from mindcv_data.transforms.kernel_program import KernelProgram, describe_path
 from mindcv_data.transforms.magnitudes import EDITS, WIDE_EDITS, Canvas
 from mindcv_data.transforms.normalize import HWC2CHW
-from mindcv_data.transforms.program import Chain, Program, View, compile_chain, compile_program
+from mindcv_data.transforms.program import Program, View, compile_program
+from mindcv_data.transforms.steps import colour
+from mindcv_data.transforms.steps.geometric import Box, Crop, Flip, Warp
 from support.data import assert_same, encode, picture, rows, shared
 
 pytestmark = pytest.mark.skipif(bool(kernel.absence), reason="needs the compiled kernel")
@@ -40,10 +43,11 @@ def python_only():
 
 @pytest.fixture
 def opened(monkeypatch):
-    """The images that went the Python way."""
-    images, original = [], Program.open
-    monkeypatch.setattr(Program, "open", lambda self, *given: images.append(given[0]) or original(self, *given))
-    return images
+    """The JPEG files that Python decoded."""
+    files = []
+    decode = jpeg.decode
+    monkeypatch.setattr(jpeg, "decode", lambda data, *more: files.append(data) or decode(data, *more))
+    return files
 
 
 def write(root, files):
@@ -68,12 +72,17 @@ def by_kernel(program, image, keys):
     made = {}
 
     def claim(view, row, shape, dtype):
-        return made.setdefault(view.column, np.empty((len(keys), *shape), dtype))[row:]
+        return made.setdefault(view.column, np.empty((len(keys), *shape), dtype))[row]
 
-    (rests,) = KernelProgram.of(program).run(
-        [(image, range(len(keys)))], np.array(keys, np.uint64), claim, bytearray(1)
-    )
-    return None if rests is None else list(made.values())
+    def refuse(*_):
+        raise UnreadableImageError("left to Python")
+
+    with pytest.MonkeyPatch.context() as patch, contextlib.suppress(UnreadableImageError):
+        patch.setattr(Picture, "pixels", refuse)
+        picture = program.open(image, len(keys) > 1)
+        if picture.plain_jpeg is not None and not program.make([picture] * len(keys), np.uint64(keys), claim, b"\0"):
+            return list(made.values())
+    return None
 
 
 @st.composite
@@ -120,19 +129,21 @@ def test_resizing_is_exact_but_for_one_level_in_opencvs_bicubic(file, size, chan
 
 @pytest.mark.parametrize("shape", [(61, 83, 3), (40, 37, 1), (1, 2, 3)])
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
-def test_edits_agree(shape, interpolation):
+def test_steps_agree(shape, interpolation):
     image = picture(1, *shape[:2])[:, :, : shape[2]].copy()
     canvas = Canvas(interpolation, (124, 116, 104)[: shape[2]])
-    draws = [*EDITS.values(), *WIDE_EDITS.values()] * 3
-    edits = [draw(shape[:2], key % 11 / 10, Draws(key), canvas) for key, draw in enumerate(draws)]
-    edits += [filters.Edit(filters.hue, (turns,)) for turns in (-0.5, -0.07, 0, 0.013, 0.31, 0.5)]
-    edits += [filters.Edit(filters.gaussian_blur, (radius,)) for radius in (0, 0.6, 2, 5, 40)]
-    for edit in (edit for edit in edits if edit.filter is not filters.identity):
-        ours = kernel.apply(image, [edit.instruction(shape[2])], shape)
-        difference = ours.astype(int) - edit.filter(image, *edit.arguments)
-        rounds_apart = edit.filter.__name__ in ("warp", "color", "hue", "sharpness", "gaussian_blur")
-        assert np.abs(difference).max() <= rounds_apart, edit
-        assert difference.size < 99 or abs(difference.mean()) < 0.05, edit
+    edits = [*EDITS.values(), *filter(None, WIDE_EDITS.values())] * 3
+    steps = [edit(shape[:2], key % 11 / 10, Draws(key), canvas) for key, edit in enumerate(edits)]
+    steps += [colour.Hue(turns) for turns in (-0.5, -0.07, 0, 0.013, 0.31, 0.5)]
+    steps += [colour.Blur(radius) for radius in (0, 0.6, 2, 5, 40)]
+    steps += [Flip(axis, shape[axis]) for axis in (0, 1)]
+    steps += [Crop(Box(top, left, 30, 50)) for top in (-40, -3, 0, 20, 99) for left in (-60, -1, 1, 50, 99)]
+    for step in steps:
+        expected = step.apply(image)
+        difference = kernel.apply(image, [step.instruction(shape[2])], expected.shape).astype(int) - expected
+        rounds_apart = isinstance(step, Warp | colour.Saturation | colour.Hue | colour.Sharpness | colour.Blur)
+        assert np.abs(difference).max() <= rounds_apart, step
+        assert difference.size < 99 or abs(difference.mean()) < 0.05, step
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "uint8"])
@@ -167,25 +178,22 @@ def test_a_task_gives_what_its_operations_give_one_by_one(root, monkeypatch, ope
         return batches(md.create_dataset(root=root, num_aug_repeats=3), ops, 12, separate=separate, **options)
 
     ours = made(num_parallel_workers=2)
-    monkeypatch.setattr(runner, "_ROWS_A_KERNEL_TASK", 5)
+    monkeypatch.setattr(threaded, "_ROWS_A_KERNEL_TASK", 5)
     assert_same(made(in_memory=True), ours)
-    monkeypatch.setattr(runner, "_BYTES_A_CALL", 9000)  # room for one file, or for two
-    assert_same(made(), ours)
-    assert_same(made(in_memory=True), ours)
+    for room in (9000, 100):  # for one file or two, and for none
+        monkeypatch.setattr(filling, "_BYTES_AT_ONCE", room)
+        assert_same(made(), ours)
     assert opened == []
-    monkeypatch.setattr(runner, "_BYTES_A_CALL", 100)  # and for none
-    assert_same(made(), ours)
-    assert opened
 
 
 @pytest.mark.parametrize(("name", "size"), [("cifar10", 80), ("cifar10", 32), ("", 70)])
 def test_arrays_give_what_they_give_many_at_a_time(monkeypatch, name, size):
-    def made(beats):
-        monkeypatch.setattr(KernelProgram, "beats_arrays", lambda *_: beats)
+    def made(most_pixels):
+        monkeypatch.setattr(threaded, "_MOST_ARRAY_PIXELS", most_pixels)
         dataset = md.from_arrays([picture(number, 32, 32) for number in range(9)], range(9))
         return batches(dataset, md.create_transforms(name, size, True, **DEIT))
 
-    assert_same(made(True), made(False))
+    assert_same(made(0), made(10**4))
 
 
 @pytest.mark.parametrize("separate", [False, True])
@@ -198,14 +206,6 @@ def test_a_users_function_gets_the_kernels_crop_once_a_row(root, opened, separat
     seen = []
     assert_same(made(lambda image: seen.append(image.shape) or image), made())
     assert (seen, opened) == ([(40, 40, 3)] * 12, [])
-
-
-def test_a_subclass_with_its_own_pixels_is_left_to_python(root):
-    class Black(RandomResizedCrop):
-        def apply(self, image, params):
-            return super().apply(image, params) * 0
-
-    assert not batches(md.create_dataset(root=root), [Decode(), Black((9, 9), (0.5, 1), (1, 1)), HWC2CHW()])[0][0].any()
 
 
 def test_views_of_any_size_are_what_each_is_alone():
@@ -273,9 +273,8 @@ def test_a_file_that_claims_too_much_is_not_decoded():
     data.seek(data.getvalue().index(b"\xff\xc0") + 5)
     data.write((16000).to_bytes(2, "big") * 2)
     program = compile_program(md.create_transforms())
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delattr(kernel.native, "run")
-        assert by_kernel(program, np.frombuffer(data.getvalue(), np.uint8), [0]) is None
+    with pytest.raises(UnreadableImageError, match="claims 16,000 x 16,000"):
+        program.open(np.frombuffer(data.getvalue(), np.uint8))
 
 
 def test_a_stopped_call_starts_no_job():
@@ -307,11 +306,10 @@ def test_draws_made_together_are_each_keys_own():
 def test_the_description_names_the_path():
     def described(*extra, **options):
         ops = md.create_transforms(is_training=True, **options)
-        return describe_path(compile_program([*ops[:3], *extra, *ops[3:]]))
+        return compile_program([*ops[:3], *extra, *ops[3:]]).describe_path()
 
     assert described(**DEIT) == f"the compiled kernel ({kernel.native.instruction_set})."
     assert described(np.flipud).endswith("with Python for flipud.")
-    assert described(interpolation="nearest").startswith("Python, one operation at a time")
     with python_only():
         assert described() == "Python, since a test has turned it off."
 
@@ -320,7 +318,7 @@ def test_the_description_names_the_path():
 def test_a_task_is_one_call_and_a_samples_outputs_share_a_job(root, monkeypatch, in_memory):
     calls, run = [], kernel.native.run
     monkeypatch.setattr(kernel.native, "run", lambda jobs, stop: calls.append(jobs) or run(jobs, stop))
-    ops = md.create_transforms("", 40, True, separate=True, **DEIT)
+    ops = dict.fromkeys("abc", md.create_transforms("", 40, True, **DEIT))
     dataset = md.create_dataset(root=root, num_aug_repeats=3)
-    batches(dataset, ops, 12, separate=True, num_parallel_workers=1, in_memory=in_memory)
-    assert [[len(outputs) for _, _, outputs in jobs] for jobs in calls] == [[9] * 4]
+    batches(dataset, ops, 12, num_parallel_workers=1, in_memory=in_memory)
+    assert [[len(job[-1]) for job in jobs] for jobs in calls] == [[9] * 4]

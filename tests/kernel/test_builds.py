@@ -29,6 +29,7 @@ def run(*command, cwd=None, **environment):
     return done.stdout.strip()
 
 
+@pytest.mark.slow
 @needs_kernel
 def test_no_input_trips_the_sanitizers(tmp_path):
     module, python = tmp_path / "_native.so", f"-I{sysconfig.get_path('include')}"
@@ -41,6 +42,7 @@ def test_no_input_trips_the_sanitizers(tmp_path):
         assert min(map(int, counts.split())) > 200  # many calls were done, many failed, and many were refused
 
 
+@pytest.mark.slow
 @needs_kernel
 @pytest.mark.parametrize("arm", [False, True])
 def test_vector_loops_give_the_portable_ones_bits(tmp_path, arm):

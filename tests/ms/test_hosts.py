@@ -7,7 +7,7 @@ import pytest
 from mindspore.parallel import auto_parallel
 
 import mindcv_data as md
-from mindcv_data import host
+from mindcv_data.base import host
 from support.data import column, numbered, output_of, start_python
 
 SEMI = {"parallel_mode": "semi_auto_parallel"}
@@ -25,6 +25,7 @@ def make():
     return md.create_loader(numbered(4, shuffle=False, num_shards="auto"), 4, transform=[])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "shards"),
     [
@@ -54,6 +55,7 @@ def test_a_mode_that_cannot_be_followed_is_refused(parallel):
         column(early)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("layout", "refused"), [(None, True), ([-1, 0], True), ([-1, -1], False)])
 @pytest.mark.parametrize("rank", "01")
 def test_a_checkpoint_of_split_parameters_is_refused_on_every_rank(parallel, monkeypatch, layout, refused, rank):
@@ -95,6 +97,7 @@ def pipeline():
     return network
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [full_batch, pipeline])
 def test_auto_parallel_gives_the_ranks_one_batch_or_stops(initialised, wrap):
     early, by_hand = make(), md.create_loader(numbered(4, num_shards=2, shard_id=1), 4, transform=[])
@@ -145,6 +148,7 @@ def test_another_launcher_without_init_stops(monkeypatch, variables, several):
         assert column(make()) == [0, 1, 2, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(len(os.sched_getaffinity(0) & {0, 1}) < 2, reason="needs the cores 0 and 1")
 @pytest.mark.parametrize("data_cores", [[0, 1], [1]])
 def test_workers_run_on_the_data_cores(data_cores):

@@ -17,6 +17,7 @@ def make(**options):
     return md.create_loader(md.from_arrays(IMAGES, LABELS, shuffle=False), 5, transform=OPS, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["host", "sink", "graph sink"])
 @pytest.mark.parametrize("options", [{"pad_eval": True}, {"pad_eval": True, "with_index": True}, {"with_index": True}])
 def test_every_sample_counts_once(where, options):

@@ -45,7 +45,7 @@ def test_a_folder_is_read_once_for_the_device(tmp_path):
     with pytest.raises(md.ConfigError, match="in_memory=True"):
         md.create_loader(dataset, 5, transform=ops).to("CPU")
     loader = md.create_loader(dataset, 5, transform=ops, in_memory=True).to("CPU")
-    loader._batches.supply.held.clear()
+    loader._batches.rank_samples.held.clear()
     (tmp_path / "data").rename(tmp_path / "gone")
     assert_same(rows(loader), expected)
 
@@ -84,7 +84,7 @@ def test_decoded_in_memory_gives_the_same_batches(recipe):
 
     held, plain = make(in_memory="decoded"), make()
     assert_same(rows(held) + rows(held), rows(plain) + rows(plain))
-    kept_as_files = [index for index, sample in held._batches.supply.held.items() if sample["image"].ndim == 1]
+    kept_as_files = [index for index, sample in held._batches.rank_samples.held.items() if sample["image"].ndim == 1]
     assert sorted(kept_as_files) == ([2, 3, 4] if "antialias" in recipe else [])
 
 

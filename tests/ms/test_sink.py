@@ -113,6 +113,7 @@ def test_send_between_ranks_is_not_taken_for_the_queues():
 actions = st.tuples(st.sampled_from(["train", "fit", "eval", "stop", "restore", "loop"]), st.booleans())
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(
     st.booleans(), st.sampled_from([-1, 1, 2, 4, 6, 9]), st.integers(1, 3), st.booleans(), st.lists(actions, max_size=5)
@@ -157,6 +158,7 @@ def test_the_device_gets_the_batches_of_a_plain_loop(graph, sink_size, epochs, b
             job.network.seen, job.judge.seen = [], []
 
 
+@pytest.mark.slow
 @both_modes
 @pytest.mark.parametrize(
     ("sink_size", "sinks", "dies_at"), [(2, 9, 14), (12, 3, 24), (4, 4, 12), (-1, 3, 12), (9, 2, 18)]
@@ -204,6 +206,7 @@ def test_graph_mode_stops_where_it_cannot_shorten_a_sink_and_its_advice_works():
     assert job.network.seen == plain()[8:18]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("sink", "sink_size"), [(False, -1), (True, -1), (True, 4)])
 @pytest.mark.parametrize("step", [18, 20, 3])
 def test_fault_recovery_without_build(sink, sink_size, step):

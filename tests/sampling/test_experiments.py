@@ -47,6 +47,7 @@ steps = st.lists(st.sampled_from(["subset", "fold", "groups", "weights", "balanc
 kinds = st.sampled_from(["shards", "arrays", "samples"])
 
 
+@pytest.mark.slow
 @settings(max_examples=35)
 @given(
     kinds, kinds, steps, st.integers(0, 3), st.booleans(), st.sampled_from([(1, 2), (2, 3), (3, 1), (6, 2)]), st.data()
@@ -131,6 +132,7 @@ def test_folds_cover_every_sample_once_in_proportion(sizes, folds, grouped):
             ).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_groups_are_balanced_no_worse_than_by_scikit_learn(seed):
     reference = pytest.importorskip("sklearn.model_selection").StratifiedGroupKFold(4)
@@ -297,6 +299,7 @@ def test_bad_joins(other, options, message):
         md.concat_datasets([classed([2]), other()], **options)
 
 
+@pytest.mark.slow
 def test_balanced_sampling_raises_balanced_accuracy_on_long_tailed_mnist():
     train, test = (md.create_dataset("mnist", shared("mnist"), split, seed=0) for split in ("train", "test"))
     labels, ops = train.info.labels, md.create_transforms("mnist", 28)

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from mindcv_data.launcher import World
+from mindcv_data.base.launcher import World
 from mindcv_data.sampling.draws import Draws, derive_key, sample_keys, uniforms
 from mindcv_data.sampling.lanes import Lanes
 from mindcv_data.sampling.permutation import shuffled_range
 from mindcv_data.sampling.plan import Plan
-from mindcv_data.sampling.schedule import Bookmark, Schedule
+from mindcv_data.sampling.schedule import Position, Schedule
 
 shard_sizes = st.lists(st.integers(0, 30), min_size=1, max_size=70).filter(sum)
 
@@ -46,11 +46,11 @@ def test_a_large_order_looks_random():
 def test_steps_do_not_depend_on_the_world_size(sizes, ranks, batch, repeats, streamed, drop, data):
     size = sum(sizes)
     options = {"repeats": repeats, "lanes": Lanes(sizes) if streamed else None, "drop": drop and size >= ranks * batch}
-    place = Bookmark(2, data.draw(st.integers(0, size - 1)))
+    place = Position(2, data.draw(st.integers(0, size - 1)))
     steps, counts = steps_of(size, ranks, batch, place, **options)
     assert steps == steps_of(size, 1, ranks * batch, place, **options)[0]
     assert set(counts) == {len(steps)}
-    whole = [pair for step in steps_of(size, 1, 1, Bookmark(2), **options)[0] for pair in step]
+    whole = [pair for step in steps_of(size, 1, 1, Position(2), **options)[0] for pair in step]
     rest = [pair for step in steps for pair in step]
     assert rest == whole[place.offset : place.offset + len(rest)]
     assert size - place.offset - len(rest) < (ranks * batch if options["drop"] else 1)
@@ -62,7 +62,7 @@ def test_steps_do_not_depend_on_the_world_size(sizes, ranks, batch, repeats, str
 def test_evaluation_sees_each_sample_once(sizes, ranks, batch, streamed):
     lanes, size = Lanes(sizes) if streamed else None, sum(sizes)
     plans = [Plan(size, world=World(ranks, rank), lanes=lanes) for rank in range(ranks)]
-    assert sorted(np.concatenate([Schedule(plan, batch, False).samples(Bookmark()) for plan in plans])) == list(
+    assert sorted(np.concatenate([Schedule(plan, batch, False).samples(Position()) for plan in plans])) == list(
         range(size)
     )
 
@@ -80,7 +80,7 @@ def test_seed_and_epoch_are_not_added():
 
 def test_one_of_1024_ranks_plans_14_million_samples_in_little_memory():
     tracemalloc.start()
-    samples = Schedule(Plan(14_000_000, world=World(1024, 1023)), 32, True).samples(Bookmark(7))
+    samples = Schedule(Plan(14_000_000, world=World(1024, 1023)), 32, True).samples(Position(7))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(set(samples)) == 14_000_000 // 1024

@@ -41,6 +41,7 @@ def test_rounding_never_leaves_nothing(size, length):
     assert len(list(md.RepeatAugSampler(size, 2, 0, selected_round=256))) == length
 
 
+@pytest.mark.slow
 def test_the_global_seed_counts_only_without_sharding_and_is_left_alone():
     code = """
     import mindspore as ms, numpy as np, mindcv_data as md

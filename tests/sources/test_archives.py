@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mindcv_data as md
-from mindcv_data.cli import main
 from mindcv_data.files import limits
 from mindcv_data.files.archives import index, inflating
 from mindcv_data.sources.base import read_one
 from mindcv_data.sources.opening import open_source
 from mindcv_data.sources.request import SourceOptions
+from mindcv_data.tools.cli import main
 from support.archives import archive
 from support.data import write_folder, write_images
 
@@ -165,6 +165,7 @@ def test_an_archive_that_changes_in_use_is_an_error(pets, tmp_path, kind):
         read_one(source.read, 0)
 
 
+@pytest.mark.slow
 @KINDS
 def test_the_index_is_built_once_and_is_never_stale(pets, tmp_path, monkeypatch, kind):
     def reopened(*arguments, **options):

@@ -52,6 +52,7 @@ def test_a_tar_that_is_cut_anywhere_before_its_end_is_refused():
             listed(data[:size])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("write", "pattern"),
     [

@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import mindcv_data as md
-from mindcv_data.cli import main
 from mindcv_data.sources.base import read_one
 from mindcv_data.sources.formats import parquet, webdataset
 from mindcv_data.sources.opening import open_source
 from mindcv_data.sources.request import SourceOptions
+from mindcv_data.tools.cli import main
 from mindcv_data.transforms.decode import Decode
 from support.containers import write_mindrecord, write_parquet, write_tar, write_webdataset
 from support.data import assert_same, column, encode, picture, rows, shared, write_folder
@@ -109,6 +109,7 @@ def test_targets_of_each_kind_share_the_training_splits_classes(writer, tmp_path
         source_of(write(writer, tmp_path / "f", [0, -1]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writer", WRITERS)
 def test_the_commands_and_a_config(writer, tmp_path, capsys):
     root = writer(write(writer, tmp_path / "set", LABELS[:20]), "val", NAMES[20:], IMAGES[20:], LABELS[20:])
@@ -148,6 +149,7 @@ def test_a_cut_or_missing_or_changed_file_is_named(writer, tmp_path):
         source_of(root)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writer", STREAMED)
 @pytest.mark.parametrize("ranges", [True, False])
 def test_remote_gives_the_local_batches_through_a_bounded_cache(writer, ranges, tmp_path, serve):

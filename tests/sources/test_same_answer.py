@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import mindcv_data as md
-from support.data import encode, picture, rows
+from mindcv_data.sources.formats import FORMATS
+from support.data import encode, picture, rows, write_images
 from support.formats import WRITERS
 
 pytestmark = pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
@@ -170,3 +171,15 @@ def test_samples_in_memory(case, tmp_path):
     assert [
         image.tobytes() for image, _ in sorted(rows(datasets[0]), key=lambda row: IMAGES.index(row[0].tobytes()))
     ] == IMAGES[:6]
+
+
+def test_every_format_has_a_writer():
+    others = {"mds": "shards"}
+    assert FORMATS.keys() - {others.get(name, name) for name in WRITERS} == {"imagenet_devkit"}  # one public set's
+
+
+@pytest.mark.parametrize("writer", ["csv", "jsonl", "xlsx", "parquet table"])
+def test_a_val_folder_takes_the_classes_of_a_training_table(writer, tmp_path):
+    WRITERS[writer](tmp_path, {"train": [("0.png", IMAGES[0], "cat"), ("1.png", IMAGES[1], "dog")]}, ["label"])
+    write_images(tmp_path, "val/dog/9.jpg")
+    assert md.create_dataset(root=tmp_path, split="val").info.labels.tolist() == [1]

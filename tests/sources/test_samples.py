@@ -92,7 +92,7 @@ def test_items_are_read_when_they_are_needed():
 
 @pytest.mark.parametrize("thread_safe", [False, True])
 def test_a_class_is_asked_for_one_item_at_a_time_unless_it_says_otherwise(thread_safe, monkeypatch):
-    monkeypatch.setattr("mindcv_data.loader.options.worker_count", int)
+    monkeypatch.setattr("mindcv_data.batching.options.worker_count", int)
     buffer, turn, clashes = BLANK.copy(), threading.Lock(), []
 
     def item(number):

@@ -70,6 +70,7 @@ def test_a_damaged_mnist_file_is_named(tmp_path, suffix, damage):
         md.create_dataset("mnist", tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "kind"), [("cifar10", ds.Cifar10Dataset), ("CIFAR-100", ds.Cifar100Dataset)])
 def test_cifar_of_the_official_size_is_native(tmp_path, name, kind):
     data = write_cifar(tmp_path, name.lower().replace("-", ""), 10_000)
@@ -78,6 +79,7 @@ def test_cifar_of_the_official_size_is_native(tmp_path, name, kind):
     assert_holds(dataset, *data["test"])
 
 
+@pytest.mark.slow
 def test_all_of_cifar10_is_joined_in_the_native_order(tmp_path):
     write_cifar(tmp_path, count=10_000)
     dataset = md.create_dataset("cifar10", tmp_path, "", num_samples=300)

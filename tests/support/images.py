@@ -9,7 +9,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from mindcv_data.errors import UnreadableImageError
+from mindcv_data.base.errors import UnreadableImageError
 from mindcv_data.images.modes import to_channels
 from mindcv_data.images.picture import Picture
 

@@ -21,7 +21,7 @@ import sys
 import time
 import traceback
 
-from mindcv_data.errors import DataError
+from mindcv_data.base.errors import DataError
 
 STOPS = ("interrupt", "error", "kill", "full disk")  # Ctrl-C; one EIO; SIGKILL; ENOSPC from then on
 _EVENTS = ("os.mkdir", "os.remove", "os.rmdir", "os.rename", "os.link", "os.symlink", "os.truncate")

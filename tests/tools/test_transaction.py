@@ -7,11 +7,11 @@ import shutil
 import pytest
 
 import mindcv_data as md
-from mindcv_data.cli import main
-from mindcv_data.errors import MissingSplitError
+from mindcv_data.base.errors import MissingSplitError
 from mindcv_data.sources.base import read_one
 from mindcv_data.sources.opening import open_source
 from mindcv_data.sources.request import SourceOptions
+from mindcv_data.tools.cli import main
 from support.data import FIXTURES, numbered, write_folder
 from support.interrupts import STOPS, each_stop, file_operations, start_and_stop_at
 
@@ -61,6 +61,7 @@ def check_each_stop(work, how, before, out):
     return old, new
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", STOPS)
 def test_carving_val_out_of_its_own_input(tmp_path, how):
     assert not pack(write_folder(tmp_path / "data", ["train"], "ab", 5), "--out", tmp_path / "old", "--shard-size=8kB")
@@ -73,6 +74,7 @@ def test_carving_val_out_of_its_own_input(tmp_path, how):
     assert (sorted(new["train"] + new["val"]), len(new["val"])) == (sorted(old["train"]), 2)
 
 
+@pytest.mark.slow
 def test_a_split_that_the_new_set_lacks_goes_with_the_rest(tmp_path):
     assert not pack(write_folder(tmp_path / "first", ["train", "val"], "ab", 1), "--out", tmp_path / "old")
     data, out = write_folder(tmp_path / "data", ["train"], "ab", 2), tmp_path / "out"
@@ -80,12 +82,14 @@ def test_a_split_that_the_new_set_lacks_goes_with_the_rest(tmp_path):
     assert (list(old), list(new), os.listdir(out)) == (["train", "val"], ["train"], ["train"])
 
 
+@pytest.mark.slow
 def test_a_first_pack_needs_no_overwrite_to_finish(tmp_path):
     data, out = write_folder(tmp_path / "data", ["train", "val"], "ab", 1), tmp_path / "out"
     (tmp_path / "old").mkdir()
     check_each_stop(lambda: pack(data, "--out", out), "kill", tmp_path / "old", out)
 
 
+@pytest.mark.slow
 def test_pack_dataset_is_a_transaction(tmp_path):
     md.pack_dataset(numbered(5), tmp_path / "old/train", shard_size=900)
     dataset, out = numbered(6), tmp_path / "out"

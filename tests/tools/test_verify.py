@@ -6,12 +6,12 @@ import pytest
 from PIL import Image
 
 import mindcv_data as md
-from mindcv_data.cli import main
 from mindcv_data.images import limits
 from mindcv_data.sources.formats.shards.encodings import encode_pixels
 from mindcv_data.sources.formats.shards.sidecar import Roster
 from mindcv_data.sources.formats.shards.writer import ShardWriter
 from mindcv_data.sources.schema import CLASS_COLUMN, Column
+from mindcv_data.tools.cli import main
 from mindcv_data.transforms.decode import Decode
 from support.data import encode, numbered, picture, rows, write_folder
 
@@ -98,6 +98,7 @@ def test_a_lack_of_memory_names_the_file(run, tmp_path, monkeypatch):
 
     root = write_folder(tmp_path, ["train"], "a", 2)
     monkeypatch.setattr("mindcv_data.images.jpeg.decode", exhausted)
+    monkeypatch.setattr("mindcv_data.kernel.absence", "it would decode them")
     with pytest.raises(limits.ImageMemoryError, match=r"a/00\.jpg: there is not enough memory"):
         md.compute_mean_std(md.create_dataset(root=root))
     assert len(run("verify", root, status=1)["splits"]["train"]["unreadable"]) == 2

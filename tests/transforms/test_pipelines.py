@@ -13,9 +13,9 @@ from scipy import stats
 
 import mindcv_data as md
 from mindcv_data.sampling.draws import Draws
+from mindcv_data.transforms.chain import compile_chain
 from mindcv_data.transforms.decode import Decode
 from mindcv_data.transforms.geometry import RandomResizedCrop, ResizeCenterCrop
-from mindcv_data.transforms.program import compile_chain
 from support.data import assert_same, encode, picture, rows, shared
 
 LEVEL = 1 / min(md.IMAGENET_DEFAULT_STD)  # one grey level, normalised
@@ -33,6 +33,7 @@ def mapped(images, ops):
     return np.array([row[0] for row in rows(dataset.map(ops, "image", num_parallel_workers=1))])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "crop_pct"), [(224, 0.875), (224, 1.15), (299, 0.9), ((96, 160), 0.875)])
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
 def test_evaluation_agrees_with_mindspore(size, crop_pct, interpolation):
@@ -208,5 +209,5 @@ def test_a_colour_mean_becomes_the_grey_of_that_colour():
 
 def test_a_warp_uncovers_the_mean_colour():
     ops = md.create_transforms("", 40, True, "rand-m10-p1-n20", mean=(10, 200, 90), std=1)
-    (warp,) = {edit.arguments[2] for edit in ops[3].params((40, 40), Draws(0)) if len(edit.arguments) == 3}
+    (warp,) = {step.fill for step in ops[3].steps((40, 40), Draws(0)) if hasattr(step, "fill")}
     assert warp == (10, 200, 90)

@@ -11,10 +11,10 @@ from scipy import stats
 
 import mindcv_data as md
 from mindcv_data.sampling.draws import Draws, derive_key
-from mindcv_data.transforms import filters
 from mindcv_data.transforms.magnitudes import EDITS, WIDE_EDITS, Canvas
 from mindcv_data.transforms.policies import TABLES
 from mindcv_data.transforms.policy_strings import parse_policy
+from mindcv_data.transforms.steps.colour import Hue
 from support.data import assert_same, picture, rows
 
 CANVAS = Canvas("bilinear", (124, 116, 104))
@@ -55,8 +55,7 @@ def image(request):
 
 
 def difference(operation, image, t, expected, key=0, canvas=CANVAS):
-    edit, arguments = operation(image.size[::-1], t, Draws(key), canvas)
-    ours = edit(np.atleast_3d(np.asarray(image)), *arguments)
+    ours = operation(image.size[::-1], t, Draws(key), canvas).apply(np.atleast_3d(np.asarray(image)))
     return np.abs(ours.astype(int) - np.atleast_3d(np.asarray(expected)))
 
 
@@ -106,7 +105,7 @@ class TestAgainstPillow:
 
 
 def test_hue_turns_red_to_green():
-    assert filters.hue(np.array([[[200, 0, 0]]], np.uint8), 1 / 3).tolist() == [[[0, 200, 0]]]
+    assert Hue(1 / 3).apply(np.array([[[200, 0, 0]]], np.uint8)).tolist() == [[[0, 200, 0]]]
 
 
 def choices(text, count=6000):

@@ -11,7 +11,7 @@ from typing import BinaryIO
 import numpy as np
 import xxhash
 
-from ...errors import CorruptDataError, DatasetNotFoundError, UnreadableImageError
+from ...base.errors import CorruptDataError, DatasetNotFoundError, UnreadableImageError
 from ..base import Member
 from ..changes import Snapshot, stamp_of
 from ..limits import require_readable_size

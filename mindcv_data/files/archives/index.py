@@ -6,8 +6,8 @@ import struct
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-from ...bars import progress_bar
-from ...errors import CorruptDataError
+from ...base.bars import progress_bar
+from ...base.errors import CorruptDataError
 from ..base import FormatError
 from ..changes import stamp_of
 from ..indexes import Parts, kept_index
@@ -36,7 +36,10 @@ def build_index(file: BinaryIO, path: str, encoding: str | None) -> Index:
     """Of two members with one name the later counts, as when they are unpacked."""
     size = os.fstat(file.fileno()).st_size
     is_zip = path.lower().endswith(".zip")
-    found = _zip_records(file, path, encoding) if is_zip else _tar_records(file, 0, size, encoding)
+    if is_zip:
+        found = _zip_records(file, path, encoding)
+    else:
+        found = _tar_records(file, 0, size, encoding)
     records = {}
     with progress_bar(f"listing {os.path.basename(path)}", size, "B") as bar:
         try:

@@ -10,10 +10,11 @@ import zlib
 from collections.abc import Callable
 from typing import IO, BinaryIO
 
-from ...bars import progress_bar
-from ...errors import ConfigError, CorruptDataError, DownloadError
+from ...base.bars import progress_bar
+from ...base.errors import ConfigError, CorruptDataError, DownloadError
 
-ALWAYS_INFLATED_BYTES, _MOST_RATIO = 2**30, 100
+ALWAYS_INFLATED_BYTES = 2**30
+_MOST_RATIO = 100
 _OPENERS: dict[bytes, Callable[[BinaryIO], IO[bytes] | gzip.GzipFile]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,

@@ -12,7 +12,7 @@ import imagecodecs
 import inflate64
 import numpy as np
 
-from ...errors import CorruptDataError, UnreadableImageError
+from ...base.errors import CorruptDataError, UnreadableImageError
 from ..base import FormatError
 from ..text import codec_of, wrong_encoding
 

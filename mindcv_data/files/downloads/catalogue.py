@@ -4,14 +4,16 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ... import checks
-from ...names import redact
+from ...base import checks
+from ...base.names import redact
 
 MIRRORS_VARIABLE = "MINDCV_DATA_MIRRORS"
 
 
 @dataclass(frozen=True)
 class Entry:
+    """A dataset that can be downloaded: where from, and the checksums of its files."""
+
     folder: str
     mirrors: tuple[str, ...]
     md5: Mapping[str, str]
@@ -86,7 +88,9 @@ def choose_mirrors(entry: Entry, given: str | Sequence[str] | None) -> list[str]
     if given is None:
         given = os.environ.get(MIRRORS_VARIABLE, "").strip() or entry.mirrors
     words = given.split(",") if isinstance(given, str) else given
-    mirrors = [str(word).strip() for word in words if str(word).strip()] if isinstance(words, Sequence) else []
+    mirrors = []
+    if isinstance(words, Sequence):
+        mirrors = [str(word).strip() for word in words if str(word).strip()]
     if not mirrors or not all(url.lower().startswith(("http://", "https://")) for url in mirrors):
         shown = [redact(url) for url in mirrors]
         raise checks.refuse("mirrors", shown, f"http:// or https:// base URLs, here or in {MIRRORS_VARIABLE}")

@@ -5,7 +5,7 @@ import os
 import shutil
 import tarfile
 
-from ...errors import CorruptDataError
+from ...base.errors import CorruptDataError
 from ..base import stays_inside
 
 

@@ -7,10 +7,10 @@ import os
 import time
 from collections.abc import Sequence
 
-from ...bars import progress_bar
-from ...checks import show_bytes
-from ...errors import DownloadError
-from ...names import redact
+from ...base.bars import progress_bar
+from ...base.checks import show_bytes
+from ...base.errors import DownloadError
+from ...base.names import redact
 from ..http import FetchError, join_url, request, retrying
 from ..locks import is_held, open_lockable, try_lock, write_all
 from ..waits import Wait
@@ -51,7 +51,9 @@ def fetch(path: str, md5: str, mirrors: Sequence[str], most_bytes: int, advice: 
 
 
 def _size(path: str) -> int:
-    return os.path.getsize(path) if os.path.exists(path) else 0
+    if os.path.exists(path):
+        return os.path.getsize(path)
+    return 0
 
 
 def _attempt(url: str, path: str, md5: str, most_bytes: int, wait: Wait) -> None:
@@ -76,6 +78,9 @@ def _attempt(url: str, path: str, md5: str, most_bytes: int, wait: Wait) -> None
     found = file_md5(path)
     if found != md5:
         os.remove(path)
-        what = "a web page" if "html" in reply.headers.get("Content-Type", "") else "other bytes"
+        if "html" in reply.headers.get("Content-Type", ""):
+            what = "a web page"
+        else:
+            what = "other bytes"
         # After a resume the fault may lie in the old part, so the same mirror gets a fresh start.
         raise FetchError(f"sent {what}, with MD5 {found} in place of {md5}", again=held > 0)

@@ -8,8 +8,8 @@ import shutil
 import uuid
 from collections.abc import Callable, Sequence
 
-from ... import durable
-from ...errors import DataError, DownloadError
+from ...base import durable
+from ...base.errors import DataError, DownloadError
 from .. import locks
 from ..waits import Wait, waiting_for
 from .catalogue import CATALOGUE, MIRRORS_VARIABLE, choose_mirrors
@@ -40,7 +40,9 @@ def install(name: str, root: str, mirrors: str | Sequence[str] | None = None) ->
         for file_name, md5 in entry.md5.items():
             archive = os.path.join(root, file_name)
             if not (os.path.isfile(archive) and file_md5(archive) == md5):
-                note = f"{archive} is there, but its MD5 is not {md5}. " if os.path.isfile(archive) else ""
+                note = ""
+                if os.path.isfile(archive):
+                    note = f"{archive} is there, but its MD5 is not {md5}. "
                 archive = os.path.join(work, file_name)
                 fetch(archive, md5, urls, entry.most_bytes, note + advice, wait)
             archives.append(archive)

@@ -7,7 +7,7 @@ import random
 
 from PIL import Image, ImageDraw
 
-from ...bars import progress_bar
+from ...base.bars import progress_bar
 
 _IMAGES_PER_CLASS = {"train": 500, "val": 100}
 _OVERSAMPLING = 2
@@ -45,8 +45,10 @@ def _draw(shape: str, chance: random.Random) -> Image.Image:
     pen = ImageDraw.Draw(image)
     for _ in range(6):
         pen.line([(chance.uniform(0, width), chance.uniform(0, height)) for _ in range(2)], colour(0.15, 0.35), 4)
-    x, y = width * chance.uniform(0.42, 0.58), height * chance.uniform(0.42, 0.58)
-    radius, turn = min(width, height) * chance.uniform(0.27, 0.37), chance.uniform(0, math.tau)
+    x = width * chance.uniform(0.42, 0.58)
+    y = height * chance.uniform(0.42, 0.58)
+    radius = min(width, height) * chance.uniform(0.27, 0.37)
+    turn = chance.uniform(0, math.tau)
     reaches = _OUTLINES[shape]
     angles = [turn + math.tau * corner / len(reaches) for corner in range(len(reaches))]
     corners = [

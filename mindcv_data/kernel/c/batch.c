@@ -1,4 +1,4 @@
-/* Writing into the caller's arrays: pixels, normalised planes, erased boxes and mixed pairs. */
+/* Writing into the caller's arrays: pixels, normalised planes and mixed pairs. */
 #include <string.h>
 
 #include "kernel.h"
@@ -28,25 +28,6 @@ bool store(Planes image, const Affine *affine, Array out) {
         else
             memcpy(target, plane(image, channel), area(image));
     }
-    return true;
-}
-
-/* Fills a box of each channel. `values` has the box's shape, or one value a channel. */
-bool paste(Array values, Box box, Array out) {
-    const bool plain = values.shape[1] == 1 && values.shape[2] == 1;
-    if (!box_fits(box, out.shape[1], out.shape[2]) || values.item != out.item || values.shape[0] != out.shape[0] ||
-        !(plain || (values.shape[1] == box.rows && values.shape[2] == box.columns)))
-        return false;
-    const size_t item = (size_t)out.item, length = box.columns * item, stride = out.shape[2] * item;
-    for (size_t channel = 0; channel < (size_t)out.shape[0]; channel++)
-        for (int y = 0; y < box.rows; y++) {
-            uint8_t *row = out.data + (channel * out.shape[1] + box.top + y) * stride + box.left * item;
-            if (!plain || y)
-                memcpy(row, plain ? row - stride : values.data + (channel * box.rows + y) * length, length);
-            else
-                for (size_t at = 0; at < length; at += item)
-                    memcpy(row + at, values.data + channel * item, item);
-        }
     return true;
 }
 

@@ -1,4 +1,5 @@
 /* Running a job: one decode, and then each view's instructions. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "kernel.h"
@@ -56,11 +57,32 @@ static bool flip(Planes *image, bool across, Scratch *scratch) {
     return true;
 }
 
+/* What the box holds beyond the image is black. */
+static bool crop(Planes *image, Box box, Scratch *scratch) {
+    const Planes before = *image;
+    const bool is_near = abs(box.top / 2) <= MOST_SIDE && abs(box.left / 2) <= MOST_SIDE;
+    if (!is_near || !new_planes(scratch, box.rows, box.columns, image))
+        return false;
+    memset(image->data, 0, 3 * area(*image));
+    const int left = clamp(box.left, 0, before.width);
+    const int right = clamp(box.left + box.columns, left, before.width);
+    const int top = clamp(box.top, 0, before.height);
+    const int bottom = clamp(box.top + box.rows, top, before.height);
+    for (int channel = 0; channel < 3 && left < right; channel++)
+        for (int y = top; y < bottom; y++) {
+            uint8_t *row = plane(*image, channel) + (size_t)(y - box.top) * box.columns;
+            const uint8_t *source = plane(before, channel) + (size_t)y * before.width;
+            memcpy(row + (left - box.left), source + left, (size_t)(right - left));
+        }
+    return true;
+}
+
 static bool follow(const Instruction *step, Planes *image, Array out, Scratch *scratch) {
     switch (step->verb) {
     case RESIZE: return resize_again(image, &step->window, scratch);
-    case MIRROR: return flip(image, true, scratch);
-    case UPEND: return flip(image, false, scratch);
+    case CROP: return crop(image, step->box, scratch);
+    case HFLIP: return flip(image, true, scratch);
+    case VFLIP: return flip(image, false, scratch);
     case LOOK_UP: look_up(*image, step->values.data); return true;
     case BRIGHTNESS: brightness(*image, step->factor); return true;
     case CONTRAST: contrast(*image, step->factor); return true;
@@ -73,7 +95,6 @@ static bool follow(const Instruction *step, Planes *image, Array out, Scratch *s
     case WARP: return warp(image, step, scratch);
     case JOIN: return join_channels(*image, out);
     case STORE: return store(*image, &step->affine, out);
-    case PASTE: return paste(step->values, step->box, out);
     }
     return false;
 }

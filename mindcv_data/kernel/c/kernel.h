@@ -38,7 +38,7 @@ typedef struct {
     int length;
 } Axis;
 
-/* As `Window` in transforms/resample.py. */
+/* As `Window` in transforms/steps/resample.py. */
 typedef struct {
     int cubic, antialias, shrink, rows_read;
     Box box;
@@ -50,9 +50,9 @@ typedef struct {
 } Affine;
 
 typedef enum {
-    RESIZE, MIRROR, UPEND, WARP,
+    RESIZE, CROP, HFLIP, VFLIP, WARP,
     LOOK_UP, BRIGHTNESS, CONTRAST, AUTOCONTRAST, EQUALIZE, COLOR, HUE, BLUR, SHARPNESS,
-    JOIN, STORE, PASTE,
+    JOIN, STORE,
 } Verb;
 
 typedef struct {
@@ -64,7 +64,7 @@ typedef struct {
         Affine affine;
         Box box;
     };
-    Array values; /* LOOK_UP's table, BLUR's weights, or what PASTE writes */
+    Array values; /* LOOK_UP's table or BLUR's weights */
 } Instruction;
 
 /* One output of a job. Its instructions write `out` with JOIN or STORE. */
@@ -128,7 +128,8 @@ bool new_planes(Scratch *scratch, int height, int width, Planes *image);
 void release(Scratch *scratch);
 
 /* files.c */
-size_t read_files(const char *const *paths, size_t count, uint8_t *room, size_t size, size_t *lengths);
+size_t file_size(const char *path);
+bool read_file(const char *path, char *into, size_t size);
 
 /* decode.c */
 bool read_header(const uint8_t *file, size_t size, Header *header);
@@ -157,7 +158,6 @@ bool sharpness(Planes *image, float factor, Scratch *scratch);
 /* batch.c */
 bool join_channels(Planes image, Array out);
 bool store(Planes image, const Affine *affine, Array out);
-bool paste(Array values, Box box, Array out);
 bool exchange(float *first, float *last, const int shape[3], Mix one, Mix other, Scratch *scratch);
 
 /* job.c */

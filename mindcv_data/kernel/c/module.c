@@ -82,12 +82,12 @@ static bool parse_window(PyObject *tuple, Window *w) {
 
 static bool parse_instruction(PyObject *kept, PyObject *tuple, Instruction *step) {
     static const char *const verbs[] = { /* in the order of Verb */
-        "resize", "mirror", "upend", "warp",
+        "resize", "crop", "hflip", "vflip", "warp",
         "look_up", "brightness", "contrast", "autocontrast", "equalize", "color", "hue", "blur", "sharpness",
-        "join", "store", "paste",
+        "join", "store",
     };
     const char *name = is_tuple(tuple) && PyTuple_GET_SIZE(tuple) ? PyUnicode_AsUTF8(PyTuple_GET_ITEM(tuple, 0)) : NULL;
-    while (name && step->verb < PASTE && strcmp(name, verbs[step->verb]))
+    while (name && step->verb < STORE && strcmp(name, verbs[step->verb]))
         step->verb++;
     if (!name || strcmp(name, verbs[step->verb]))
         return refuse("this instruction");
@@ -125,9 +125,8 @@ static bool parse_instruction(PyObject *kept, PyObject *tuple, Instruction *step
     case STORE:
         return PyArg_ParseTuple(tuple, "s|(fff)(fff)", &name, a->shift, a->shift + 1, a->shift + 2, a->scale,
                                 a->scale + 1, a->scale + 2);
-    case PASTE:
-        return PyArg_ParseTuple(tuple, "s(iiii)O", &name, &box->top, &box->left, &box->rows, &box->columns, &values) &&
-               as_array(memory_of(kept, values, "Bef", false), 3, &step->values);
+    case CROP:
+        return PyArg_ParseTuple(tuple, "s(iiii)", &name, &box->top, &box->left, &box->rows, &box->columns);
     default:
         return PyArg_ParseTuple(tuple, "s", &name);
     }
@@ -243,27 +242,41 @@ static PyObject *py_mix(PyObject *kept, PyObject *arguments) {
 }
 
 static PyObject *py_read_files(PyObject *kept, PyObject *arguments) {
-    PyObject *list, *memory, **items, *result;
-    const Py_buffer *room;
-    const char **paths;
-    size_t count, *lengths;
-    if (!PyArg_ParseTuple(arguments, "OO", &list, &memory) || !(room = memory_of(kept, memory, "B", true)) ||
-        !(paths = for_each(kept, list, sizeof *paths, &items, &count)) ||
-        !(lengths = allocate(kept, count, sizeof *lengths)) || !(result = keep(kept, PyList_New(0))))
+    PyObject *list, **items, *files;
+    size_t count;
+    struct {
+        const char *path;
+        size_t size;
+        char *bytes;
+        bool was_read;
+    } *wanted;
+    if (!PyArg_ParseTuple(arguments, "O", &list) || !(wanted = for_each(kept, list, sizeof *wanted, &items, &count)) ||
+        !(files = keep(kept, PyList_New(0))))
         return NULL;
     for (size_t n = 0; n < count; n++) {
         PyObject *encoded;
         if (!PyUnicode_FSConverter(items[n], &encoded) || !keep(kept, encoded))
             return NULL;
-        paths[n] = PyBytes_AS_STRING(encoded);
+        wanted[n].path = PyBytes_AS_STRING(encoded);
     }
     Py_BEGIN_ALLOW_THREADS;
-    count = read_files(paths, count, room->buf, (size_t)room->len, lengths);
+    for (size_t n = 0; n < count; n++)
+        wanted[n].size = file_size(wanted[n].path);
+    Py_END_ALLOW_THREADS;
+    for (size_t n = 0; n < count; n++) {
+        PyObject *bytes = keep(files, PyBytes_FromStringAndSize(NULL, (Py_ssize_t)wanted[n].size));
+        if (!bytes)
+            return NULL;
+        wanted[n].bytes = PyBytes_AS_STRING(bytes);
+    }
+    Py_BEGIN_ALLOW_THREADS;
+    for (size_t n = 0; n < count; n++)
+        wanted[n].was_read = wanted[n].size && read_file(wanted[n].path, wanted[n].bytes, wanted[n].size);
     Py_END_ALLOW_THREADS;
     for (size_t n = 0; n < count; n++)
-        if (!keep(result, PyLong_FromSize_t(lengths[n])))
-            return NULL;
-    return Py_NewRef(result);
+        if (!wanted[n].was_read)
+            PyList_SetItem(files, (Py_ssize_t)n, Py_NewRef(Py_None));
+    return Py_NewRef(files);
 }
 
 static PyObject *py_header(PyObject *kept, PyObject *arguments) {

@@ -3,7 +3,9 @@
 import importlib
 import pkgutil
 
-from ..records import Format
+from ..registry import FORMATS
 
-_MODULES = [importlib.import_module(f".{module.name}", __name__) for module in pkgutil.iter_modules(__path__)]
-FORMATS: dict[str, Format] = {module.FORMAT.name: module.FORMAT for module in _MODULES if hasattr(module, "FORMAT")}
+for _found in pkgutil.iter_modules(__path__):
+    _module = importlib.import_module(f".{_found.name}", __name__)
+    if hasattr(_module, "FORMAT"):
+        FORMATS[_module.FORMAT.name] = _module.FORMAT

@@ -17,8 +17,9 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from ...bars import progress_bar
-from ...errors import ConfigError, DatasetNotFoundError, DataWarning, DownloadError, printable
+from ...base.bars import progress_bar
+from ...base.errors import ConfigError, DatasetNotFoundError, DataWarning, DownloadError, printable
+from ...base.threads import ordered_map
 from ...files.base import File, Files, FormatError, ReadAt
 from ...files.blocks import Block, Listing
 from ...files.http import FetchError, retrying
@@ -26,7 +27,6 @@ from ...files.indexes import Parts, kept_index
 from ...files.prefetch import RandomReader
 from ...files.stores import Store
 from ...files.waits import waiting_for
-from ...threads import ordered_map
 from ..records import Columns, Field, ImageRecords
 from ..request import Request
 
@@ -148,11 +148,14 @@ class Container(ImageRecords):
         (first,) = self.scanned(1)
         labels = json.loads(self.values_in(first, columns.labels[0]))
         are_numbers = labels and all(isinstance(label, int | float) for label in labels)
-        return list(dict.fromkeys(labels)) if are_numbers and self.request.options.label_type != "multilabel" else None
+        if are_numbers and self.request.options.label_type != "multilabel":
+            return list(dict.fromkeys(labels))
+        return None
 
     def chunks(self, places: Sequence[int]) -> Iterator[Sequence[list[Any]]]:
         names = [self.fields[place].name for place in places]
-        wanted, scanned = self.wanted, self.scanned()
+        wanted = self.wanted
+        scanned = self.scanned()
         if not set(names) <= set(wanted.values):
             wanted = wanted._replace(values=names)
             scanned = self._scan_all(self.described, wanted)

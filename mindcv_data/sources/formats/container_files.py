@@ -4,8 +4,8 @@ import contextlib
 import os
 from collections.abc import Callable
 
-from ...errors import DataError
-from ...names import SMALL_SETS
+from ...base.errors import DataError
+from ...base.names import SMALL_SETS
 from ..columns import ColumnChooser
 from ..listing import has_images_at_any_depth, subfolders
 from ..request import Request
@@ -54,7 +54,9 @@ def _with_a_column_of_splits(candidates: Candidates, request: Request, kind: str
 
 def _lie_beside_the_data(candidates: Candidates, have_the_split: bool, request: Request) -> bool:
     """Image files come first, and so do a known dataset's own files."""
-    disk, root, name = request.disk, request.root, request.name
+    disk = request.disk
+    root = request.root
+    name = request.name
     folders = {os.path.join(root, child) for child in subfolders(disk, root) if split_kind(child)}
     own = split_folder(disk, root, request.split, name)
     if own and not have_the_split:

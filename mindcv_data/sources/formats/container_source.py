@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import DataWarning, UnreadableImageError, printable
-from ...names import CLASS_COUNTS
+from ...base.errors import DataWarning, UnreadableImageError, printable
+from ...base.names import CLASS_COUNTS
 from ..base import Fingerprint, digest
 from ..blocks import BlockSource
 from ..labelling import label_choice
@@ -70,11 +70,14 @@ class ContainerSource(BlockSource):
 
     def ids(self, indices: np.ndarray) -> list[Any]:
         numbers = list(map(self.number_of, indices.tolist()))
-        return [self._ids[number] for number in numbers] if self._ids else numbers
+        if self._ids:
+            return [self._ids[number] for number in numbers]
+        return numbers
 
     def fingerprint(self) -> Fingerprint:
         """Of the blocks' sizes, and of each file's ids, labels and some of its bytes; where counted, of the first's."""
-        container, columns = self._container, self._columns
+        container = self._container
+        columns = self._columns
         scanned = container.scanned(1 if container.stated_counts else None)
         label_places: list[int | None] = [*columns.labels] or [None]
         parts = []
@@ -91,7 +94,8 @@ class ContainerSource(BlockSource):
         return Fingerprint(data, images and digest(images.encode()), self._choices())
 
     def _choices(self) -> list[str]:
-        container, columns = self._container, self._columns
+        container = self._container
+        columns = self._columns
         choices = list(container.choices)
         if columns.split is not None and self._numbers is not None:
             name = container.fields[columns.split].name
@@ -104,7 +108,9 @@ class ContainerSource(BlockSource):
     def _ids(self) -> list[Any] | None:
         scanned = self._container.scanned()
         ids = [name for one in scanned for name in json.loads(self._container.values_in(one, self._columns.id))]
-        return ids if set(map(type, ids)) in ({str}, {int}) else None
+        if set(map(type, ids)) in ({str}, {int}):
+            return ids
+        return None
 
     def _load_labels(self, name: str) -> Values:
         assert self._reader

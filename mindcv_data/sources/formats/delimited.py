@@ -7,7 +7,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from ...errors import ConfigError
+from ...base.errors import ConfigError
 from ..columns import IMAGE_SUFFIX, PATH_NAMES, bare
 from ..records import Format
 from ..request import Request, SourceOptions
@@ -33,7 +33,10 @@ class Delimited(Table):
         header = find_header(first, options)
         self.has_header = header is not None
         self._skipped = 0 if header is None else header + 1
-        names = [str(number + 1) for number in range(max(map(len, first)))] if header is None else first[header]
+        if header is None:
+            names = [str(number + 1) for number in range(max(map(len, first)))]
+        else:
+            names = first[header]
         self._width = len(names)
         self.name_columns(names)
 
@@ -115,7 +118,9 @@ def _find_delimiter(head: list[str]) -> str | None:
         return None
     best = max(scores, key=scores.__getitem__)
     has_header, lines = scores[best]
-    return best if has_header or 2 * lines >= len(head) else None
+    if has_header or 2 * lines >= len(head):
+        return best
+    return None
 
 
 def open_text_table(path: str, request: Request) -> Table:
@@ -133,4 +138,4 @@ def open_text_table(path: str, request: Request) -> Table:
     return PathList(file, request.options)
 
 
-FORMAT = Format("csv", open_table=open_text_table)
+FORMAT = Format("csv", re.compile(r"\.(csv|tsv|txt)$", re.IGNORECASE), open_table=open_text_table)

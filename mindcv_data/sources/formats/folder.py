@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ... import checks
-from ...errors import ConfigError, DatasetNotFoundError, listing
+from ...base import checks
+from ...base.errors import ConfigError, DatasetNotFoundError, listing
 from ...files.local import LocalFiles
-from ..base import Fingerprint, NativeReader, Source, Storage, digest, image_or_error, sampled_images
+from ..base import Fingerprint, NativeReader, Source, Storage, digest, sampled_images
 from ..labels.classes import ClassMap, nfc
 from ..labels.reader import LabelReader
 from ..listing import class_places, holds_images, subfolders
@@ -43,14 +43,13 @@ class FolderSource(Source):
 
     @property
     def storage(self) -> Storage:
-        paths = None if self._scan.files.has_entered_archives else self._paths
-        return Storage(paths=paths, native_reader=self._native_reader, left_out=self._scan.left_out)
+        return Storage(native_reader=self._native_reader, left_out=self._scan.left_out)
 
     def __len__(self) -> int:
         return self._starts[-1]
 
     def read(self, indices: Sequence[int]) -> list[Sample]:
-        images = [image_or_error(self._scan.files.read, path) for path in self._paths(indices)]
+        images = self._scan.files.read_many(self._paths(indices))
         return self.targets.samples(indices, images)
 
     def ids(self, indices: np.ndarray) -> list[str]:
@@ -132,7 +131,10 @@ class FolderRecords(ImageRecords):
 
     def source(self, columns: Columns, labels: Labels | None, rows: np.ndarray | None) -> Source:
         if labels is None:
-            packed = {} if subfolders(self._files, self.path) else class_places(self._files, self.path)
+            if subfolders(self._files, self.path):
+                packed = {}
+            else:
+                packed = class_places(self._files, self.path)
             scan = self._scan(packed or {"": self.path})
             check_left_out(scan, "it, at any depth", self._options)
             return FolderSource(scan, None, None)
@@ -177,7 +179,9 @@ class FolderRecords(ImageRecords):
 
 
 def find(request: Request) -> FolderRecords:
-    disk, root, split = request.disk, request.root, request.split
+    disk = request.disk
+    root = request.root
+    split = request.split
     folder = locate_split(disk, root, split, request.name)
     if folder is None:
         mentioning = folders_mentioning(disk, root, split)

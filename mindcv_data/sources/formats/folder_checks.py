@@ -4,7 +4,7 @@ import os
 import re
 import warnings
 
-from ...errors import ConfigError, DatasetNotFoundError, DataWarning, listing, printable
+from ...base.errors import ConfigError, DatasetNotFoundError, DataWarning, listing, printable
 from ...files.archives import archive_stem
 from ...files.base import suffix_of
 from ...images.formats import IMAGE_SUFFIXES
@@ -28,11 +28,16 @@ def _odd_names(scan: Scan) -> str | None:
     odd = [name for name in names if name.lower() in _NO_CLASS_NAMES]
     if len(names) == 1:
         is_imagenet_val = scan.joined_names[0].startswith("ILSVRC2012_val_") and not re.fullmatch(r"n\d{8}", names[0])
-        odd = names if odd or is_imagenet_val or names[0].lower() in _NO_SOLE_CLASS_NAMES else []
+        if odd or is_imagenet_val or names[0].lower() in _NO_SOLE_CLASS_NAMES:
+            odd = names
+        else:
+            odd = []
     splits = [name for name in names if split_kind(name)]  # `train` alone may be a vehicle
     if len(splits) >= min(2, len(names)) or (len(names) > 1 and all(map(split_in_name, names)) and _differ(names)):
         odd = odd or splits or names
-    return f"it has {listing(map(repr, odd))}" if odd else None
+    if odd:
+        return f"it has {listing(map(repr, odd))}"
+    return None
 
 
 def _differ(splits: list[str]) -> bool:

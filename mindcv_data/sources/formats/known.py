@@ -2,12 +2,12 @@
 
 import os
 
-from ...errors import ConfigError, DatasetNotFoundError
+from ...base.errors import ConfigError, DatasetNotFoundError
+from ...base.launcher import is_scheduler
+from ...base.names import CIFAR_FAMILY, EMNIST_CLASSES, MNIST_FAMILY, SMALL_SETS, local_path
 from ...files.downloads.catalogue import CATALOGUE, get_dataset_download_root
 from ...files.downloads.install import dataset_folder, install
 from ...files.local import DISK
-from ...launcher import is_scheduler
-from ...names import CIFAR_FAMILY, EMNIST_CLASSES, MNIST_FAMILY, SMALL_SETS, local_path
 from ..base import Source
 from ..listing import subfolders
 from ..request import Mirrors, Request
@@ -22,12 +22,18 @@ DOWNLOADABLE = (*CATALOGUE, "shapes")
 
 def open_small_set(request: Request) -> Source | None:
     """MNIST, CIFAR and their kin."""
-    name, root, options = request.name, request.root, request.options
+    name = request.name
+    root = request.root
+    options = request.options
     if name.lower() == "emnist" and (parts := [part for part in EMNIST_CLASSES if find_mnist(part, root)]):
         raise ConfigError(f"EMNIST is several sets. Name one of those in {root}: {', '.join(parts)}.")
     if name not in SMALL_SETS or options.format is not None:
         return None
-    folder = _copy_of(request) if name in DOWNLOADABLE else find_mnist(name, root)
+    folder: str | None
+    if name in DOWNLOADABLE:
+        folder = _copy_of(request)
+    else:
+        folder = find_mnist(name, root)
     if folder is None:
         return None
     options.allow_only(name, *([] if options.is_labelled else ["labels", "label_column"]))
@@ -37,12 +43,18 @@ def open_small_set(request: Request) -> Source | None:
 
 def with_own_root(request: Request) -> Request:
     """For a known set of image files, the folder of its copy."""
-    name, root = request.name, request.root
+    name = request.name
+    root = request.root
     if name in DOWNLOADABLE and name not in SMALL_SETS:
         is_the_split = not request.split and os.path.isdir(root)
-        return request if is_the_split else request._replace(root=_copy_of(request))
+        if is_the_split:
+            return request
+        return request._replace(root=_copy_of(request))
     if request.options.download and not (os.path.isdir(root) and split_folder(DISK, root, request.split)):
-        form = "its IDX files" if name in MNIST_FAMILY else "<split>/<class>/<image>"
+        if name in MNIST_FAMILY:
+            form = "its IDX files"
+        else:
+            form = "<split>/<class>/<image>"
         raise ConfigError(
             f"{name or 'an image folder'} cannot be downloaded (these can: {', '.join(DOWNLOADABLE)}). Put it in "
             f"{root} yourself, as {form}. If it is there, leave download out."
@@ -51,8 +63,14 @@ def with_own_root(request: Request) -> Request:
 
 
 def _copy_of(request: Request) -> str:
-    name, root, options = request.name, request.root, request.options
-    folder = obtain(name, root, options.mirrors) if options.download or name == "shapes" else find_copy(name, root)
+    name = request.name
+    root = request.root
+    options = request.options
+    folder: str | None
+    if options.download or name == "shapes":
+        folder = obtain(name, root, options.mirrors)
+    else:
+        folder = find_copy(name, root)
     if folder is None:
         others = (other_dataset_in(name, folder) for folder in candidate_folders(name, root) if name in MNIST_FAMILY)
         other = next(filter(None, others), None)
@@ -65,7 +83,9 @@ def _copy_of(request: Request) -> str:
 
 
 def resolve_root(name: str, root: object) -> str:
-    return os.path.join(get_dataset_download_root(), name) if root is None else local_path("root", root)
+    if root is None:
+        return os.path.join(get_dataset_download_root(), name)
+    return local_path("root", root)
 
 
 def find_copy(name: str, root: str, whole: bool = False) -> str | None:

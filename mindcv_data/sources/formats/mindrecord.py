@@ -20,7 +20,7 @@ import msgpack
 import numpy as np
 import pydantic
 
-from ...errors import ConfigError
+from ...base.errors import ConfigError
 from ...files.base import File, FormatError, ReadAt, Span, as_file
 from ...files.blocks import Block
 from ...files.limits import MOST_IMAGE_BYTES
@@ -150,7 +150,9 @@ def _array(data: bytes, field: _Field) -> Any:
             position += width
         if position != len(data) or len(values) != count:
             raise ValueError("its integers do not fill their field")
-    return np.reshape(values, field.shape or -1).tolist() if values else values
+    if values:
+        return np.reshape(values, field.shape or -1).tolist()
+    return values
 
 
 class _OpenFile:

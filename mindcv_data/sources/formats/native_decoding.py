@@ -4,16 +4,17 @@ import contextlib
 import os
 from collections.abc import Sequence
 
-from ...errors import DataError
+from ...base.errors import DataError
+from ...base.host import worker_count
+from ...base.threads import ordered_map
 from ...files.local import read_file
-from ...host import worker_count
 from ...images import jpeg
 from ...images.limits import SMALL_PIXELS
 from ...images.picture import Picture
-from ...threads import ordered_map
 
 # Every file is decoded to find out, which takes a few seconds at these limits.
-MOST_PROBED_FILES, _MOST_PROBED_BYTES = 10_000, 2**29
+MOST_PROBED_FILES = 10_000
+_MOST_PROBED_BYTES = 2**29
 
 
 def all_decode_alike(paths: Sequence[str]) -> bool:
@@ -29,12 +30,13 @@ def all_decode_alike(paths: Sequence[str]) -> bool:
 def _decodes_alike(path: str) -> bool:
     """True for an upright JPEG or an opaque 8-bit PNG, in which our decoder finds nothing odd."""
     data = read_file(path)
-    start, end = data[: 2**16].tobytes(), data[-2:].tobytes()
+    start = data[: 2**16].tobytes()
+    end = data[-2:].tobytes()
     if header := jpeg.read_header(data.data):
         if header.height * header.width > SMALL_PIXELS:
             Picture(data)  # refuses a size that the file cannot hold
         plain = header.orientation == 1 and end == b"\xff\xd9"
-        return plain and jpeg.decode(data, header, header.height, 8) is not None
+        return plain and jpeg.decode(data, header.height, 8) is not None
     plain = start[:4] == b"\x89PNG" and start[24:26] in (b"\x08\x00", b"\x08\x02") and end == b"\x60\x82"
     if not plain or b"tRNS" in start or b"eXIf" in start:
         return False

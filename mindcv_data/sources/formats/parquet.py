@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ...errors import ConfigError, DataError, DownloadError
+from ...base.errors import ConfigError, DataError, DownloadError
 from ...files.base import File, FormatError, ReadAt, Span, as_file
 from ...files.blocks import Block
 from ..base import Source, digest
@@ -71,7 +71,9 @@ def _read_footer(read_at: ReadAt, size: int) -> bytes:
         raise FormatError("it does not end as Parquet does, so it is cut short, encrypted or of another format")
     if length > _MOST_FOOTER_BYTES:
         raise FormatError("its footer is over the limit of 128 MiB")
-    return tail[-length:] if length <= len(tail) else read_at(size - length, length)
+    if length <= len(tail):
+        return tail[-length:]
+    return read_at(size - length, length)
 
 
 @functools.lru_cache(16)
@@ -129,7 +131,9 @@ def _arrays(
 
 
 def _struct_fields(kind: "pa.DataType") -> dict[str, "pa.DataType"]:
-    return {inner.name: inner.type for inner in kind} if _pyarrow().types.is_struct(kind) else {}
+    if _pyarrow().types.is_struct(kind):
+        return {inner.name: inner.type for inner in kind}
+    return {}
 
 
 def _is_bytes(kind: "pa.DataType") -> bool:
@@ -148,7 +152,10 @@ def _class_names(schema: "pa.Schema") -> dict[str, list[str]]:
     found = {}
     with contextlib.suppress(KeyError, TypeError, ValueError, AttributeError, RecursionError):
         for name, feature in json.loads(schema.metadata[b"huggingface"])["info"]["features"].items():
-            inner = feature[0] if isinstance(feature, list) and feature else feature.get("feature", feature)
+            if isinstance(feature, list) and feature:
+                inner = feature[0]
+            else:
+                inner = feature.get("feature", feature)
             if isinstance(inner, dict) and inner.get("_type") == "ClassLabel" and inner.get("names"):
                 found[name] = list(map(str, inner["names"]))
     return found
@@ -244,7 +251,8 @@ def _find_in_place(arrays: Iterator["pa.Array"], read_at: ReadAt, chunk: Span) -
 
     pyarrow does not tell. But each value follows its length, and only a page's header may lie between two.
     """
-    position, end = chunk[0], sum(chunk)
+    position = chunk[0]
+    end = sum(chunk)
     spans = []
     for array in arrays:
         offsets, data = _joined(array)
@@ -296,7 +304,10 @@ class Parquet(Container):
                 return Field(name, holds="nothing usable")
             arrays = _arrays(read_at, file.size, footer, group, name, _MOST_SMALL_COLUMN_BYTES)
             values = (value for array in arrays for value in array[:EXAMPLE_ROWS].to_pylist())
-            few = 4 if chunk.num_values > 64 * _filled_groups(footer)[group] else EXAMPLE_ROWS  # of long lists
+            if chunk.num_values > 64 * _filled_groups(footer)[group]:  # of long lists
+                few = 4
+            else:
+                few = EXAMPLE_ROWS
             return Field(name, list(itertools.islice(values, few)), class_names=_class_names(schema).get(name))
 
         fields = []
@@ -316,7 +327,8 @@ class Parquet(Container):
     def scan(self, file: File, read_at: ReadAt, wanted: Wanted) -> Contents:
         """Reads the footer, the wanted values, and a few bytes of the images."""
         footer = self._footer(file, read_at)
-        schema, groups = _schema(footer), _filled_groups(footer)
+        schema = _schema(footer)
+        groups = _filled_groups(footer)
         columns = []
         for name in wanted.values:
             arrays = (_arrays(read_at, file.size, footer, group, name, _MOST_SMALL_COLUMN_BYTES) for group in groups)
@@ -372,7 +384,8 @@ class Parquet(Container):
         blocks: list[Block] = []
         for group, rows, start, size in contents.places.tolist():
             if not self._by_ranges:
-                start, size = None, file.size
+                start = None
+                size = file.size
             own: Any = contents.footer, group, contents.facts["column"], self.request.options.cache_folder
             blocks.append(_RowGroup(rows, file.name, size, {}, None, file.name, *own, file=file, start=start))
         return blocks

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from ...errors import ConfigError, CorruptDataError, DatasetNotFoundError
+from ...base.errors import ConfigError, CorruptDataError, DatasetNotFoundError
 from ...files.archives import ArchiveOptions
 from ...files.local import LocalFiles
 from ..labels.classes import ClassMap, imagenet_wnids, is_numeral
@@ -42,10 +42,14 @@ def find(request: Request) -> tuple[Records, Request] | None:
     """The set's table, and how to read it."""
     if not request.options.is_labelled:
         return None
-    disk, root, split = request.disk, request.root, request.split
+    disk = request.disk
+    root = request.root
+    split = request.split
     folder = locate_split(disk, root, split, request.name)
     # A split's folder that someone has made from the lists comes first.
-    table = (_cub(disk, root) or _food(disk, root)) if folder is None or not split else None
+    table = None
+    if folder is None or not split:
+        table = _cub(disk, root) or _food(disk, root)
     classes: Sequence[str] | None
     if table:
         folder = os.path.join(root, "images")

@@ -9,9 +9,9 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ...errors import ConfigError, DatasetNotFoundError, did_you_mean
+from ...base.errors import ConfigError, DatasetNotFoundError, did_you_mean
+from ...base.names import local_path
 from ...files.texts import CHUNK
-from ...names import local_path
 from ..columns import LABEL_NAMES, NAMES_IMAGE, PATH_NAMES, bare
 from ..records import EXAMPLE_ROWS, Field, Format, Records
 from ..request import Request, SourceOptions
@@ -89,7 +89,8 @@ def find_table(request: Request, roots: Sequence[str], formats: Mapping[str, For
 
 
 def _locate(request: Request, roots: Sequence[str]) -> str:
-    disk, root = request.disk, request.root
+    disk = request.disk
+    root = request.root
     in_working_directory = local_path("labels", request.options.labels)
     name = os.path.expanduser(request.options.labels)
 
@@ -119,7 +120,11 @@ def trimmed(cells: Iterable[Any]) -> list[str]:
 
 def find_header(rows: list[list[str]], options: SourceOptions) -> int | None:
     """Which of the first rows it is. Those above it are titles."""
-    labels = options.label_column if isinstance(options.label_column, list) else [options.label_column]
+    labels: Sequence[str | bool | None]
+    if isinstance(options.label_column, list):
+        labels = options.label_column
+    else:
+        labels = [options.label_column]
     expected = {bare(name) for name in (options.image_column, *labels) if name and not name.isdigit()}
     first_data = next((place for place, row in enumerate(rows) if any(map(NAMES_IMAGE.search, row))), None)
     scores = {}
@@ -138,11 +143,14 @@ def _header_of_unknown_names(rows: list[list[str]], first_data: int | None) -> i
     place = next(place for place, row in enumerate(rows) if len(row) >= width)
     if first_data and len(rows[first_data - 1]) >= width:
         place = max(place, first_data - 1)
-    row, below = rows[place], rows[place + 1 :]
+    row = rows[place]
+    below = rows[place + 1 :]
     comes_again = {cell for other in below for cell in other} & set(filter(None, row))
     looks_like_data = any(_NUMBER.fullmatch(cell) or re.search(r"[/\\]|\.\w{3,4}\Z", cell) for cell in row)
     if not below or comes_again or looks_like_data:
         return None
     ids_have_digits = all(re.search(r"\d", other[0]) for other in below) and not re.search(r"\d", row[0])
     names_a_label = set(map(bare, row)) & set(LABEL_NAMES)
-    return place if first_data is not None or ids_have_digits or names_a_label else None
+    if first_data is not None or ids_have_digits or names_a_label:
+        return place
+    return None

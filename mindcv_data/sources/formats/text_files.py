@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import TextIO
 
-from ...errors import ConfigError
+from ...base.errors import ConfigError
 from ...files.local import LocalFiles
 from ...files.text import as_text, wrong_encoding
 from . import tables

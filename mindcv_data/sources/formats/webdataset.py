@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import ConfigError, listing
+from ...base.errors import ConfigError, listing
 from ...files.archives.tars import tar_members
 from ...files.base import File, FormatError, ReadAt, Span, as_file, is_system_name
 from ...files.blocks import Block
@@ -128,7 +128,9 @@ def _plain_value(text: str) -> Any:
 
 
 def _extension(column: object) -> str:
-    return column.lower().lstrip(".") if isinstance(column, str) else ""
+    if isinstance(column, str):
+        return column.lower().lstrip(".")
+    return ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from ...errors import ConfigError, listing
+from ...base.errors import ConfigError, listing
 from ..columns import NAMES_IMAGE, PATH_NAMES, bare
 from ..records import Format
 from ..request import Request

@@ -7,10 +7,10 @@ import os
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
-from ... import checks
-from ...errors import ConfigError, listing
+from ...base import checks
+from ...base.errors import ConfigError, listing
+from ...base.names import local_path
 from ...files.text import as_text, wrong_encoding
-from ...names import local_path
 
 _MOST_FILE_BYTES = 2**26
 MOST_UNUSED_LABELS = 2**20  # a number beyond the samples and this is a slip, and would cost gigabytes
@@ -18,7 +18,9 @@ MOST_UNUSED_LABELS = 2**20  # a number beyond the samples and this is a slip, an
 
 def nfc(name: str) -> str:
     """One spelling for names that differ only in Unicode form, as they do between macOS and Linux."""
-    return name if name.isascii() else unicodedata.normalize("NFC", name)
+    if name.isascii():
+        return name
+    return unicodedata.normalize("NFC", name)
 
 
 def is_numeral(name: str) -> bool:

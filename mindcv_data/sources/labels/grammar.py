@@ -47,7 +47,10 @@ class Grammar:
             return ()
         if not isinstance(value, str) or value in self.known:
             return (value,)
-        pieces = re.split(f"[{self.separators}]", value) if self.separators else value.split()
+        if self.separators:
+            pieces = re.split(f"[{self.separators}]", value)
+        else:
+            pieces = value.split()
         return tuple(Word(piece.strip()) for piece in pieces if piece.strip())
 
 
@@ -63,7 +66,9 @@ def number_in(item: Any) -> int | float | None:
         return item
     if not isinstance(item, Word) or not is_real(item):
         return None
-    return int(item) if is_whole(item) and "." not in item else float(item)
+    if is_whole(item) and "." not in item:
+        return int(item)
+    return float(item)
 
 
 def _printed_list(text: str) -> tuple[Any, ...]:

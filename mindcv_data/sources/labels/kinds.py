@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ... import checks
-from ...errors import ConfigError, listing
+from ...base import checks
+from ...base.errors import ConfigError, listing
 from .cells import are_bits, is_real, is_whole
 from .grammar import CHINESE_COMMAS, DECIMAL_COMMA, Grammar, Word, leaves, number_in
 
@@ -66,7 +66,9 @@ class KindFinder:
             return "multilabel"
         if self._grammar.known:
             are_classes = all(item in self._grammar.known or is_whole(str(item)) for item in items)
-            return "multilabel" if several and are_classes else "class"
+            if several and are_classes:
+                return "multilabel"
+            return "class"
         if unknown and all(map(DECIMAL_COMMA, unknown)):
             raise self._ask(unknown[0], "float", "multilabel")
         if all(is_real(str(item)) for item in items):
@@ -78,7 +80,9 @@ class KindFinder:
                 f"in {self._place}, most labels are numbers, but not {listing(map(repr, unknown), 3)}. Mend those, or "
                 "pass label_type='class' if all are names."
             )
-        return self._of_phrases(several, items) if several else "class"
+        if several:
+            return self._of_phrases(several, items)
+        return "class"
 
     def _of_spelt_numbers(self, several: list[str], lists: list[tuple[Any, ...]], items: list[Any]) -> str:
         fraction = next((item for item in items if "." in str(item)), None)

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection
 
-from ...errors import ConfigError, listing
+from ...base.errors import ConfigError, listing
 from .classes import ClassMap, imagenet_wnids, is_numeral
 
 _ANNOTATION_FILE = re.compile(r"\.(xml|json|txt|png|jpe?g|tiff?|bmp|npy|mat)\Z", re.IGNORECASE)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import checks
-from ...errors import ConfigError, listing
+from ...base import checks
+from ...base.errors import ConfigError, listing
 from ..schema import CLASS_COLUMN, LABEL, Column, MultiHot, Values
 from .cells import Cells, are_bits, as_bit, is_real, is_whole
 from .classes import MOST_UNUSED_LABELS, ClassMap, is_word, nfc
@@ -118,7 +118,10 @@ class LabelReader:
 
     def _class_column(self, wholes: list[Any], kind: str, ask: AskOtherSplits) -> Column:
         lists = self._settle_rows(wholes, kind)
-        items = [] if self._are_rows else [item for row in lists for item in row if item is not None]
+        if self._are_rows:
+            items = []
+        else:
+            items = [item for row in lists for item in row if item is not None]
         self._all_are_names = is_word(self._hints.class_map, "sorted") or any(map(self._is_unknown_name, items))
         names = set(self._row_names) | {str(item) for item in items if self._is_name(item)}
         numbers = [int(number) for item in items if not self._is_name(item) and (number := _count_in(item)) is not None]
@@ -176,7 +179,10 @@ class LabelReader:
         if names:
             return self._in_sorted_order(names, shared.has_training_split)
         limit = hints.rows + MOST_UNUSED_LABELS
-        count = self._width if self._are_rows else 1 + max((number for number in numbers if number < limit), default=0)
+        if self._are_rows:
+            count = self._width
+        else:
+            count = 1 + max((number for number in numbers if number < limit), default=0)
         if counted and kind == "multilabel":
             return counted  # rows must be equally long in all splits
         return ClassMap({}, hints.place, max(count, counted.count if counted else 0))
@@ -218,7 +224,8 @@ class LabelReader:
         is_used = np.zeros(len(cells.values), bool)
         is_used[codes] = True
         used = np.flatnonzero(is_used)
-        read, faults = [], {}
+        read = []
+        faults = {}
         for code in used.tolist():
             try:
                 read.append(self._read(cells.values[code]))
@@ -264,7 +271,10 @@ class LabelReader:
                 "a label, or pass label_column=False for none. If that is a class's name, list the classes as class_map"
             )
         items = self._items(whole)
-        labels = self._labels_of_row(items) if self._are_rows else sorted(set(map(self._label, items)))
+        if self._are_rows:
+            labels = self._labels_of_row(items)
+        else:
+            labels = sorted(set(map(self._label, items)))
         if self.column.kind == "multilabel":
             return labels
         if len(labels) != 1:
@@ -294,10 +304,15 @@ class LabelReader:
                 raise ValueError(_allowed_numbers(self._stated.count))
             names = self._stated.names or ()
             is_unchanged = self.class_map is self._stated or (self.class_map and self.class_map.names == names)
-            return number if is_unchanged else self._label_of_name(nfc(names[number]))
+            if is_unchanged:
+                return number
+            return self._label_of_name(nfc(names[number]))
         if self._numbers_are_names and (value := number_in(item)) is not None and value == int(value):
             return self._label_of_name(str(int(value)))
-        count = self.class_map.count if self.class_map else self._hints.rows + MOST_UNUSED_LABELS
+        if self.class_map:
+            count = self.class_map.count
+        else:
+            count = self._hints.rows + MOST_UNUSED_LABELS
         if number is None or number >= count:
             has_names = self.class_map and self.class_map.labels
             is_fixed = has_names or self._given or not self.class_map
@@ -320,7 +335,9 @@ class LabelReader:
         if is_real(text):
             return float(text)
         parts = self._grammar.parts(whole)
-        return self._float_items(parts) if len(parts) > 1 else None
+        if len(parts) > 1:
+            return self._float_items(parts)
+        return None
 
     def _floats(self, whole: Any) -> Any:
         values = self._float_items(whole)
@@ -331,7 +348,9 @@ class LabelReader:
             numbers = list(array.flat) if array.shape == shape else [None]
         if not all(isinstance(number, int | float) and abs(number) < _LARGEST_FLOAT for number in numbers):
             raise ValueError(f"finite numbers of shape {shape}, as the others are" if shape else "a finite number")
-        return np.array(values, np.float32) if shape else np.float32(values)
+        if shape:
+            return np.array(values, np.float32)
+        return np.float32(values)
 
 
 def wrong_label(where: str, value: object, allowed: object, count: int = 1) -> ConfigError:

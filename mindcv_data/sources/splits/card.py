@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 import pydantic
 import yaml
 
-from ...errors import ConfigError, listing
+from ...base.errors import ConfigError, listing
 from ...files.base import Files, FormatError, is_hidden, stays_inside
 from ..validation import first_complaint
 
@@ -24,11 +24,15 @@ class StatedSplits(NamedTuple):
 
 
 class _InfoSplit(pydantic.BaseModel):
+    """A split in timm's `_info.json`."""
+
     filenames: list[str]
     shard_lengths: list[Annotated[int, pydantic.Field(ge=0, le=2**24)]] = []
 
 
 class _Info(pydantic.BaseModel):
+    """timm's `_info.json`."""
+
     splits: dict[str, _InfoSplit]
 
 
@@ -52,11 +56,15 @@ def read_info(files: Files) -> StatedSplits | None:
 
 
 class _SplitFiles(pydantic.BaseModel):
+    """One item of a card's `data_files`."""
+
     split: str
     path: str | list[str]
 
 
 class _Config(pydantic.BaseModel):
+    """One configuration in a Hugging Face card."""
+
     config_name: Any = "default"
     default: bool = False
     data_dir: str = ""
@@ -73,6 +81,8 @@ class _Config(pydantic.BaseModel):
 
 
 class _Card(pydantic.BaseModel):
+    """The front matter of a Hugging Face dataset's README."""
+
     configs: list[_Config]
 
 

@@ -3,12 +3,13 @@
 import os
 import re
 
-from ...errors import DatasetNotFoundError, MissingSplitError, did_you_mean, listing
+from ...base.errors import DatasetNotFoundError, MissingSplitError, did_you_mean, listing
+from ...base.names import KNOWN_DATASETS, dataset_name
 from ...files.archives import archive_stem, is_named_compressed
 from ...files.base import is_hidden
 from ...files.local import LocalFiles
-from ...names import KNOWN_DATASETS, dataset_name
-from ..listing import TABLE_SUFFIXES, archives, holds_images, subfolders
+from ..listing import archives, holds_images, subfolders
+from ..registry import is_table_name
 from .names import called, split_in_name, split_kind, split_spellings, words_of
 
 OTHER_LABELS = (
@@ -34,7 +35,7 @@ def split_archive(files: LocalFiles, root: str, split: str) -> str | None:
     for name in archives(files, root):
         stem = str(archive_stem(name))
         is_named = stem.lower() == split.lower()
-        mentions_it = kind and split_in_name(stem) == kind and not stem.lower().endswith(TABLE_SUFFIXES)
+        mentions_it = kind and split_in_name(stem) == kind and not is_table_name(stem)
         if is_named or mentions_it:
             ends_in_it = mentions_it and split_kind(words_of(stem)[-1]) and stem[-1].isalpha()
             ranks[name] = is_named_compressed(name), not is_named, not split_kind(stem), not ends_in_it
@@ -62,7 +63,9 @@ def locate_split(files: LocalFiles, root: str, split: str, dataset: str = "") ->
 def _the_only(matches: list[str], root: str, split: str) -> str | None:
     if len(matches) > 1:
         raise DatasetNotFoundError(f"split {split!r} could mean {listing(matches)} in {root}. Pass one of them.")
-    return os.path.join(root, matches[0]) if matches else None
+    if matches:
+        return os.path.join(root, matches[0])
+    return None
 
 
 def unwrapped(files: LocalFiles, folder: str) -> str:
@@ -105,13 +108,15 @@ def innermost(files: LocalFiles, folder: str) -> str:
     children = subfolders(files, folder)
     if len(children) != 1 or holds_images(files, inner := os.path.join(folder, children[0])):
         return folder
-    return inner if len(subfolders(files, unwrapped(files, inner))) > 1 else folder
+    if len(subfolders(files, unwrapped(files, inner))) > 1:
+        return inner
+    return folder
 
 
 def require_root(files: LocalFiles, root: str, dataset: str) -> None:
     if files.is_folder(root):
         return
-    if root.lower().endswith(TABLE_SUFFIXES):
+    if is_table_name(root):
         state = "is a table, which goes in labels"
     elif files.is_file(root):
         state = "is a file, and no .zip or .tar; unpack it first"
@@ -127,7 +132,9 @@ def missing_split(files: LocalFiles, root: str, split: str, dataset: str) -> Mis
 
 
 def _near_miss(dataset: str) -> str:
-    return "" if dataset in KNOWN_DATASETS else did_you_mean(dataset_name(dataset).lower(), KNOWN_DATASETS)
+    if dataset in KNOWN_DATASETS:
+        return ""
+    return did_you_mean(dataset_name(dataset).lower(), KNOWN_DATASETS)
 
 
 def _advice(files: LocalFiles, root: str, split: str) -> str:
@@ -142,9 +149,11 @@ def _advice(files: LocalFiles, root: str, split: str) -> str:
         is_readable = files.archive_of(path) or os.access(path, os.R_OK)
         if is_readable and any(files.is_folder(os.path.join(path, word)) for word in split_spellings(split)):
             return f"The root is one level too high: pass root={path!r}."
-    tables = sorted(entry.name for entry in files.entries(root) if entry.name.lower().endswith(TABLE_SUFFIXES))
+    tables = sorted(entry.name for entry in files.entries(root) if is_table_name(entry.name))
     tables = [name for name in tables if not name.lower().endswith(".txt")]
-    table = f"If {tables[0]} has the labels, pass it as labels (in YAML, label_file). " if tables else ""
+    table = ""
+    if tables:
+        table = f"If {tables[0]} has the labels, pass it as labels (in YAML, label_file). "
     if named := [child for child in [*children, *packed] if split_in_name(child)]:
         return f"{table}Pass the one that you mean, such as split={named[0]!r}."
     if children or len(packed) > 1:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from ...names import SMALL_SETS
+from ...base.names import SMALL_SETS
 
 _SYNONYMS = {
     "train": ("train", "training", "训练", "训练集"),

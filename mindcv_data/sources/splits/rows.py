@@ -16,7 +16,9 @@ _MOST_SPLITS = 8
 
 def _word(value: object) -> str:
     """A cell as it was meant, whether typed in full width or with a full stop."""
-    return "" if value is None else unicodedata.normalize("NFKC", str(value)).strip().rstrip(".")
+    if value is None:
+        return ""
+    return unicodedata.normalize("NFKC", str(value)).strip().rstrip(".")
 
 
 def names_splits(examples: Sequence[Any]) -> bool:
@@ -33,7 +35,9 @@ def names_splits(examples: Sequence[Any]) -> bool:
 
 def split_of_flag(name: str) -> str | None:
     """The split that a true value means in a column such as `is_valid`."""
-    return split_in_name(name) if words_of(name)[:1] == ["is"] or split_kind(name) else None
+    if words_of(name)[:1] == ["is"] or split_kind(name):
+        return split_in_name(name)
+    return None
 
 
 class SplitColumn:

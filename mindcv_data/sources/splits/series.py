@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from braceexpand import braceexpand
 
-from ...errors import ConfigError, DatasetNotFoundError, MissingSplitError, listing
+from ...base.errors import ConfigError, DatasetNotFoundError, MissingSplitError, listing
 from ...files.base import is_hidden
 from ..request import Request
 from .card import StatedSplits, glob, read_card, read_info, several_configurations
@@ -60,7 +60,9 @@ class Candidates:
     def counts(self, names: list[str]) -> list[int] | None:
         """Each file's samples, where the data states them all."""
         stated = self._stated.counts if self._stated else {}
-        return [stated[name] for name in names] if stated.keys() >= set(names) else None
+        if stated.keys() >= set(names):
+            return [stated[name] for name in names]
+        return None
 
     # Listing
 
@@ -123,7 +125,9 @@ class Candidates:
             more_names, more_folders = self._entries(folder)
             names += more_names
             folders += more_folders
-        own = called(map(posixpath.basename, folders), request.split, request.name) if request.split else []
+        own = []
+        if request.split:
+            own = called(map(posixpath.basename, folders), request.split, request.name)
         for folder in folders:
             if folder not in inner and posixpath.basename(folder) in own:
                 names += self._entries(folder)[0]
@@ -131,7 +135,8 @@ class Candidates:
 
     def _entries(self, folder: str) -> tuple[list[str], list[str]]:
         """A folder's files of this format, and its folders."""
-        names, folders = set(), []
+        names = set()
+        folders = []
         for entry in self.files.entries(folder):
             if is_hidden(entry.name):
                 continue
@@ -179,7 +184,9 @@ class Candidates:
         if not split:
             unnamed = any(not split_in_name(stem, rare_words=True) for stem in series)
             is_one_split = len(self.named_splits()) + unnamed < 2 or self.is_spelt_out
-            return [self.names] if is_one_split else list(series.values())
+            if is_one_split:
+                return [self.names]
+            return list(series.values())
         folders = called({part for name in self.names for part in name.split("/")[:-1]}, split, dataset)
         if folders:
             return [[name for name in self.names if set(folders).intersection(name.split("/")[:-1])]]

@@ -8,12 +8,13 @@ import os
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
-from ...errors import ConfigError, DataError, DatasetNotFoundError
+from ...base.errors import ConfigError, DataError, DatasetNotFoundError
 from ..labels.classes import ClassMap, imagenet_wnids, is_word
 from ..labels.numbering import sorted_classes
 from ..labels.reader import SharedClasses
-from ..listing import TABLE_SUFFIXES, archives, subfolders
+from ..listing import archives, subfolders
 from ..records import Records
+from ..registry import is_table_name
 from ..request import Request
 from .folders import innermost, locate_split, outermost
 from .names import split_in_name, split_kind, with_train_in_place_of_split
@@ -49,7 +50,9 @@ class Siblings:
         if self._is_folder:
             return outermost(request.disk, self._records.path)
         folder = os.path.dirname(self._records.path)
-        return folder if split_kind(os.path.basename(folder)) else self._records.path
+        if split_kind(os.path.basename(folder)):
+            return folder
+        return self._records.path
 
     def shared_classes(self, own: Collection[str]) -> SharedClasses:
         name = os.path.basename(self._place)
@@ -74,7 +77,9 @@ class Siblings:
             sibling = self._open(request, is_twin)
             if sibling and self._applies(sibling, own, is_twin):
                 return sibling
-        opened = map(self._open, self._requests_that_mention_training()) if may_be_mentioned else ()
+        opened: list[Sibling | None] = []
+        if may_be_mentioned:
+            opened = list(map(self._open, self._requests_that_mention_training()))
         fitting = [sibling for sibling in opened if sibling and self._applies(sibling, own, False)]
         numberings = [sibling.class_map.labels for sibling in fitting if sibling.class_map]
         if any(numbering != numberings[0] for numbering in numberings):
@@ -95,11 +100,17 @@ class Siblings:
             yield request._replace(split="train"), True
         elif self._is_table:
             above, folder = os.path.split(parent)
-            folders = with_train_in_place_of_split(folder) if split_kind(folder) else [folder] * 4
+            if split_kind(folder):
+                folders = with_train_in_place_of_split(folder)
+            else:
+                folders = [folder] * 4
             for twin_folder, twin in zip(folders, with_train_in_place_of_split(name), strict=True):
                 if (path := os.path.join(above, twin_folder, twin)) != self._place and request.disk.is_file(path):
                     yield request._replace(split="").with_options(labels=path), True
-            root = os.path.dirname(request.root) if split_kind(os.path.basename(request.root)) else request.root
+            if split_kind(os.path.basename(request.root)):
+                root = os.path.dirname(request.root)
+            else:
+                root = request.root
             yield from self._training_beside(root)
         elif self._is_folder:
             yield from self._training_beside(parent)
@@ -172,15 +183,20 @@ class Siblings:
     # Opening them
 
     def _folders(self, with_archives: bool = False) -> list[str]:
-        disk, parent = self._request.disk, os.path.dirname(self._place)
+        disk = self._request.disk
+        parent = os.path.dirname(self._place)
         names = subfolders(disk, parent) + (archives(disk, parent) if with_archives else [])
         names.sort(key=lambda name: not split_in_name(name))
         return [path for name in names[:_MOST_SIBLINGS] if (path := os.path.join(parent, name)) != self._place]
 
     def _tables(self) -> list[str]:
-        suffixes = (os.path.splitext(self._place)[1].lower(),) if self._is_table else TABLE_SUFFIXES
         entries = self._request.disk.entries(os.path.dirname(self._place))
-        paths = [entry.path for entry in entries if entry.name.lower().endswith(suffixes) and not entry.is_dir()]
+        paths = [entry.path for entry in entries if not entry.is_dir()]
+        if self._is_table:
+            suffix = os.path.splitext(self._place)[1].lower()
+            paths = [path for path in paths if path.lower().endswith(suffix) or is_table_name(path)]
+        else:
+            paths = list(filter(is_table_name, paths))
         paths.sort(key=lambda path: (not split_in_name(os.path.basename(path)), path))
         return [path for path in paths[:_MOST_SIBLINGS] if path != self._place]
 
@@ -202,5 +218,7 @@ class Siblings:
         """None where there is no such split. A twin that is there and cannot be read is an error."""
         with contextlib.suppress(DatasetNotFoundError if is_twin else DataError):
             sibling = self._open_split(request)
-            return sibling if sibling.records.path != self._records.path else None
+            if sibling.records.path != self._records.path:
+                return sibling
+            return None
         return None

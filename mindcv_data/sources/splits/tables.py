@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 
-from ...errors import ConfigError, MissingSplitError, listing
+from ...base.errors import ConfigError, MissingSplitError, listing
 from ..records import Records
 from ..request import Request, SplitTable
 from .names import mentioning, split_in_name, split_kind

@@ -14,6 +14,8 @@ _MAGIC = 0xDA7AD06E
 
 @dataclass(frozen=True, eq=False)
 class ComposerShard(Shard):
+    """A shard in the format of Composer's first streaming datasets, whose index has each sample's size."""
+
     sample_sizes: np.ndarray
 
     def offsets(self, read_at: ReadAt) -> np.ndarray:
@@ -29,12 +31,16 @@ def parse_index(data: bytes, compression: str | None) -> list[Shard]:
     if (magic, version) != (_MAGIC, 1):
         raise FormatError("it is no Composer version 1 index")
     total, total_bytes = cursor.ints("<i8", 2)
-    counts, sizes = cursor.ints("<i8", shard_count), cursor.ints("<i8", shard_count)
+    counts = cursor.ints("<i8", shard_count)
+    sizes = cursor.ints("<i8", shard_count)
     (width,) = cursor.ints("<i4", 1)
     possible = all(0 <= 8 * count <= size < 2**32 for count, size in zip(counts, sizes, strict=True))
     if not possible or (sum(counts), sum(sizes)) != (total, total_bytes) or width not in (0, 1, 2, 4, 8):
         raise FormatError("its sample counts and sizes are impossible")
-    sample_sizes = cursor.array(f"<u{width}", total) if width else cursor.array("<u8", 1)
+    if width:
+        sample_sizes = cursor.array(f"<u{width}", total)
+    else:
+        sample_sizes = cursor.array("<u8", 1)
     if sample_sizes.max(initial=0) >= 2**32:
         raise FormatError("its sample sizes are impossible")
     names = [cursor.text(size) for size in cursor.ints("<i4", *cursor.ints("<i4", 1))]
@@ -47,7 +53,10 @@ def parse_index(data: bytes, compression: str | None) -> list[Shard]:
     first = 0
     for number, (count, size) in enumerate(zip(counts, sizes, strict=True)):
         name = f"{number:06}.mds"
-        own = sample_sizes[first : first + count] if width else np.broadcast_to(sample_sizes, count)
+        if width:
+            own = sample_sizes[first : first + count]
+        else:
+            own = np.broadcast_to(sample_sizes, count)
         if (int(own.sum()) if width else count * int(sample_sizes[0])) != size:
             raise FormatError(f"the sample sizes of {name} do not add up to its {size:,} bytes")
         stored = f"{name}.{compression}" if compression else name

@@ -33,13 +33,20 @@ def target_column(name: str, encoding: str) -> Column | None:
     if encoding in _INTEGERS:
         return Column(name, "class", "int32")
     found = re.fullmatch(r"float(?:16|32|64)|ndarray:(?:float(?:16|32|64)|u?int(?:8|16|32|64)):([\d,]{1,30})", encoding)
-    sides = tuple(int(side or 0) for side in found[1].split(",")) if found and found[1] else ()
-    return Column(name, "float", "float32", sides) if found else None
+    sides: tuple[int, ...] = ()
+    if found and found[1]:
+        sides = tuple(int(side or 0) for side in found[1].split(","))
+    if found:
+        return Column(name, "float", "float32", sides)
+    return None
 
 
 def target_encoding(column: Column) -> tuple[str, np.dtype]:
     """How a target is written: its MDS encoding, and the type of its values there."""
-    stored = "uint8" if column.kind == "multilabel" or column.dtype == "bool" else column.dtype
+    if column.kind == "multilabel" or column.dtype == "bool":
+        stored = "uint8"
+    else:
+        stored = column.dtype
     if column.kind == "class":
         return "int", np.dtype("<i8")
     return f"ndarray:{stored}:{','.join(map(str, column.shape))}" if column.shape else stored, np.dtype(stored)
@@ -90,7 +97,9 @@ def decode_image(encoding: str, data: memoryview) -> np.ndarray:
     # Composer does not record encodings, and its CIFAR-10 is bare pixels.
     if encoding == "composer" and len(data) == math.prod(_CIFAR_SHAPE):
         whole_file = bytes(data[:4]).startswith(_FILE_STARTS) and bytes(data[-2:]) in (b"\xff\xd9", b"\x60\x82")
-        return values if whole_file else values.reshape(_CIFAR_SHAPE)
+        if whole_file:
+            return values
+        return values.reshape(_CIFAR_SHAPE)
     return values
 
 
@@ -118,13 +127,16 @@ def _pil(cursor: Cursor, data: memoryview) -> np.ndarray:
 
 def _array_header_size(encoding: str, data: memoryview) -> int:
     at = 1 - encoding.count(":")  # of the byte that says how the shape is stored
-    return 0 if not 0 <= at < len(data) else at + 1 + (data[at] >> 2 << (data[at] & 3))
+    if not 0 <= at < len(data):
+        return 0
+    return at + 1 + (data[at] >> 2 << (data[at] & 3))
 
 
 @functools.lru_cache(4096)
 def _array_layout(encoding: str, header: bytes) -> tuple[tuple[int, int, int], int]:
     """The pixels' shape, and where they start."""
-    cursor, (dtype, sides) = Cursor(header), [*encoding.split(":"), "", ""][1:3]
+    cursor = Cursor(header)
+    dtype, sides = [*encoding.split(":"), "", ""][1:3]
     if not (dtype == "uint8" if dtype else cursor.ints("u1", 1) == [8]):
         raise FormatError("its array is not uint8")
     if sides:

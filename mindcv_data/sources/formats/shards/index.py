@@ -13,6 +13,8 @@ from ....files.blocks import Block
 
 
 class Field(NamedTuple):
+    """A column as a shard's index states it."""
+
     name: str
     encoding: str
     size: int | None = None
@@ -20,6 +22,8 @@ class Field(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Shard(Block):
+    """A file of samples that lie one after another."""
+
     columns: tuple[Field, ...]
 
     @abstractmethod
@@ -36,10 +40,13 @@ class Shard(Block):
 
     def splitter(self) -> Callable[[bytes], list[memoryview]]:
         """A function from a sample to each column's bytes."""
-        header, fixed = self.header(), [column.size for column in self.columns]
+        header = self.header()
+        fixed = [column.size for column in self.columns]
 
         def split(sample: bytes) -> list[memoryview]:
-            view, fields, start = memoryview(sample), [], header.size
+            view = memoryview(sample)
+            fields = []
+            start = header.size
             if start <= len(sample):
                 stored = iter(header.unpack_from(sample))
                 for size in fixed:
@@ -55,7 +62,8 @@ class Cursor:
     """Reads little-endian values in turn, and refuses a count that the bytes cannot hold."""
 
     def __init__(self, data: bytes | memoryview) -> None:
-        self._data, self.at = data, 0
+        self._data = data
+        self.at = 0
 
     def array(self, dtype: str, count: int) -> np.ndarray:
         end = self.at + np.dtype(dtype).itemsize * count

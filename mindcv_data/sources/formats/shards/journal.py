@@ -9,16 +9,20 @@ from typing import Annotated, Literal
 
 import pydantic
 
-from ....errors import CorruptDataError
+from ....base.errors import CorruptDataError
 from ....files.local import LocalFiles
 from ...validation import first_complaint
 
-STAGING, LOCK, JOURNAL = ".packing", ".packing.lock", ".packing.json"
+STAGING = ".packing"
+LOCK = ".packing.lock"
+JOURNAL = ".packing.json"
 
 _Name = Annotated[str, pydantic.Field(pattern=r"^(\w[\w.]*)?$")]
 
 
 class Journal(pydantic.BaseModel):
+    """The files that a pack is about to put in place, so that a later run can finish the job."""
+
     version: Literal[1] = 1
     run: _Name
     request: str  # a digest of what was asked for, by which a rerun knows its own work
@@ -58,7 +62,9 @@ class Swapping(LocalFiles):
 
     def show(self, name: str = "") -> str:
         staged = os.path.join(self._staging, name)
-        return staged if name and (name not in self.committed or os.path.exists(staged)) else super().show(name)
+        if name and (name not in self.committed or os.path.exists(staged)):
+            return staged
+        return super().show(name)
 
 
 def swapping(folder: str) -> Swapping | None:

@@ -16,12 +16,16 @@ _Size = Annotated[int, pydantic.Field(strict=True, ge=0, lt=2**32)]
 
 
 class _File(pydantic.BaseModel):
+    """A shard's file in `index.json`."""
+
     basename: str
     bytes: _Size
     hashes: dict[str, str]
 
 
 class _Entry(pydantic.BaseModel):
+    """A shard in `index.json`."""
+
     format: Literal["mds"]
     column_names: list[str]
     column_encodings: list[str]
@@ -33,11 +37,15 @@ class _Entry(pydantic.BaseModel):
 
 
 class _Index(pydantic.BaseModel):
+    """MDS's `index.json`."""
+
     version: Literal[2]
     shards: list[_Entry]
 
 
 class MdsShard(Shard):
+    """An MDS shard, which starts with the offsets of its samples."""
+
     def offsets(self, read_at: ReadAt) -> np.ndarray:
         header = Cursor(read_at(0, 4 * (self.samples + 2)))
         (count,) = header.ints("<u4", 1)

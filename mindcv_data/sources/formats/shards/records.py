@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ....bars import progress_bar
-from ....errors import ConfigError, MissingSplitError, listing
+from ....base.bars import progress_bar
+from ....base.errors import ConfigError, MissingSplitError, listing
 from ....files.base import is_hidden
 from ....files.http import FetchError
 from ....files.local import DISK, LocalFiles
@@ -50,8 +50,11 @@ class ShardRecords(ImageRecords):
             self.has_labels = any(name == LABEL for name, *_ in manifest.sidecar.targets)
 
     def _field(self, stored: index.Field) -> Field:
-        name, sidecar = stored.name, self._manifest.sidecar
-        stated = [Column(*target) for target in sidecar.targets if target[0] == LABEL] if sidecar else []
+        name = stored.name
+        sidecar = self._manifest.sidecar
+        stated = []
+        if sidecar:
+            stated = [Column(*target) for target in sidecar.targets if target[0] == LABEL]
         if sidecar and stated and name == "y":
             return Field(name, class_names=sidecar.class_names, is_label=True, column=stated[0])
         column = target_column(LABEL, stored.encoding)
@@ -86,7 +89,9 @@ class ShardRecords(ImageRecords):
         column = self.fields[columns.labels[0]].column
         if len(columns.labels) > 1 or column is None:
             return None
-        return [] if column == CLASS_COLUMN or column.kind == "multilabel" else [plain(np.full(column.shape, 0.5))]
+        if column == CLASS_COLUMN or column.kind == "multilabel":
+            return []
+        return [plain(np.full(column.shape, 0.5))]
 
     def chunks(self, places: Sequence[int]) -> Iterator[Sequence[list[Any]]]:
         fields = ShardFields(self._store, [self.fields[place].name for place in places])
@@ -109,8 +114,13 @@ def _has(layout: Sequence[index.Field], name: str) -> bool:
 
 
 def find(request: Request) -> ShardRecords | None:
-    manifest = _remote_manifest(request) if request.files.is_remote else _local_manifest(request)
-    return ShardRecords(manifest, request) if manifest else None
+    if request.files.is_remote:
+        manifest = _remote_manifest(request)
+    else:
+        manifest = _local_manifest(request)
+    if manifest:
+        return ShardRecords(manifest, request)
+    return None
 
 
 def _remote_manifest(request: Request) -> Manifest | None:
@@ -131,7 +141,8 @@ def _remote_manifest(request: Request) -> Manifest | None:
 
 
 def _local_manifest(request: Request) -> Manifest | None:
-    root, split = request.root, request.split
+    root = request.root
+    split = request.split
     if not os.path.isdir(root):
         return None
     folder = split_folder(DISK, root, split, request.name)
@@ -143,7 +154,10 @@ def _local_manifest(request: Request) -> Manifest | None:
             f"packing into {folder or root} was interrupted, or is still running, and it has no shards of the split "
             f"{split!r}. Run the same pack again to finish."
         )
-    others = [] if folder or request.name not in DOWNLOADABLE else subfolders(DISK, root)
+    if folder or request.name not in DOWNLOADABLE:
+        others = []
+    else:
+        others = subfolders(DISK, root)
     if any(holds_shards(os.path.join(root, child)) for child in others):
         raise missing_split(DISK, root, split, request.name)  # a download would add files of another kind
     return None

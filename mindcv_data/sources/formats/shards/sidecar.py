@@ -25,10 +25,14 @@ _Target = tuple[str, Literal["class", "multilabel", "float", "other"], _Dtype, t
 
 
 class _Versioned(pydantic.BaseModel):
+    """The part of a sidecar that every version has."""
+
     version: int = SIDECAR_VERSION
 
 
 class Sidecar(_Versioned):
+    """What `pack` knows of a split and MDS has no place for."""
+
     shards_sha256: str  # ties the sidecar to one index
     class_names: list[str] | None
     class_counts: list[_Count]
@@ -57,7 +61,11 @@ def parse_sidecar(data: bytes) -> Sidecar:
 
 def stored_name(target: Column) -> str:
     """A target's column in the shards, where the image is `x`."""
-    return "y" if target.name == LABEL else target.name if target.name not in ("x", "y") else f"_{target.name}"
+    if target.name == LABEL:
+        return "y"
+    if target.name not in ("x", "y"):
+        return target.name
+    return f"_{target.name}"
 
 
 class Roster(NamedTuple):
@@ -67,7 +75,10 @@ class Roster(NamedTuple):
     classes: np.ndarray | None
 
     def dump(self) -> bytes:
-        arrays = {} if self.classes is None else {"classes": self.classes.astype("<i4")}
+        if self.classes is None:
+            arrays = {}
+        else:
+            arrays = {"classes": self.classes.astype("<i4")}
         if all(type(name) is int and abs(name) < 2**63 for name in self.ids):
             arrays["numbers"] = np.array(self.ids, "<i8")
         else:
@@ -84,7 +95,10 @@ def parse_roster(data: bytes, sidecar: Sidecar, count: int) -> Roster:
         with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
             if sum(member.file_size for member in arrays.zip.infolist()) > len(data):
                 raise FormatError("it is compressed")
-            ids = arrays["numbers"].tolist() if "numbers" in arrays else os.fsdecode(bytes(arrays["names"])).split("\0")
+            if "numbers" in arrays:
+                ids = arrays["numbers"].tolist()
+            else:
+                ids = os.fsdecode(bytes(arrays["names"])).split("\0")
             classes = arrays.get("classes")
     except (ValueError, KeyError, EOFError, MemoryError, zipfile.BadZipFile) as error:
         raise FormatError(f"it is no list of samples ({error})") from None

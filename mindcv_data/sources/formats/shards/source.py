@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....errors import ConfigError, CorruptDataError, UnreadableImageError
+from ....base.errors import ConfigError, CorruptDataError, UnreadableImageError
 from ....files.base import FormatError
 from ....files.http import FetchError, retrying
 from ....files.stores import Store
@@ -116,11 +116,15 @@ class ShardSource(ShardFields):
         if self._sidecar and self._label_fields in ([], ["y"]):
             targets = map(Column._make, self._sidecar.targets)
             return {stored_name(target): target for target in targets if labels or target.name != LABEL}
-        return {self._label_fields[0]: labels.reader.column} if labels else {}
+        if labels:
+            return {self._label_fields[0]: labels.reader.column}
+        return {}
 
     def _renumbered(self, records: Records, columns: Columns) -> list[int] | None:
         """For each of the sidecar's classes its label, if that is not its place."""
-        names = records.fields[columns.labels[0]].class_names if columns.labels else None
+        names = None
+        if columns.labels:
+            names = records.fields[columns.labels[0]].class_names
         class_map = self._reader and self._reader.class_map
         if not names or not self._reader or not class_map or class_map.names == list(names):
             return None
@@ -169,7 +173,9 @@ class ShardSource(ShardFields):
 
     def ids(self, indices: np.ndarray) -> list[Any]:
         roster = self._roster()
-        return [roster.ids[index] for index in indices.tolist()] if roster else indices.tolist()
+        if roster:
+            return [roster.ids[index] for index in indices.tolist()]
+        return indices.tolist()
 
     def fingerprint(self) -> Fingerprint:
         data = digest(ascii([self._shard_facts(), self._image, *self._stored, self._new_labels]).encode())
@@ -187,7 +193,9 @@ class ShardSource(ShardFields):
             return self._read_classes(self._records.cells(places))
         chunks = [np.array(chunk[0], column.dtype).reshape(-1, *column.shape) for chunk in self._records.chunks(places)]
         values = np.concatenate(chunks)
-        return MultiHot.of_rows(values) if column.kind == "multilabel" else values
+        if column.kind == "multilabel":
+            return MultiHot.of_rows(values)
+        return values
 
     def _read_classes(self, cells: Cells) -> Values:
         assert self._reader

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import ConfigError
+from ....base.errors import ConfigError
 from ....files.compression import compress, parse_compression
 from ....files.stores import new_hash
 from ...schema import Column, Sample
@@ -34,9 +34,11 @@ class ShardWriter:
         compression: str | None,
         hashes: list[str],
     ) -> None:
-        self._folder, self._size_limit = folder, size_limit
+        self._folder = folder
+        self._size_limit = size_limit
         self._compression = None if compression is None else parse_compression(compression)
-        self._targets, self._hashes = targets, hashes
+        self._targets = targets
+        self._hashes = hashes
         # mosaicml-streaming's own writer sorts the columns by name.
         fields = sorted([("x", encoding, None), *((stored_name(t), target_encoding(t)[0], t) for t in targets)])
         self._layout = [target and (target.name, target_encoding(target)[1]) for _, _, target in fields]
@@ -81,11 +83,13 @@ class ShardWriter:
         count = len(self._samples)
         offsets = np.cumsum([4 * (count + 2) + len(self._description), *map(len, self._samples)]).astype("<u4")
         data = b"".join([struct.pack("<I", count), offsets.tobytes(), self._description, *self._samples])
-        self._samples, self._size = [], self._empty_size
+        self._samples = []
+        self._size = self._empty_size
         name = f"shard.{len(self._entries):05}.mds"
         entry = {**self._shared, "samples": count, "raw_data": self._describe(name, data), "zip_data": None}
         if self._compression:
-            name, data = f"{name}.{self._compression[0]}", compress(data, *self._compression)
+            name = f"{name}.{self._compression[0]}"
+            data = compress(data, *self._compression)
             entry["zip_data"] = self._describe(name, data)
         self._write(name, data)
         self._entries.append(entry)

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator
 
-from ....errors import CorruptDataError, DatasetNotFoundError
-from ....names import dataset_name
+from ....base.errors import CorruptDataError, DatasetNotFoundError
+from ....base.names import dataset_name
 from ...base import NativeReader
 from ...splits.names import split_kind
 
@@ -26,7 +26,9 @@ def candidate_folders(name: str, root: str) -> Iterator[str]:
     def is_own(child: str) -> bool:
         return dataset_name(child) == name or (name.startswith("emnist") and child.lower() == "emnist")
 
-    children = sorted(os.listdir(root), reverse=True) if os.path.isdir(root) else []
+    children = []
+    if os.path.isdir(root):
+        children = sorted(os.listdir(root), reverse=True)
     for base in [*(os.path.join(root, child) for child in children if is_own(child)), root]:
         for inner in (*_UPSTREAM_FOLDERS.get(name, ("raw", "gzip", "raw/gzip")), ""):
             folder = os.path.join(base, inner) if inner else base
@@ -39,7 +41,9 @@ def split_parts(name: str, split: str) -> list[str]:
     kind = split_kind(split)
     if kind is None and split.lower() not in ("", "all"):
         raise DatasetNotFoundError(f"no split {split!r} in {name} (it has: train, test). Pass one, or '' for both.")
-    return ["train", "test"] if kind is None else ["train" if kind == "train" else "test"]
+    if kind is None:
+        return ["train", "test"]
+    return ["train" if kind == "train" else "test"]
 
 
 def native_reader(name: str, folder: str, parts: list[str]) -> NativeReader | None:

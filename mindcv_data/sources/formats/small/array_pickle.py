@@ -9,10 +9,14 @@ _INTEGER_TYPES = {f"{sign}{width}" for sign in "ui" for width in "1248"}
 
 
 def _text(value: Any) -> Any:
-    return value.decode("latin-1") if isinstance(value, bytes) else value
+    if isinstance(value, bytes):
+        return value.decode("latin-1")
+    return value
 
 
 class _Dtype:
+    """Stands in for NumPy's dtype in a pickle, and takes only integers."""
+
     def __init__(self, code: Any, *_: Any) -> None:
         if _text(code) not in _INTEGER_TYPES:
             raise pickle.UnpicklingError(f"it holds an array of type {_text(code)!r}")
@@ -23,6 +27,8 @@ class _Dtype:
 
 
 class _Array:
+    """Stands in for NumPy's array in a pickle."""
+
     def __init__(self, *_: Any) -> None:
         self.values = np.empty(0)
 
@@ -48,6 +54,8 @@ _STAND_INS = {
 
 
 class _Unpickler(pickle.Unpickler):
+    """Calls nothing that a pickle names, but only our stand-ins."""
+
     def find_class(self, module: str, name: str) -> Any:
         stand_in = _STAND_INS.get(f"{module}.{name}".replace("numpy._core", "numpy.core"))
         if stand_in is None:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....errors import DatasetNotFoundError
-from ....names import CLASS_COUNTS, CLASS_NAMES
+from ....base.errors import DatasetNotFoundError
+from ....base.names import CLASS_COUNTS, CLASS_NAMES
 from ...arrays import ArraySource
 from ...labels.classes import read_names
 from . import candidate_folders, damaged, native_reader, split_parts
@@ -23,6 +23,8 @@ _LABEL_KEYS = {"cifar10": ["labels"], "cifar100": ["coarse_labels", "fine_labels
 
 
 class _Batch(NamedTuple):
+    """The records of one of CIFAR's files."""
+
     pixels: np.ndarray  # a row an image
     labels: np.ndarray  # a row an image; the last column is the class
 
@@ -44,7 +46,8 @@ def find_cifar(name: str, root: str, whole: bool = False) -> str | None:
 
 
 def read_cifar(name: str, folder: str, split: str, labelled: bool) -> ArraySource:
-    suffix, parts = _suffix(name, folder), split_parts(name, split)
+    suffix = _suffix(name, folder)
+    parts = split_parts(name, split)
     wanted = {stem: count for part, files in _FILES[name].items() if part in parts for stem, count in files.items()}
     batches = [_read_batch(name, os.path.join(folder, stem + suffix)) for stem in wanted]
     images = np.empty((sum(len(batch.pixels) for batch in batches), 32, 32, 3), np.uint8)
@@ -67,7 +70,10 @@ def _read_batch(name: str, path: str) -> _Batch:
     if not os.path.isfile(path):
         raise DatasetNotFoundError(f"{path} is missing. Restore it, or download to another root.")
     keys = _LABEL_KEYS[name]
-    batch = _read_binary(path, len(keys)) if path.endswith(".bin") else _read_python(path, keys)
+    if path.endswith(".bin"):
+        batch = _read_binary(path, len(keys))
+    else:
+        batch = _read_python(path, keys)
     if batch.labels.min() < 0 or batch.labels.max() >= CLASS_COUNTS[name]:
         raise damaged(path, f"its labels run from {batch.labels.min()} to {batch.labels.max()}")
     return batch
@@ -103,12 +109,15 @@ def _read_python(path: str, keys: list[str]) -> _Batch:
 
 
 def _fine_names(folder: str) -> Sequence[str]:
-    text, meta = os.path.join(folder, "fine_label_names.txt"), os.path.join(folder, "meta")
+    text = os.path.join(folder, "fine_label_names.txt")
+    meta = os.path.join(folder, "meta")
     if os.path.isfile(text):
-        path, names = text, read_names(text)
+        path = text
+        names = read_names(text)
     elif os.path.isfile(meta):
         found = _unpickle(meta).get("fine_label_names", [])
-        path, names = meta, [name.decode() if isinstance(name, bytes) else name for name in found]
+        path = meta
+        names = [name.decode() if isinstance(name, bytes) else name for name in found]
     else:
         return [str(label) for label in range(100)]
     if len(names) != 100:

@@ -9,8 +9,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ....errors import CorruptDataError, DatasetNotFoundError
-from ....names import CLASS_COUNTS, CLASS_NAMES, EMNIST_CLASSES, dataset_name
+from ....base.errors import CorruptDataError, DatasetNotFoundError
+from ....base.names import CLASS_COUNTS, CLASS_NAMES, EMNIST_CLASSES, dataset_name
 from ...arrays import ArraySource
 from . import candidate_folders, damaged, native_reader, split_parts
 
@@ -54,20 +54,30 @@ def other_dataset_in(name: str, folder: str) -> str | None:
             if first in starts:
                 return None if known == name else known
     parts = [part for part in folder.split(os.sep) if part not in ("raw", "gzip", "")]
-    called = dataset_name(parts[-1]) if parts and _present(name, folder) else name
-    return called if called != name and called in ("fashion_mnist", "kmnist") else None
+    if parts and _present(name, folder):
+        called = dataset_name(parts[-1])
+    else:
+        called = name
+    if called != name and called in ("fashion_mnist", "kmnist"):
+        return called
+    return None
 
 
 def find_mnist(name: str, root: str, whole: bool = False) -> str | None:
     """The folder of the most complete copy; with `whole`, only of one that has every file."""
     folders = [folder for folder in candidate_folders(name, root) if not other_dataset_in(name, folder)]
     best = max(folders, key=lambda folder: len(_present(name, folder)), default=None)
-    return best if best and len(_present(name, best)) >= (4 if whole else 1) else None
+    if best and len(_present(name, best)) >= (4 if whole else 1):
+        return best
+    return None
 
 
 def read_mnist(name: str, folder: str, split: str, labelled: bool) -> ArraySource:
     parts = split_parts(name, split)
-    images, labels, first, classes = [], [], int(name == "emnist_letters"), CLASS_COUNTS[name]
+    images = []
+    labels = []
+    first = int(name == "emnist_letters")
+    classes = CLASS_COUNTS[name]
     for prefix in (prefix for part, prefix in _PREFIXES.items() if part in parts):
         image_path, label_path = (_require(name, folder, prefix, kind) for kind in _KINDS)
         images.append(_read_idx(image_path, 3))

@@ -1,0 +1,1 @@
+"""The public functions, and the YAML that drives them."""

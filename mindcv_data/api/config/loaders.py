@@ -1,0 +1,68 @@
+"""`create_loaders`: from a config to its loaders."""
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ...base import checks
+from ...batching.options import LoaderOptions
+from ...sampling.info import DatasetInfo
+from ...transforms.options import TransformOptions
+from ..transforms import Transforms, transforms_for
+from .recipe import Config, load_config, view_keys
+from .splits import open_splits
+
+if TYPE_CHECKING:
+    from ...ms.loader import Loader
+
+
+class Loaders(NamedTuple):
+    """What `create_loaders` returns. A split that is absent is None."""
+
+    train: "Loader | None"
+    val: "Loader | None"
+    test: "Loader | None"
+    info: DatasetInfo
+
+
+def loader_options(config: Config, training: bool, **changes: object) -> LoaderOptions:
+    """Evaluation never drops a sample."""
+    separate = training and config.aug_splits == 3
+    views = view_keys(config) if training else {}
+
+    def transform_of(keys: Mapping[str, Any]) -> Transforms:
+        options = TransformOptions.from_keys(keys)
+        return transforms_for(config.dataset, keys["image_resize"], training, keys["auto_augment"], separate, options)
+
+    transform = {name: transform_of(keys) for name, keys in views.items()} or transform_of(config)
+    own = {"is_training": training, "transform": transform, "separate": separate}
+    return LoaderOptions.from_keys(config, **own | {"drop_remainder": training and config.drop_remainder} | changes)
+
+
+def create_loaders(config: Mapping[str, Any] | str | os.PathLike[str]) -> Loaders:
+    """The loaders that a config describes.
+
+    Args:
+        config: What `load_config` returned, a dict of the same keys, or a file's path.
+
+    Returns:
+        `.train`, `.val` and `.test`, each None where absent, and `.info` of the first that is there.
+
+    Example:
+        >>> loaders = create_loaders("configs/cifar10.yaml")
+    """
+    from ...ms.datasets import ReaderOptions, open_for_rank, wrap  # these load MindSpore, which the commands do without
+    from ...ms.loader import make_loader
+
+    if isinstance(config, str | os.PathLike):
+        config = load_config(config)
+    if not isinstance(config, Mapping):
+        raise checks.refuse("config", type(config), "what load_config returned, a dict, or a file's path")
+    checked = config if isinstance(config, Config) else Config(config, "")
+    splits = open_splits(checked, opener=open_for_rank)
+    with checked.naming_errors():
+        made = {
+            name: make_loader(wrap(part, ReaderOptions(), name == "train"), loader_options(checked, name == "train"))
+            for name, part in splits.items()
+        }
+    return Loaders(made.get("train"), made.get("val"), made.get("test"), DatasetInfo(next(iter(splits.values()))))

@@ -1,0 +1,73 @@
+"""`create_loader`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from ..batching.options import LoaderOptions
+from ..ms.datasets import Dataset, name_of
+from ..ms.loader import Loader, make_loader
+from ..transforms.chain import Op
+from .transforms import create_transforms
+
+
+def create_loader(
+    dataset: Dataset,
+    batch_size: int | Callable[..., int],
+    drop_remainder: bool = False,
+    is_training: bool = False,
+    mixup: float = 0.0,
+    cutmix: float = 0.0,
+    cutmix_prob: float | None = None,
+    num_classes: int | None = None,
+    transform: Op | Sequence[Op] | Sequence[Sequence[Op]] | Mapping[str, Sequence[Op]] | None = None,
+    target_transform: Op | Sequence[Op] | None = None,
+    num_parallel_workers: int | None = None,
+    python_multiprocessing: bool = False,
+    separate: bool = False,
+    *,
+    in_memory: bool | Literal["decoded"] | None = None,
+    pad_eval: bool = False,
+    on_error: Literal["raise", "replace"] = "raise",
+    with_index: bool = False,
+    switch_prob: float = 0.5,
+    mixup_mode: str = "batch",
+    cutmix_minmax: Sequence[float] | None = None,
+    mixup_smoothing: float = 0.0,
+    mixup_off_epoch: int | None = None,
+) -> Loader:
+    """Batches whose step k holds the same pixels at any worker count and, mixing aside, at any world size.
+
+    Args:
+        dataset: One of ours, or any MindSpore dataset with an `image` column, which then has no saved state.
+        batch_size, drop_remainder: For each rank. The remainder is that of the global batch.
+        is_training: Allows repeats and mixing, and gives all ranks equal steps. Without it, every sample comes exactly
+            once over all ranks.
+        mixup, cutmix: The alphas; 0 is off. Labels then come as float32 rows of `num_classes` weights.
+        cutmix_prob: The chance of mixing of either kind; 1 by default.
+        transform: A list of operations, usually from `create_transforms`. A dict of lists gives a column for each.
+            The default is `create_transforms` for the dataset's name and `is_training`.
+        target_transform: Applied to each label.
+        num_parallel_workers: Threads: 8 by default, and at most the cores.
+        python_multiprocessing: Runs your own functions in processes.
+        separate: For the three lists of `create_transforms(separate=True)`: a clean copy and two augmented ones.
+        in_memory: Keeps the files in RAM, or with `decoded` their pixels.
+        pad_eval: Equal steps and one batch shape on all ranks, with a `valid` column that is false for the padding.
+        on_error: `replace` passes over files that cannot be read, with a warning.
+        with_index: Adds the column `index`, each row's place in `info.ids`.
+        switch_prob, mixup_mode, cutmix_minmax, mixup_smoothing: As `Mixup`'s arguments.
+        mixup_off_epoch: No mixing from this epoch on.
+
+    Returns:
+        A MindSpore dataset with the columns `image` (NCHW), the dataset's targets, `valid` and `index`.
+
+    Example:
+        >>> loader = create_loader(dataset, 64, is_training=True, transform=create_transforms(is_training=True))
+        >>> for images, labels in loader:
+        ...     state = loader.state_dict()
+    """
+    options = LoaderOptions.among(locals())
+    if transform is None:
+        default = create_transforms(name_of(dataset), is_training=is_training, separate=separate)
+        options = replace(options, transform=default)
+    return make_loader(dataset, options)

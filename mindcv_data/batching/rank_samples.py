@@ -1,0 +1,108 @@
+"""The samples that this rank takes in each epoch."""
+
+import functools
+import warnings
+from typing import Any
+
+import numpy as np
+
+from ..base.errors import ConfigError, DataWarning
+from ..base.launcher import Sharding
+from ..sampling.schedule import Position, Schedule
+from ..sampling.selection import Selection
+from ..sampling.state import IMAGES_KEY
+from ..sources.memory import hold_in_memory
+from ..sources.schema import Sample
+from ..transforms.decode import Decode
+from ..transforms.program import Program
+from .depth_check import check_source_depth
+from .options import LoaderOptions
+
+
+class RankSamples:
+    """The Timeline of one of our datasets, whose whole order is known beforehand."""
+
+    def __init__(self, selection: Selection, options: LoaderOptions, program: Program) -> None:
+        self.selection = selection
+        self.options = options
+        self.samples_a_row = program.samples_a_row
+        self.plan = selection.plan
+        if not options.is_training:
+            self._warn_of_unused_sampling()
+            self.plan = self.plan.for_evaluation()
+        self.schedule = Schedule(
+            self.plan, options.batch_size, options.is_training, options.drop_remainder, options.padded
+        )
+        self.warned: set[int] = set()  # the source's indices of unreadable files
+        first_ops = [op for chain in program.chains for op in chain.ops[:1]]
+        if any(isinstance(op, Decode) and op.value_range is None for op in first_ops):
+            check_source_depth(selection.source)
+        self.held: dict[int, Sample] | None = None  # by the source's index
+        if options.in_memory and selection.source.storage.array is None:
+            self.held = self._load(program)
+
+    def _warn_of_unused_sampling(self) -> None:
+        for name, is_used in (("num_aug_repeats", self.plan.repeats > 1), ("weighting", self.plan.weighting)):
+            if is_used:
+                warnings.warn(f"{name} has no effect without is_training=True.", DataWarning, stacklevel=6)
+
+    def _load(self, program: Program) -> dict[int, Sample]:
+        always_the_same = not self.plan.varies and self.samples_a_row == 1
+        needed = self.schedule.samples(Position()) if always_the_same else None
+        prepare = None
+        if self.options.in_memory == "decoded":
+            if not program.decoder:
+                raise ConfigError("in_memory='decoded' needs a list that starts as those of create_transforms do.")
+            prepare = functools.partial(_decoded_once, program)
+        indices = np.unique(self.selection.indices(needed))
+        return hold_in_memory(self.selection.source, indices, self.options.workers, self.plan.world.size, prepare)
+
+    def steps(self) -> int:
+        return self.schedule.steps()
+
+    known_steps = steps
+
+    def varies(self) -> bool:
+        return self.plan.varies
+
+    def shardings(self) -> list[Sharding]:
+        return [self.selection.sharding]
+
+    def advance(self, start: Position, steps: int) -> Position:
+        return self.schedule.advance(start, steps)
+
+    def steps_left(self, start: Position) -> int:
+        return self.schedule.steps(start.offset)
+
+    def ends_short(self) -> bool:
+        return self.steps() > 1 and len(self.schedule.positions()) % self.options.batch_size > 0
+
+    def identity(self) -> dict[str, Any]:
+        fingerprint = self.selection.fingerprint
+        data = fingerprint.data
+        if self.plan.weighting:
+            data += f" weighted {self.plan.weighting.fingerprint}"
+        identity = {
+            "num_samples": self.plan.size,
+            "data_fingerprint": data,
+            "seed": self.plan.seed,
+            "shuffle": self.plan.shuffle,
+            "num_aug_repeats": self.plan.repeats,
+        }
+        if fingerprint.images:
+            identity[IMAGES_KEY] = fingerprint.images
+        return identity
+
+
+def _decoded_once(program: Program, image: np.ndarray) -> np.ndarray:
+    """The pixels; or still the file, where the program may decode it at a reduced size."""
+    picture = program.open(image)
+    pixels = picture.pixels(picture.height)
+    short, long = sorted((picture.height, picture.width))
+    for op in (op for chain in program.chains for op in chain.ops if getattr(op, "resizes_first", False)):
+        resize = getattr(op, "centre", op)
+        smallest = min(resize.scaled_size(1, 1) if hasattr(resize, "scaled_size") else resize.size)
+        shrink = picture.best_shrink(short / smallest / 2)
+        if shrink > 1 and (resize.antialias or long > 4 * short):
+            return image
+    return pixels

@@ -1,0 +1,1 @@
+"""Steps: pieces of work on pixels, with all their parameters drawn."""
