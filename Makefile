@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-# Installing builds the kernel, where there are a compiler and libjpeg-turbo's headers.
+# Installing builds the kernel, where there is a compiler.
 BUILT_FROM := pyproject.toml setup.py $(wildcard mindcv_data/kernel/c/*)
 # The tests whose code takes another way without the kernel.
 PIXEL_TESTS := tests/golden tests/transforms tests/images/test_decode.py tests/batching/test_bad_files.py tests/batching/test_paths.py

@@ -14,7 +14,7 @@ from pathlib import Path
 from subprocess import PIPE
 
 import psutil
-from inputs import link_photos, served, write_cifar, write_tar
+from inputs import link_photos, save_again, served, write_cifar, write_tar
 from tqdm import tqdm
 
 Run = tuple[str, str, str]  # contender, work, data
@@ -30,6 +30,18 @@ COMPARISONS: dict[str, tuple[str, Run, list[Run]]] = {
             ("turboloader", "train", "tar"),
             ("floor", "train", "files"),
         ],
+    ),
+    "again": ("The same, once the files have marks", ("ours", "again", "files"), [("mindcv", "train", "files")]),
+    "small": ("Training on 4:2:0 at quality 75", ("ours", "train", "small"), [("mindcv", "train", "small")]),
+    "progressive": (
+        "Training on progressive files",
+        ("ours", "train", "progressive"),
+        [("mindcv", "train", "progressive")],
+    ),
+    "large": (
+        "Antialiased training on 12 megapixels",
+        ("ours", "antialias", "large"),
+        [("timm", "antialias", "large")],
     ),
     "packed": ("Training from shards at 256", ("ours", "train", "packed"), [("mindcv", "train", "files")]),
     "raw": ("Training from raw shards at 256", ("ours", "train", "raw"), [("mindcv", "train", "files")]),
@@ -58,6 +70,12 @@ NAMES = {
 }
 TORCH_PEERS = ("timm", "torchvision", "dali", "turboloader")
 SAMPLES = 1024
+# Other forms of the photos: how many samples each has, of how many photos, and how they are saved.
+SAVED_AGAIN = {
+    "small": (SAMPLES, 250, {"quality": 75}),
+    "progressive": (512, 250, {"quality": 90, "progressive": True}),
+    "large": (128, 8, {"quality": 90, "size": (4000, 3000)}),
+}
 Results = dict[Run, list[dict[str, float]]]
 
 
@@ -173,10 +191,15 @@ def draw(bars: list[tuple[str, list[float]]], path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-def prepare(photos: Path, folder: Path, checkout: str) -> dict[str, Path]:
+def prepare(photos: Path, folder: Path, checkout: str, chosen: list[str]) -> dict[str, Path]:
     """The data in each of its forms. Raw shards are left out where the checkout cannot pack them."""
     files = link_photos(photos, folder / "files", SAMPLES)
     roots = {"files": files, "tar": write_tar(files), "cifar": write_cifar(folder)}
+    for name in SAVED_AGAIN.keys() & chosen:
+        samples, count, saving = SAVED_AGAIN[name]
+        roots[name] = link_photos(
+            save_again(photos, folder / f"{name}-photos", count, **saving), folder / name, samples
+        )
     for name, options in (("packed", ["--shard-size=8MiB"]), ("raw", ["--encoding=raw"])):
         command = [sys.executable, "-m", "mindcv_data", "pack", str(files), f"--out={name}", "--short-side=256"]
         done = subprocess.run(
@@ -203,7 +226,7 @@ def main() -> None:
     other = str(args.before.resolve()) if args.before else ""  # it packs too, so that both can read the shards
     with tempfile.TemporaryDirectory() as name, served(Path(name) / "packed") as url:
         folder = Path(name)
-        roots = prepare(args.photos, folder, other) | {"remote": url}
+        roots = prepare(args.photos, folder, other, args.only) | {"remote": url}
         for heat in heats(args.only):
             with contextlib.ExitStack() as stack:
                 contenders = {}

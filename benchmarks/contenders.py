@@ -73,9 +73,14 @@ def ours(anew: bool = False) -> Callable[[str, str], Epoch]:
     import mindspore  # noqa: F401
 
     import mindcv_data
-    from mindcv_data import create_dataset, create_loader  # noqa: F401  (imports are not timed)
+    from mindcv_data import create_dataset, create_loader, kernel  # noqa: F401  (imports are not timed)
 
-    return lambda work, root: mindspore_epoch(mindcv_data, work, root, anew, cache_dir="cache")
+    def build(work: str, root: str) -> Epoch:
+        if work != "again" and Path(root, "train", "class0").exists():
+            kernel.book = bytearray(8)  # no room for marks: as in a first epoch, or on a dataset of ImageNet's size
+        return mindspore_epoch(mindcv_data, work, root, anew, cache_dir="cache")
+
+    return build
 
 
 def before() -> Callable[[str, str], Epoch]:
@@ -89,7 +94,7 @@ def mindcv(anew: bool = False) -> Callable[[str, str], Epoch]:
     return lambda work, root: mindspore_epoch(mindcv.data, work, root, anew)
 
 
-def timm() -> Callable[[str, str], Epoch]:
+def timm(workers: int = WORKERS) -> Callable[[str, str], Epoch]:
     import torch
     from timm import data
 
@@ -99,7 +104,7 @@ def timm() -> Callable[[str, str], Epoch]:
         if work == "deit":
             options = DEIT | {"auto_augment": "rand-m9-mstd0.5-inc1"}
         dataset = data.ImageDataset(f"{root}/train", transform=data.create_transform(224, True, **options))
-        loader = torch.utils.data.DataLoader(dataset, BATCH, True, num_workers=WORKERS, persistent_workers=True)
+        loader = torch.utils.data.DataLoader(dataset, BATCH, True, num_workers=workers, persistent_workers=True)
         mix = data.Mixup(0.8, 1.0, label_smoothing=0) if work == "deit" else lambda images, labels: (images, labels)
         return lambda: (mix(images, labels)[0] for images, labels in loader)
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 
 def link_photos(photos: Path, root: Path, count: int) -> Path:
@@ -22,6 +23,18 @@ def link_photos(photos: Path, root: Path, count: int) -> Path:
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(file)
     return root
+
+
+def save_again(photos: Path, folder: Path, count: int, size: tuple[int, int] | None = None, **options: object) -> Path:
+    """Some of the photos, saved with Pillow's options. Enlarged ones get grain, or they would compress too well."""
+    folder.mkdir(parents=True)
+    for path in sorted(path for path in photos.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))[:count]:
+        image = Image.open(path).convert("RGB")
+        if size:
+            grain = np.random.default_rng(0).integers(-6, 7, (*size[::-1], 1), np.int16)
+            image = Image.fromarray((np.asarray(image.resize(size)) + grain).clip(0, 255).astype(np.uint8))
+        image.save(folder / f"{path.stem}.jpg", **options)
+    return folder
 
 
 def write_tar(root: Path) -> Path:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
+from .. import kernel
 from ..batching.options import LoaderOptions
 from ..ms.datasets import Dataset, name_of
 from ..ms.loader import Loader, make_loader
@@ -67,6 +68,7 @@ def create_loader(
         ...     state = loader.state_dict()
     """
     options = LoaderOptions.among(locals())
+    kernel.warn_of_absence()
     if transform is None:
         default = create_transforms(name_of(dataset), is_training=is_training, separate=separate)
         options = replace(options, transform=default)

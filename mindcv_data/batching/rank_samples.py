@@ -97,7 +97,7 @@ class RankSamples:
 def _decoded_once(program: Program, image: np.ndarray) -> np.ndarray:
     """The pixels; or still the file, where the program may decode it at a reduced size."""
     picture = program.open(image)
-    pixels = picture.pixels(picture.height)
+    pixels = picture.pixels()
     short, long = sorted((picture.height, picture.width))
     for op in (op for chain in program.chains for op in chain.ops if getattr(op, "resizes_first", False)):
         resize = getattr(op, "centre", op)

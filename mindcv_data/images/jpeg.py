@@ -1,4 +1,4 @@
-"""JPEG, by libjpeg-turbo, with no more rows or resolution than are needed.
+"""JPEG, by libjpeg-turbo, for files that the kernel does not take, and to decide about damage.
 
 The decoder is strict. A file that it complains of is tidied: its metadata, stray bytes and padding are removed. If it
 still complains, the file is unreadable. What the complaint says is never looked at.
@@ -53,7 +53,6 @@ _USUAL_SCANS = 32
 _MOST_PIXELS_PER_BYTE = 1024  # with Huffman codes, a block takes at least a bit
 _MOST_SPARE_BYTES = 8  # encoders pad by a few bytes; damage throws the decoder off by more
 _ALL_COEFFICIENTS = 2**64 - 1
-_NO_DATA_GREY = 128  # what libjpeg shows once the data has run out
 _TEXT = string.printable.encode()
 _FILLER = bytes.fromhex("a55a c936 9c63 b24d")
 
@@ -69,25 +68,28 @@ class JpegHeader(NamedTuple):
     height: int
     width: int
     orientation: int
-    height_at: int = 0  # where the file states its height; 0 if it cannot be decoded in part
-    scan_at: int = 0
-    block_height: int = 8  # the rows that are coded together
-    several_scans: bool = False
-    components: int = 3
+    scan_at: int
+    several_scans: bool
+    components: int
 
 
-def read_outline(data: np.ndarray) -> tuple[int, int, int] | None:
-    """An ordinary JPEG's stored height and width, and its orientation. Refuses a size that the file cannot hold."""
-    found = None if kernel.absence else kernel.native.header(data)
-    if found and found[0] * found[1] <= SMALL_PIXELS:  # the kernel's parser holds the GIL a tenth as long
-        height, width, exif_start, exif_end = found
-        return height, width, exif_orientation(data.data[exif_start:exif_end]) if exif_end else 1
+def read_outline(data: np.ndarray) -> tuple[int, int, int, bool] | None:
+    """An ordinary JPEG's stored height and width, its orientation, and whether the kernel may try to decode it.
+
+    Refuses a size that the file cannot hold.
+    """
+    found = None if kernel.absence else kernel.native.header(data)  # it holds the GIL a tenth as long as Python
+    if found:
+        height, width, exif_start, exif_end, is_covered = found
+        if height * width <= SMALL_PIXELS:
+            orientation = exif_orientation(data.data[exif_start:exif_end]) if exif_end else 1
+            return height, width, orientation, is_covered
     header = read_header(data.data)
     if header is None:
         return None
     if header.height * header.width > SMALL_PIXELS:
         check_size(header.width, header.height, len(data), header.several_scans)
-    return header.height, header.width, header.orientation
+    return header.height, header.width, header.orientation, bool(found and is_covered)
 
 
 def read_header(data: memoryview) -> JpegHeader | None:
@@ -97,7 +99,6 @@ def read_header(data: memoryview) -> JpegHeader | None:
     at = 2
     frame = 0
     orientation = 0
-    has_restarts = False
     try:
         while True:
             mark, kind, length = _read_segment(data, at)
@@ -107,8 +108,6 @@ def read_header(data: memoryview) -> JpegHeader | None:
                 break
             if kind in _USUAL_FRAMES:
                 frame = at + 4
-            elif kind == _RESTART_INTERVAL and data[at + 4 : at + 6] != b"\0\0":
-                has_restarts = True
             elif kind == _EXIF and not orientation and data[at + 4 : at + 10] == EXIF_START:
                 orientation = exif_orientation(data[at + 10 : at + 2 + length])
             at += 2 + length
@@ -118,15 +117,7 @@ def read_header(data: memoryview) -> JpegHeader | None:
         return None
     if not frame or bits != 8 or components not in (1, 3) or not height * width:
         return None
-    orientation = orientation or 1
-    if several_scans:
-        return JpegHeader(height, width, orientation, scan_at=at, several_scans=True, components=components)
-    if has_restarts or data[-2:] != _END_MARKER:
-        return JpegHeader(height, width, orientation)
-    block_height = 8
-    if components == 3:
-        block_height *= max([1, *(sampling & 15 for sampling in data[frame + 7 : frame + 15 : 3])])
-    return JpegHeader(height, width, orientation, frame + 1, at + 2 + length, block_height)
+    return JpegHeader(height, width, orientation or 1, at, several_scans, components)
 
 
 def _has_all_scans(data: memoryview, components: int) -> bool:
@@ -150,8 +141,8 @@ def check_size(width: int, height: int, stored: int, several_scans: bool) -> Non
     check_memory(width, height, 9 if several_scans else 3)  # several scans keep every coefficient
 
 
-def decode(data: np.ndarray, rows: int, shrink: int) -> np.ndarray | None:
-    """RGB pixels at 1/`shrink` of the size, right down to `rows` of them and arbitrary below.
+def decode(data: np.ndarray, shrink: int) -> np.ndarray | None:
+    """RGB pixels at 1/`shrink` of the size.
 
     None means that the decoder complained, and `read` decides whether that was harmless.
     """
@@ -161,30 +152,9 @@ def decode(data: np.ndarray, rows: int, shrink: int) -> np.ndarray | None:
     if header.several_scans and not _has_all_scans(data.data[header.scan_at :], header.components):
         return None  # the decoder does not notice when whole scans are missing
     pixels = _room_for(header.height, header.width, shrink)
-    if header.height_at and _decode_top(pixels, data, header, rows, shrink):
-        return pixels
     if _decode_into(pixels, data, shrink):
         return pixels
     return None
-
-
-def _decode_top(pixels: np.ndarray, data: np.ndarray, header: JpegHeader, rows: int, shrink: int) -> bool:
-    """Decodes the first rows only, by stating a smaller height. False where that is no gain, or finds a fault."""
-    # Chroma is interpolated between rows, so a row depends on the next, and the second of a block on none above it.
-    needed_blocks = math.ceil((rows + 1) * shrink / header.block_height)
-    height = needed_blocks * header.block_height + min(2 * shrink, 8)
-    if height > header.height:
-        return False
-    scan = data[header.scan_at : -2]
-    if ((scan[:-1] == 0xFF) & (scan[1:] != 0)).any():  # a marker inside the scan
-        return False
-    shortened = data.copy()
-    struct.pack_into(">H", shortened.data, header.height_at, height)
-    top = pixels[: height // shrink]
-    # The strict decoder would complain of the rest of the scan. So one more row of blocks is decoded, and unless it
-    # starts in the grey of missing data, the data lasted through the rows above.
-    top[-1, 0] = _NO_DATA_GREY
-    return _decode_into(top, shortened, shrink, strict=False) and top[-1, 0].tolist() != [_NO_DATA_GREY] * 3
 
 
 def _room_for(height: int, width: int, shrink: int, channels: int = 3) -> np.ndarray:

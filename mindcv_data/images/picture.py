@@ -16,7 +16,7 @@ class Picture:
     Args:
         image: A file's bytes, or pixels.
         exif_transpose: Turns the image upright.
-        reused: Decodes it once, whole, for several crops.
+        reused: Keeps its pixels, for several crops.
         value_range: The stored values that mean black and white in samples deeper than 8 bits.
     """
 
@@ -31,19 +31,19 @@ class Picture:
         if value_range is not None:
             check_value_range(value_range)
         self._data = image
-        self.reused = reused
+        self._reused = reused
         self.plain_jpeg: np.ndarray | None = None  # the file, if the kernel may try to decode it
         self._decoded: dict[int, np.ndarray] = {}  # by shrink
-        self._orientation = 1
+        self.orientation = 1  # by which a JPEG is yet to be turned
         self._is_jpeg = False
         if image.ndim == 1 and (outline := jpeg.read_outline(image)):
             self._is_jpeg = True
-            self.height, self.width, orientation = outline
+            self.height, self.width, orientation, kernel_covers = outline
             if exif_transpose:
-                self._orientation = orientation
-            if self._orientation == 1:
+                self.orientation = orientation
+            if kernel_covers:
                 self.plain_jpeg = image
-            elif self._orientation >= 5:
+            if self.orientation >= 5:
                 self.height, self.width = self.width, self.height
             return
         if image.ndim == 1:
@@ -63,25 +63,22 @@ class Picture:
         """The largest factor, up to `most`, by which decoding can shrink this image for free."""
         if most < 2 or not self._is_jpeg:
             return 1
-        if self._orientation != 1 and (self.height % 8 or self.width % 8):
+        if self.orientation != 1 and (self.height % 8 or self.width % 8):
             return 1  # turning a partial last block would shift the image
         return next(shrink for shrink in (8, 4, 2) if shrink <= most)
 
-    def pixels(self, rows: int, shrink: int = 1) -> np.ndarray:
-        """The image at 1/`shrink` of its size. Only the first `rows` are sure to be right."""
+    def pixels(self, shrink: int = 1) -> np.ndarray:
+        """The whole image at 1/`shrink` of its size."""
         if shrink in self._decoded or not self._is_jpeg:
             return self._decoded[shrink]
-        whole = self.reused or self._orientation != 1
-        if whole:
-            rows = max(self.height, self.width)
         try:
-            pixels = jpeg.decode(self._data, rows, shrink)
+            pixels = jpeg.decode(self._data, shrink)
             if pixels is None:
                 pixels = to_channels(jpeg.read(self._data.tobytes(), shrink).pixels, 3)
-            pixels = upright(pixels, self._orientation)
+            pixels = upright(pixels, self.orientation)
         except Exception as error:
             raise _our_error(error, f"{self.width:,} x {self.height:,} pixels") from None
-        if whole:
+        if self._reused:
             self._decoded[shrink] = pixels
         return pixels
 

@@ -1,18 +1,27 @@
 """The optional compiled kernel: it follows lists of instructions, without the GIL. It draws no random numbers."""
 
+import functools
+import mmap
 import os
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
+from ..base.errors import DataWarning
+
 Instruction = tuple[object, ...]  # a verb and its arguments, as `parse_instruction` in c/module.c reads them
 Output = tuple[bool, Sequence[Instruction], np.ndarray]  # whether it is grey, how it is made, and where it goes
-# A JPEG file or pixels, whether to look for damage in all of the file, and what is made from its one decode.
-Job = tuple[np.ndarray, bool, list[Output]]
+# A JPEG file or pixels, a file's EXIF orientation, by how much it is shrunk, and what is made from its one decode.
+Job = tuple[np.ndarray, int, int, list[Output]]
 
 JOIN: Instruction = ("join",)  # ends a list whose output is height x width x channels
 _MOST_SIDE = 2**16
 _MOST_PIXELS = 2**28
+
+# The marks of up to 32,768 files, by which a JPEG that has proved sound is read for a crop's rows only.
+# Its pages take no memory until they are written.
+book = mmap.mmap(-1, 2**24, mmap.MAP_PRIVATE)
 
 absence: str | None = None  # why there is no kernel, and how to get it
 if os.environ.get("MINDCV_DATA_KERNEL") == "off":
@@ -23,9 +32,16 @@ else:
     except ImportError as error:
         absence = (
             f"the compiled kernel {'is not built' if isinstance(error, ModuleNotFoundError) else f'fails ({error})'}. "
-            "Install a C compiler and the headers of Python and libjpeg-turbo (on Debian, `apt install gcc python3-dev "
-            "libjpeg-dev`), and install mindcv_data again with pip's --force-reinstall --no-deps --no-cache-dir"
+            "Install a C compiler and Python's headers (on Debian, `apt install gcc python3-dev`), and install "
+            "mindcv_data again with pip's --force-reinstall --no-deps --no-cache-dir"
         )
+
+
+@functools.cache
+def warn_of_absence() -> None:
+    """Once in a process, and not to someone who has turned the kernel off."""
+    if absence and os.environ.get("MINDCV_DATA_KERNEL") != "off":
+        warnings.warn(f"Images load about a third as fast as they could, since {absence}.", DataWarning, stacklevel=1)
 
 
 def takes(height: int, width: int) -> bool:
@@ -38,5 +54,5 @@ def apply(image: np.ndarray, instructions: Sequence[Instruction], shape: tuple[i
     if not (takes(*image.shape[:2]) and takes(*shape[:2])):
         return None
     out = np.empty(shape, np.uint8)
-    job: Job = np.ascontiguousarray(image), False, [(shape[2] == 1, [*instructions, JOIN], out)]
-    return None if native.run([job], b"") else out
+    job: Job = np.ascontiguousarray(image), 1, 1, [(shape[2] == 1, [*instructions, JOIN], out)]
+    return None if native.run([job], b"", book) else out

@@ -1,3 +1,4 @@
+import mmap
 from collections.abc import Sequence
 
 import numpy as np
@@ -6,8 +7,11 @@ from . import Job, Output
 
 instruction_set: str
 
-def run(jobs: Sequence[Job], stop: bytes | bytearray, /) -> list[int]:
-    """The numbers of the jobs that are not done. No job is started once the first byte of `stop` is set."""
+def run(jobs: Sequence[Job], stop: bytes | bytearray, book: mmap.mmap | bytearray, /) -> list[int]:
+    """The numbers of the jobs that are not done. No job is started once the first byte of `stop` is set.
+
+    The marks of sound files are kept in `book`, which any number of threads may share.
+    """
 
 def run_alike(images: np.ndarray, output: Output, /) -> bool:
     """The same instructions for each of a batch of images, into as many outputs."""
@@ -18,5 +22,11 @@ def mix(images: np.ndarray, mixes: Sequence[tuple[float, ...]], /) -> None:
 def read_files(paths: Sequence[str], /) -> list[bytes | None]:
     """None for a file that was not read, for whatever reason."""
 
-def header(file: np.ndarray, /) -> tuple[int, int, int, int] | None:
-    """An ordinary JPEG's height and width, and where its EXIF data starts and ends."""
+def header(file: np.ndarray, /) -> tuple[int, int, int, int, bool] | None:
+    """An ordinary JPEG's height and width, where its EXIF data starts and ends, and whether the decoder covers it."""
+
+def marks(file: np.ndarray, /) -> bytes:
+    """A sound JPEG's marks, to be stored. Any other file has none."""
+
+def remember(marks: bytes | memoryview, book: mmap.mmap | bytearray, /) -> None:
+    """Stored marks are used only if they are whole, and for the very bytes that they were made from."""

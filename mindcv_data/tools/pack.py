@@ -14,6 +14,7 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
+from .. import kernel
 from ..base import checks
 from ..base.options import Options, option
 from ..batching.depth_check import check_source_depth
@@ -44,6 +45,7 @@ _ONE_SHARD_BYTES = 2**22  # a split up to this size stays in one shard, which is
 _AIMED_SHARDS = 160  # the shuffle is at its widest from 128, and the split's size is only an estimate
 _MEASURED_SAMPLES = 256
 _LONGEST_JPEG_SIDE = 65_500
+_SMALLEST_MARKED = 2**13  # a smaller file gains little from marks, which take up to 512 bytes
 
 
 def _shard_size(name: str, value: object) -> int:
@@ -74,6 +76,7 @@ class _Stored(NamedTuple):
     image: bytes
     shape: tuple[int, ...]  # once decoded
     targets: Sample
+    marks: bytes
 
 
 def pack_dataset(
@@ -162,8 +165,8 @@ class _Packer:
             # Pixels load faster than SHA-256 can check them.
             hashes = ["sha256", "xxh3_64"] if options.encoding == "raw" else ["sha256"]
             writer = ShardWriter(folder, self._encoding, source.schema[1:], size, options.compression, hashes)
-            for row, (image, shape, targets) in enumerate(samples):
-                writer.add(image, targets)
+            for row, (image, shape, targets, marks) in enumerate(samples):
+                writer.add(image, targets, marks)
                 if classes is not None:
                     classes[row] = targets[LABEL]
                 elif source.targets.label and source.targets.label.kind == "multilabel":
@@ -220,7 +223,8 @@ class _Packer:
             data = image.tobytes()
         else:
             data = _as_file(pixels, options.quality if shrinks else None)
-        return _Stored(data, pixels.shape, {name: value for name, value in sample.items() if name != IMAGE})
+        targets = {name: value for name, value in sample.items() if name != IMAGE}
+        return _Stored(data, pixels.shape, targets, _marks_of(data))
 
     def _shrunk(self, decode: Decode, picture: Picture) -> np.ndarray:
         sides = (picture.height, picture.width)
@@ -237,14 +241,21 @@ def _reordered(
     layout = [("size", "i8"), ("shape", "i8", 3), ("targets", [(c.name, c.dtype, c.shape) for c in columns])]
     header = np.dtype(layout)
     starts = np.empty(len(turns), np.int64)
-    for turn, (image, shape, targets) in zip(turns, samples, strict=True):
+    for turn, (image, shape, targets, _) in zip(turns, samples, strict=True):
         starts[turn] = spool.tell()
         spool.write(np.array((len(image), shape, tuple(targets[c.name] for c in columns)), header).tobytes())
         spool.write(image)
     for start in starts:
         spool.seek(start)
         size, sides, values = np.frombuffer(spool.read(header.itemsize), header)[0]
-        yield _Stored(spool.read(size), tuple(sides.tolist()), {c.name: values[c.name] for c in columns})
+        image = spool.read(size)
+        yield _Stored(image, tuple(sides.tolist()), {c.name: values[c.name] for c in columns}, _marks_of(image))
+
+
+def _marks_of(image: bytes) -> bytes:
+    if kernel.absence or len(image) < _SMALLEST_MARKED:
+        return b""
+    return kernel.native.marks(np.frombuffer(image, np.uint8))
 
 
 def _as_file(pixels: np.ndarray, quality: int | None) -> bytes:

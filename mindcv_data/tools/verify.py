@@ -50,7 +50,7 @@ def _check_split(
             message = f"{source.locate(index)} has a label that is not a finite number. Mend or remove it."
             note(index, CorruptDataError(message))
         picture = decode.picture(image)
-        picture.pixels(picture.height)
+        picture.pixels()
         return xxhash.xxh3_128_digest(image.tobytes()), number, index, xxhash.xxh3_64_intdigest(label.tobytes())
 
     def note(index: int, error: DataError) -> None:

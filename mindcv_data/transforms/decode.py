@@ -60,4 +60,4 @@ class Decode(Operation):
 
     def run_batch(self, images: np.ndarray, keys: np.ndarray) -> np.ndarray:
         tall = self.picture(images.reshape(-1, *images.shape[2:]))
-        return to_channels(tall.pixels(tall.height), self.channels).reshape(*images.shape[:3], self.channels)
+        return to_channels(tall.pixels(), self.channels).reshape(*images.shape[:3], self.channels)

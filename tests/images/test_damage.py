@@ -134,30 +134,6 @@ def test_a_damaged_restart_interval_is_refused_behind_padding():
     assert_refused(data[: third - 30] + data[third:], "damaged")
 
 
-@pytest.mark.parametrize("shrink", [1, 2, 8])
-@pytest.mark.parametrize("options", [{"subsampling": 0}, {"subsampling": 2}])
-def test_a_partial_decode_gives_the_right_rows_or_refuses(options, shrink):
-    whole = encode(picture(0, 256, 33), **options).tobytes()
-    rows = 100 // shrink
-    expected = load(whole, shrink)[:rows]
-    outcomes = set()
-    for cut in range(whole.index(b"\xff\xda") + 20, len(whole), 7):
-        try:
-            pixels = Picture(np.frombuffer(whole[:cut].rstrip(b"\xff") + END, np.uint8)).pixels(rows, shrink)
-        except UnreadableImageError:
-            outcomes.add("refused")
-        else:
-            assert np.array_equal(pixels[:rows], expected)
-            outcomes.add("right")
-    assert outcomes == {"refused", "right"}
-
-
-def test_a_marker_below_the_crop_is_refused():
-    data = encode(picture(0, 256, 64)).tobytes()
-    with pytest.raises(UnreadableImageError):
-        Picture(np.frombuffer(data[:-300] + b"\xff\xd3" + data[-298:], np.uint8)).pixels(8)
-
-
 def test_a_lossless_jpeg_never_meets_the_decoder_that_would_overrun(monkeypatch):
     monkeypatch.delattr(simplejpeg, "decode_jpeg")
     assert_shows(JPEGS["lossless"], PHOTO[:, :, 0])
@@ -289,15 +265,15 @@ EDIT = st.tuples(st.floats(0, 1), st.booleans(), st.sampled_from([0, 1, 2, 4, 30
 
 @pytest.mark.filterwarnings("ignore")
 @settings(max_examples=600)
-@given(
-    st.sampled_from(list(FILES)), st.lists(EDIT, min_size=1, max_size=3), st.sampled_from([1, 2, 8]), st.integers(1, 64)
-)
-def test_a_whole_decode_meets_every_fault_that_a_partial_one_does(name, edits, most, rows):
+@given(st.sampled_from(list(FILES)), st.lists(EDIT, min_size=1, max_size=3), st.sampled_from([2, 8]))
+def test_the_verdict_is_the_same_at_every_scale(name, edits, most):
     data = damaged(FILES[name], edits)
-    try:
-        pixels = load(data)
-    except UnreadableImageError:
-        return
-    assert pixels.dtype == np.uint8 and pixels.size
-    partial = Picture(np.frombuffer(data, np.uint8))
-    partial.pixels(rows, partial.best_shrink(most))
+
+    def is_readable(most):
+        try:
+            picture = Picture(np.frombuffer(data, np.uint8))
+            return picture.pixels(picture.best_shrink(most)).size > 0
+        except UnreadableImageError:
+            return False
+
+    assert is_readable(most) == is_readable(1)

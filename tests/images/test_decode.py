@@ -83,7 +83,7 @@ def test_alpha_shows_white_and_16_bits_are_scaled():
 def test_a_truncated_file_is_an_error_whatever_the_crop(kind, kept):
     data = encode(picture(0, 200, 200), kind)
     with pytest.raises(md.CorruptDataError):
-        Picture(data[: int(kept * len(data))]).pixels(8)
+        Picture(data[: int(kept * len(data))]).pixels()
 
 
 def test_too_many_pixels_are_refused_from_the_header():
@@ -94,21 +94,6 @@ def test_too_many_pixels_are_refused_from_the_header():
     for data in (jpeg, png):
         with pytest.raises(md.CorruptDataError, match="20,000 x 20,000 pixels"):
             decode(bytes(data))
-
-
-@given(
-    st.integers(1, 300),
-    st.integers(1, 90),
-    st.sampled_from([{"subsampling": 0}, {"subsampling": 1}, {}, {"progressive": True}, {"restart_marker_rows": 1}]),
-    st.sampled_from([1, 2, 4, 8]),
-    st.floats(0, 1),
-)
-def test_stopping_early_changes_no_pixel(height, width, options, shrink, share):
-    data = encode(picture(1, height, width), **options)
-    whole = Picture(data).pixels(height, shrink)
-    rows = max(1, int(share * len(whole)))
-    assert np.array_equal(Picture(data).pixels(rows, shrink)[:rows], whole[:rows])
-    assert whole.shape == (-(-height // shrink), -(-width // shrink), 3)
 
 
 @given(

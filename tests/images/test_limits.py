@@ -22,7 +22,7 @@ for path in pathlib.Path(sys.argv[1]).glob("*.image"):
     start = time.thread_time()
     try:
         picture = Picture(np.fromfile(path, np.uint8))
-        outcome = str(picture.pixels(picture.height).shape)
+        outcome = str(picture.pixels().shape)
     except Exception as error:
         outcome = f"{type(error).__name__}: {error}"
     results[path.stem] = outcome, time.thread_time() - start

@@ -14,6 +14,20 @@ static float made[2][MOST + 16];
 
 static int between(int low, int high) { return low + rand() % (high - low + 1); }
 
+/* Writes the verdict, and the samples of blocks that do not overflow, as some rounds' do. */
+static void transform(const Rows *rows, int round, uint8_t *out) {
+    int16_t blocks[3 * BLOCK], steps[BLOCK];
+    for (int n = 0; n < 3 * BLOCK; n++) {
+        blocks[n] = (int16_t)((bytes[n] - 128) / (1 + round % 5));
+        steps[n % BLOCK] = (int16_t)(1 + bytes[n + 200] % (1 + round % 40));
+    }
+    const bool fits = rows->inverse_dct(&(Blocks){blocks, BLOCK, 3, steps}, &(Squares){out + 1, 8, 24, 8});
+    if (!fits)
+        memset(out + 1, 0, 3 * BLOCK);
+    out[0] = fits;
+    memcpy(out + 200, blocks, sizeof blocks);
+}
+
 #define COMPARE(call)                                                                                                  \
     for (int which = 0; which < 2; which++) {                                                                          \
         const Rows *rows = which ? vector_rows() : &portable_rows;                                                     \
@@ -27,7 +41,7 @@ int main(void) {
     if (!vector_rows())
         return puts("none"), 0;
     const Rounding roundings[] = {
-        {4, 0, 0, 0, 32767}, {5, 16, 0, -32768, 32767}, {14, 8191, 1, 0, 255}, {3, 3, 1, 0, 255}};
+        BILINEAR_ACROSS, BICUBIC_ACROSS, ANTIALIASED, {3, 3, 1, 0, 255}};
     for (int round = 0; round < 300; round++) {
         const int count = between(1, 90), whole = (count + LANES - 1) / LANES * LANES, pairs = between(1, PAIRS);
         const int most_weight = round % 3 ? 4000 : 2; /* small weights make ties */
@@ -54,6 +68,14 @@ int main(void) {
         COMPARE(rows->split(bytes, out, out + 100, out + 200, count))
         COMPARE(rows->join(bytes, bytes + 100, bytes + 200, out, count))
         COMPARE(rows->mirror(bytes, out, count))
+        COMPARE(rows->blend_chroma(bytes, bytes + 100, (int16_t *)out, count))
+        COMPARE((rows->blend_chroma(bytes, bytes + 100, weights, count + 2), rows->widen_chroma(weights, 8, 7, out, count)))
+        COMPARE(transform(rows, round, out))
+    }
+    for (int round = 0; round < 256; round++) { /* every pair of chroma levels */
+        for (int n = 0; n < 256; n++)
+            bytes[n] = (uint8_t)rand(), bytes[256 + n] = (uint8_t)n, bytes[512 + n] = (uint8_t)round;
+        COMPARE(rows->to_rgb(bytes, bytes + 256, bytes + 512, out, 256))
     }
     return puts(vector_rows()->name), 0;
 }

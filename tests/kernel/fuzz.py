@@ -13,6 +13,7 @@ import sys
 import numpy as np
 from PIL import Image
 
+BOOK = bytearray(2048)
 ODD_NUMBERS = [0, -1, 1, 2**16, 2**16 + 1, 2**31 - 1, -(2**31), 2**40, 1e-300, 1e300, math.inf, math.nan]
 ODD_THINGS = [
     None,
@@ -57,17 +58,16 @@ def box(height, width):
     return top, left, random.randint(1, height - top), random.randint(1, width - left)
 
 
-def window(size, shrink):
-    within = box(*(-(-side // shrink) for side in size))
-    mode, antialias = random.choice(["bilinear", "bicubic"]), random.random() < 0.5
-    return mode, antialias, shrink, random.randrange(100), within, axis(within[2]), axis(within[3])
+def window(size):
+    within = box(*size)
+    return random.choice(["bilinear", "bicubic"]), random.random() < 0.5, within, axis(within[2]), axis(within[3])
 
 
-def output(size, shrinks):
+def output(size):
     steps = []
     for number in range(random.randrange(5)):
         if random.random() < (0.2 if number else 0.8):
-            steps.append(("resize", made := window(size, 1 if number else random.choice(shrinks))))
+            steps.append(("resize", made := window(size)))
             size = made[-2][2], made[-1][2]
             continue
         if random.random() < 0.15:
@@ -102,12 +102,15 @@ def call():
     kind = random.random()
     if kind < 0.45:
         file, size = jpeg()
-        return "run", ([(file, random.random() < 0.3, [output(size, [1, 1, 2, 4, 8]) for _ in range(2)])], b"")
+        orientation = random.choice([1, random.randint(1, 8)])
+        shrink = random.choice([1, 1, 2, 4, 8])
+        size = [-(-side // shrink) for side in size[:: -1 if orientation >= 5 else 1]]
+        return "run", ([(file, orientation, shrink, [output(size) for _ in range(2)])], b"", BOOK)
     image = pixels()
     if kind < 0.8:
-        return "run", ([(image, False, [output(image.shape[:2], [1])])], b"")
+        return "run", ([(image, 1, 1, [output(image.shape[:2])])], b"", BOOK)
     if kind < 0.87:
-        grey, steps, out = output(image.shape[:2], [1])
+        grey, steps, out = output(image.shape[:2])
         return "run_alike", (np.stack([image] * 2), (grey, steps, np.stack([out] * 2)))
     if kind < 0.93:
         mixes = [(random.random(), *random.choice([(), box(*image.shape[:2])])) for _ in range(3)]
@@ -115,6 +118,10 @@ def call():
     if kind < 0.95:
         paths = random.choices([__file__, f"{__file__}.absent", sys.path[0]], k=4)
         return "read_files", (paths,)
+    if kind < 0.96:
+        return "remember", (random.randbytes(random.randrange(700)), BOOK)
+    if kind < 0.97:
+        return "marks", (jpeg()[0],)
     return "header", (jpeg()[0][: random.randrange(800)].copy(),)
 
 

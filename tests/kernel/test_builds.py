@@ -31,15 +31,16 @@ def run(*command, cwd=None, **environment):
 
 @pytest.mark.slow
 @needs_kernel
-def test_no_input_trips_the_sanitizers(tmp_path):
+def test_no_input_trips_the_sanitizers_or_decodes_otherwise_than_simplejpeg(tmp_path):
     module, python = tmp_path / "_native.so", f"-I{sysconfig.get_path('include')}"
-    run("gcc", *FLAGS, *SANITIZERS, python, "-shared", "-fPIC", *SOURCES.glob("*.c"), "-ljpeg", "-lm", "-o", module)
+    run("gcc", *FLAGS, *SANITIZERS, python, "-shared", "-fPIC", *SOURCES.glob("*.c"), "-lm", "-o", module)
     preload = {"LD_PRELOAD": run("gcc", "-print-file-name=libasan.so"), "ASAN_OPTIONS": "detect_leaks=0"}
-    for loops in ("vector", "portable"):
-        rounds = os.environ.get("MINDCV_DATA_FUZZ_ROUNDS", 2500)
-        command = sys.executable, HERE / "fuzz.py", module, rounds, loops
-        counts = run(*command, MINDCV_DATA_KERNEL=loops, PYTHONMALLOC="malloc", **preload)
-        assert min(map(int, counts.split())) > 200  # many calls were done, many failed, and many were refused
+    rounds = os.environ.get("MINDCV_DATA_FUZZ_ROUNDS", 2500)
+    for script in ("fuzz.py", "fuzz_decoder.py"):
+        for loops in ("vector", "portable"):
+            command = sys.executable, HERE / script, module, rounds, loops
+            counts = run(*command, MINDCV_DATA_KERNEL=loops, PYTHONMALLOC="malloc", **preload)
+            assert min(map(int, counts.split())) > 200  # each outcome was met many times
 
 
 @pytest.mark.slow
@@ -57,8 +58,7 @@ def test_vector_loops_give_the_portable_ones_bits(tmp_path, arm):
 def test_the_module_shows_no_symbol_but_its_entry():
     symbols = run("nm", "--dynamic", kernel.native.__file__).splitlines()
     assert [line.split()[-1] for line in symbols if line.split()[-2] in "TDBR"] == ["PyInit__native"]
-    if os.environ.get("MINDCV_DATA_BUILD") == "strict":  # other builds may use the machine's own libjpeg
-        assert [line for line in symbols if "jpeg" in line] == []
+    assert [line for line in symbols if "jpeg" in line] == []
 
 
 def test_without_a_compiler_it_builds_and_says_how_to_get_the_kernel(tmp_path):
@@ -70,7 +70,15 @@ def test_without_a_compiler_it_builds_and_says_how_to_get_the_kernel(tmp_path):
         run(*build, cwd=tmp_path, CC="false", MINDCV_DATA_BUILD="strict")
     # Without `site`, an editable install cannot lend its own build.
     path = os.pathsep.join([str(tmp_path), sysconfig.get_path("platlib")])
-    code = "from mindcv_data import kernel; print(kernel.absence)"
+    code = """
+import numpy, warnings, mindcv_data as md
+dataset = md.from_arrays(numpy.zeros((2, 8, 8, 3), "uint8"), [0, 1])
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    for _ in range(2):
+        md.create_loader(dataset, 1)
+print(*(warning.message for warning in caught))
+"""
     said = run(sys.executable, "-S", "-c", code, cwd=tmp_path, PYTHONPATH=path, MINDCV_DATA_KERNEL="")
-    assert "is not built" in said
-    assert "libjpeg-dev" in said
+    assert said.count("is not built") == 1
+    assert "apt install gcc python3-dev" in said

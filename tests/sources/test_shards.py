@@ -90,7 +90,7 @@ def test_a_class_map_without_the_sidecar_stops(unhashed):
 
 
 @pytest.mark.parametrize(
-    ("change", "message"), [({"version": 3}, "later release"), ({"shards_sha256": "0"}, "other shards")]
+    ("change", "message"), [({"version": 4}, "later release"), ({"shards_sha256": "0"}, "other shards")]
 )
 def test_a_sidecar_that_does_not_fit_is_refused(tmp_path, change, message):
     sidecar = shutil.copytree(FIXTURES / "shards_v1/train", tmp_path / "train") / "mindcv_data.json"

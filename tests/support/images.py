@@ -17,7 +17,7 @@ from mindcv_data.images.picture import Picture
 def load(data, shrink=1, **options):
     """RGB pixels."""
     picture = Picture(np.frombuffer(bytes(data), np.uint8), **options)
-    return to_channels(picture.pixels(picture.height, shrink), 3)
+    return to_channels(picture.pixels(shrink), 3)
 
 
 def by_pillow(data):

@@ -1,156 +1,177 @@
-/* libjpeg-turbo on the part of a file that is used. It takes only files that images/jpeg.py decodes without a
-   complaint, and looks at least as far for damage, so that Python decides about every other file. */
-#include <setjmp.h>
-#include <stdio.h>
+/* From a box's units to its RGB pixels: the inverse DCT, the enlarging of chroma, and the colours. */
 #include <string.h>
 
-#include <jpeglib.h>
+#include "jpeg.h"
 
-#include "kernel.h"
+enum { UNITS_AT_ONCE = 64 }; /* fewer would make the code tables and the transform take turns in the cache */
+enum { NARROWEST = 5 };
+enum { CHROMA_MARGIN = 2 }; /* an enlarged pixel depends on neighbours this far away */
 
-#if !defined(LIBJPEG_TURBO_VERSION_NUMBER) || LIBJPEG_TURBO_VERSION_NUMBER < 2001000
-#error "The kernel needs libjpeg-turbo 2.1 or later: earlier ones skip rows wrongly."
-#endif
-
-enum { BASELINE = 0xC0, PROGRESSIVE = 0xC2, END = 0xD9, SCAN = 0xDA, APP1 = 0xE1 };
-enum { USUAL_SCANS = 32, CHECKED_BELOW = 4, LEAST_LEFT_OUT = 8, CHROMA_MARGIN = 2, LEAST_COLUMNS = 16 };
-
+/* One component's samples in the units that are decoded. */
 typedef struct {
-    struct jpeg_decompress_struct jpeg; /* first, so that a callback's argument is the Decoder */
-    struct jpeg_error_mgr errors;
-    jmp_buf escape;
-} Decoder;
+    int side;       /* of a block, which is below 8 at a reduced scale */
+    int high, wide; /* a unit's blocks */
+    uint8_t *data;
+    size_t stride;
+    int top, left; /* in the whole component */
+    int16_t steps[BLOCK];
+} Samples;
 
-static int two_bytes(const uint8_t *at) { return at[0] << 8 | at[1]; }
+/* The image at the scale that is wanted. */
+typedef struct {
+    int height, width;
+    int down, across; /* how many pixels share a sample of chroma */
+    int count;
+    Samples components[MOST_COMPONENTS];
+} Canvas;
 
-/* False for anything but an 8-bit grey or colour JPEG with a tidy header. */
-bool read_header(const uint8_t *file, size_t size, Header *header) {
-    *header = (Header){0};
-    if (size < 2 || two_bytes(file) != 0xFFD8)
+static uint8_t *sample(const Samples *samples, int y, int x) {
+    return samples->data + (size_t)(y - samples->top) * samples->stride + (x - samples->left);
+}
+
+/* False where libjpeg would enlarge chroma in another way, or simplejpeg might take another scale of the same size. */
+static bool lay_out(const Frame *frame, int shrink, Canvas *canvas) {
+    const int side = 8 / shrink;
+    const bool chroma_keeps_up = shrink > 1 && frame->high == 2 && frame->wide == 2; /* by being reduced half as much */
+    canvas->height = ceiling(frame->height, shrink);
+    canvas->width = ceiling(frame->width, shrink);
+    canvas->down = chroma_keeps_up ? 1 : frame->high;
+    canvas->across = chroma_keeps_up ? 1 : frame->wide;
+    canvas->count = frame->components;
+    canvas->components[0] = (Samples){.side = side, .high = frame->high, .wide = frame->wide};
+    for (int n = 1; n < frame->components; n++)
+        canvas->components[n] = (Samples){.side = chroma_keeps_up ? 2 * side : side, .high = 1, .wide = 1};
+    if (side == 1 && canvas->down * canvas->across > 1)
         return false;
-    for (size_t at = 2, length; size - at >= 4; at += 2 + length) {
-        const uint8_t kind = file[at + 1], *body = file + at + 4;
-        length = (size_t)two_bytes(file + at + 2);
-        if (file[at] != 0xFF || kind == 0xFF || length < 2 || length > size - at - 2)
+    return canvas->width >= NARROWEST || (shrink == 1 && canvas->across == 1);
+}
+
+static Box units_for(const Frame *frame, const Canvas *canvas, Box wanted) {
+    const int unit_height = canvas->components[0].side * frame->high;
+    const int unit_width = canvas->components[0].side * frame->wide;
+    const int above = CHROMA_MARGIN * (canvas->down - 1);
+    const int beside = CHROMA_MARGIN * (canvas->across - 1);
+    const int top = clamp(wanted.top - above, 0, canvas->height) / unit_height;
+    const int left = clamp(wanted.left - beside, 0, canvas->width) / unit_width;
+    const int bottom = least(ceiling(wanted.top + wanted.rows + above, unit_height), frame->units_down);
+    const int right = least(ceiling(wanted.left + wanted.columns + beside, unit_width), frame->units_across);
+    return (Box){top, left, bottom - top, right - left};
+}
+
+static bool make_room(const Frame *frame, Box units, Scratch *scratch, Canvas *canvas) {
+    for (int n = 0; n < canvas->count; n++) {
+        Samples *samples = &canvas->components[n];
+        const int unit_height = samples->side * samples->high;
+        const int unit_width = samples->side * samples->wide;
+        samples->top = units.top * unit_height;
+        samples->left = units.left * unit_width;
+        samples->stride = (size_t)units.columns * unit_width;
+        samples->data = reserve(&scratch->components[n], samples->stride * units.rows * unit_height + COLOUR_LANES);
+        if (!samples->data)
             return false;
-        if (kind == SCAN)
-            return size_fits(header->height, header->width);
-        if (kind >= BASELINE && kind <= PROGRESSIVE) {
-            if (length < 8 || body[0] != 8 || (body[5] != 1 && body[5] != 3))
+        for (int place = 0; place < BLOCK; place++)
+            samples->steps[ZIGZAG_PLACES[place]] = frame->component[n].steps[place];
+    }
+    return true;
+}
+
+/* Transforms `count` units from the one at (y, x) on. */
+static bool transform(const Walk *walk, int16_t *blocks, int y, int x, int count, const Canvas *canvas) {
+    for (const Samples *samples = canvas->components; samples < canvas->components + canvas->count; samples++) {
+        const int side = samples->side;
+        Blocks run = {NULL, (size_t)walk->scan.unit_blocks * BLOCK, count, samples->steps};
+        Squares out = {NULL, (size_t)side * samples->wide, samples->stride, side};
+        for (int down = 0; down < samples->high; down++)
+            for (int across = 0; across < samples->wide; across++, blocks += BLOCK) {
+                run.first = blocks;
+                out.first = sample(samples, side * (y * samples->high + down), side * (x * samples->wide + across));
+                if (!(side == 8 ? rows->inverse_dct(&run, &out) : reduced_dct(&run, &out)))
+                    return false;
+            }
+    }
+    return true;
+}
+
+static bool decode_units(Walk *walk, Box units, const Canvas *canvas) {
+    _Alignas(32) int16_t blocks[UNITS_AT_ONCE * MOST_UNIT_BLOCKS * BLOCK + 1] = {0};
+    const int right = units.left + units.columns;
+    for (int y = units.top; y < units.top + units.rows; y++) {
+        const int row_start = y * walk->scan.frame->units_across;
+        if (!walk_to(walk, row_start + units.left, NULL))
+            return false;
+        for (int x = units.left; x < right; x += UNITS_AT_ONCE) {
+            const int count = least(UNITS_AT_ONCE, right - x);
+            if (!walk_to(walk, row_start + x + count, blocks) || !transform(walk, blocks, y, x, count, canvas))
                 return false;
-            header->height = two_bytes(body + 1), header->width = two_bytes(body + 3);
-        } else if (kind == APP1 && !header->exif_end && length >= 8 && !memcmp(body, "Exif\0\0", 6)) {
-            header->exif_start = at + 10, header->exif_end = at + 2 + length;
         }
     }
-    return false;
+    return true;
 }
 
-static void give_up(j_common_ptr jpeg) { longjmp(((Decoder *)jpeg)->escape, 1); }
-
-static void on_message(j_common_ptr jpeg, int level) {
-    if (level < 0) /* a warning */
-        give_up(jpeg);
-}
-
-static void ignore(j_common_ptr jpeg) { (void)jpeg; }
-
-/* Other layouts of colour are rare, and libjpeg-turbo's versions differ in how they enlarge them. */
-static bool is_usual(const struct jpeg_decompress_struct *jpeg) {
-    for (int n = 0; n < jpeg->num_components; n++)
-        if (jpeg->comp_info[n].h_samp_factor > (n ? 1 : 2) || jpeg->comp_info[n].v_samp_factor > (n ? 1 : 2))
-            return false;
-    return !jpeg->arith_code && (jpeg->progressive_mode || jpeg->comps_in_scan == jpeg->num_components);
-}
-
-/* Reads a progressive file, and tells whether it finishes every coefficient once: libjpeg does not miss lost scans. */
-static bool read_scans(j_decompress_ptr jpeg) {
-    int finished = 0;
-    for (int event = JPEG_REACHED_SOS; event != JPEG_REACHED_EOI; event = jpeg_consume_input(jpeg)) {
-        if (event == JPEG_SUSPENDED || jpeg->input_scan_number > USUAL_SCANS)
-            return false;
-        if (event == JPEG_REACHED_SOS && !jpeg->Al)
-            finished += jpeg->comps_in_scan * (jpeg->Se - jpeg->Ss + 1);
+/* One row of chroma at full size, from the box's first column on. Each pixel is 3/4 of its own sample and 1/4 of the
+   next nearest, in each direction that is subsampled. The roundings are libjpeg's. */
+static const uint8_t *chroma_row(const Canvas *canvas, const Samples *samples, int y, Box box, int16_t *sums,
+                                 uint8_t *line) {
+    if (canvas->across * canvas->down == 1)
+        return sample(samples, y, box.left);
+    const int near = y / canvas->down;
+    int far = near;
+    if (canvas->down == 2)
+        far = clamp(near + (y % 2 ? 1 : -1), 0, ceiling(canvas->height, 2) - 1);
+    if (canvas->across == 1) {
+        const uint8_t *own = sample(samples, near, box.left);
+        const uint8_t *other = sample(samples, far, box.left);
+        for (int x = 0; x < box.columns; x++)
+            line[x] = (uint8_t)((3 * own[x] + other[x] + 1 + y % 2) >> 2);
+        return line;
     }
-    for (int n = 0; n < jpeg->num_components * DCTSIZE2; n++)
-        if (jpeg->coef_bits[n / DCTSIZE2][n % DCTSIZE2])
-            return false;
-    return finished == jpeg->num_components * DCTSIZE2 && jpeg_start_output(jpeg, jpeg->input_scan_number);
+    const int first = box.left / 2;
+    const int count = ceiling(box.left + box.columns, 2) - first;
+    const size_t padded = (size_t)ceiling(count, COLOUR_LANES) * COLOUR_LANES; /* a short last round is slow */
+    rows->blend_chroma(sample(samples, near, first), sample(samples, far, first), sums + 1, padded);
+    const int before = clamp(first - 1, 0, first);
+    const int after = least(first + count, ceiling(canvas->width, 2) - 1);
+    sums[0] = (int16_t)(3 * *sample(samples, near, before) + *sample(samples, far, before));
+    sums[count + 1] = (int16_t)(3 * *sample(samples, near, after) + *sample(samples, far, after));
+    if (canvas->down == 2)
+        rows->widen_chroma(sums, 8, 7, line, padded);
+    else
+        rows->widen_chroma(sums, 4, 8, line, padded);
+    return line + box.left % 2;
 }
 
-/* Whether all that is left is coded data, and the marker that ends the image. */
-static bool ends_cleanly(const struct jpeg_decompress_struct *jpeg) {
-    const uint8_t *at = jpeg->src->next_input_byte, *end = at + jpeg->src->bytes_in_buffer;
-    while (end - at >= 2 && (at = memchr(at, 0xFF, (size_t)(end - at - 1)))) {
-        if (*++at)
-            return *at == END && at + 1 == end && !jpeg->unread_marker;
-    }
-    return false;
-}
-
-static bool read_rows(j_decompress_ptr jpeg, Box wanted, int rows_checked, Buffer *into, Pixels *pixels) {
-    const int height = (int)jpeg->output_height, width = (int)jpeg->output_width;
-    if (!box_fits(wanted, height, width))
+static bool make_colours(const Canvas *canvas, Box box, Scratch *scratch, Pixels *pixels) {
+    const size_t stride = (size_t)3 * box.columns;
+    const size_t size = stride * box.rows + 3 * COLOUR_LANES;
+    const size_t line_size = (size_t)box.columns + 3 * COLOUR_LANES;
+    uint8_t *rgb = reserve(&scratch->decoded, size);
+    int16_t *sums = reserve(&scratch->line, line_size * (sizeof(int16_t) + 2));
+    if (!rgb || !sums)
         return false;
-    /* Chroma is interpolated between columns, and in another way in a very narrow strip. */
-    const int right = clamp(wanted.left + wanted.columns + CHROMA_MARGIN, LEAST_COLUMNS, MOST_SIDE);
-    const int end = right < width ? right : width;
-    JDIMENSION left = (JDIMENSION)clamp(wanted.left - CHROMA_MARGIN, 0, clamp(end - LEAST_COLUMNS, 0, width));
-    JDIMENSION columns = (JDIMENSION)end - left;
-    jpeg_crop_scanline(jpeg, &left, &columns);
-
-    const size_t stride = (size_t)3 * columns, size = stride * (wanted.rows + 1) + OVERREAD;
-    uint8_t *data = reserve(into, size);
-    if (!data)
-        return false;
-    *pixels = (Pixels){data, data + size, stride, height, width, 3, {wanted.top, (int)left, wanted.rows, (int)columns}};
-    jpeg_skip_scanlines(jpeg, (JDIMENSION)wanted.top);
-    for (int y = 0; y < wanted.rows; y++)
-        if (!jpeg_read_scanlines(jpeg, &(JSAMPROW){data + y * stride}, 1))
-            return false;
-    if (jpeg->progressive_mode)
-        return true;
-
-    const bool stops_early = rows_checked < height - CHECKED_BELOW - LEAST_LEFT_OUT && !jpeg->restart_interval;
-    JSAMPROW spare = data + wanted.rows * stride;
-    for (int pass = !stops_early; pass < 2; pass++) {
-        /* Skipping to the very end would read nothing, so the last row is decoded. */
-        const int ahead = (pass ? height : rows_checked + CHECKED_BELOW) - (int)jpeg->output_scanline;
-        if (ahead > 0) {
-            jpeg_skip_scanlines(jpeg, (JDIMENSION)ahead - 1);
-            jpeg_read_scanlines(jpeg, &spare, 1);
+    *pixels = (Pixels){rgb, rgb + size, stride, canvas->height, canvas->width, 3, box};
+    uint8_t *lines = (uint8_t *)(sums + line_size);
+    for (int y = box.top; y < box.top + box.rows; y++, rgb += stride) {
+        const uint8_t *luma = sample(&canvas->components[0], y, box.left);
+        if (canvas->count == 1) {
+            rows->join(luma, luma, luma, rgb, (size_t)box.columns);
+            continue;
         }
-        if (!pass && ends_cleanly(jpeg))
-            return true;
+        const uint8_t *blue = chroma_row(canvas, &canvas->components[1], y, box, sums, lines);
+        const uint8_t *red = chroma_row(canvas, &canvas->components[2], y, box, sums, lines + line_size);
+        rows->to_rgb(luma, blue, red, rgb, (size_t)box.columns);
     }
-    return jpeg_finish_decompress(jpeg);
+    return true;
 }
 
-static bool try_decoding(Decoder *decoder, const uint8_t *file, size_t size, int shrink, Box wanted, int rows_checked,
-                         Buffer *into, Pixels *pixels) {
-    if (setjmp(decoder->escape))
+/* The pixels of `wanted` at 1/`shrink` of the size, the same as a whole decode's. False unless all the file is sound. */
+bool decode(const uint8_t *file, size_t size, const Frame *frame, int shrink, Box wanted, Scratch *scratch,
+            Pixels *pixels) {
+    Walk walk;
+    Canvas canvas;
+    if (!start_walk(file, size, frame, scratch, &walk) || !lay_out(frame, shrink, &canvas) ||
+        !box_fits(wanted, canvas.height, canvas.width))
         return false;
-    j_decompress_ptr jpeg = &decoder->jpeg;
-    jpeg_create_decompress(jpeg);
-    jpeg_mem_src(jpeg, file, size);
-    if (jpeg_read_header(jpeg, TRUE) != JPEG_HEADER_OK || !is_usual(jpeg) ||
-        !size_fits(jpeg->image_height, jpeg->image_width))
-        return false;
-    if (shrink > 1 && jpeg->image_height < LEAST_COLUMNS && jpeg->image_width < LEAST_COLUMNS)
-        return false; /* several scales give one size, and Python's decoder may take another of them */
-    jpeg->out_color_space = JCS_EXT_RGB;
-    jpeg->scale_num = 1, jpeg->scale_denom = (unsigned)shrink;
-    jpeg->buffered_image = jpeg->progressive_mode;
-    return jpeg_start_decompress(jpeg) && (!jpeg->progressive_mode || read_scans(jpeg)) &&
-           read_rows(jpeg, wanted, rows_checked, into, pixels);
-}
-
-/* RGB pixels that hold `wanted` of the image at 1/`shrink` of its size, the same as a whole decode's. */
-bool decode(const uint8_t *file, size_t size, int shrink, Box wanted, int rows_checked, Buffer *into, Pixels *pixels) {
-    /* Not jpeg_std_error: it prints, and Debian's static build of it cannot be linked into a module. */
-    Decoder decoder = {.errors = {.error_exit = give_up, .emit_message = on_message, .reset_error_mgr = ignore}};
-    decoder.jpeg.err = &decoder.errors;
-    const bool done = try_decoding(&decoder, file, size, shrink, wanted, rows_checked, into, pixels);
-    jpeg_destroy_decompress(&decoder.jpeg);
-    return done;
+    const Box units = units_for(frame, &canvas, wanted);
+    return make_room(frame, units, scratch, &canvas) && decode_units(&walk, units, &canvas) &&
+           finish_walk(&walk, scratch->book) && make_colours(&canvas, wanted, scratch, pixels);
 }

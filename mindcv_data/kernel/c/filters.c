@@ -77,15 +77,15 @@ void color(Planes image, float factor) {
     }
 }
 
-static int16_t least(int16_t a, int16_t b) { return a < b ? a : b; }
-static int16_t most(int16_t a, int16_t b) { return a > b ? a : b; }
+static int16_t lower(int16_t a, int16_t b) { return a < b ? a : b; }
+static int16_t higher(int16_t a, int16_t b) { return a > b ? a : b; }
 
 /* A channel's level at a place on the colour wheel, where a sixth of a turn is `chroma` long. */
 static inline uint8_t level_at(int16_t place, int16_t value, int16_t chroma) {
     const int16_t turn = 6 * chroma;
     place -= place >= turn ? turn : 0;
     place -= place >= turn ? turn : 0;
-    return (uint8_t)(value - most(0, least(chroma, least(place, 4 * chroma - place))));
+    return (uint8_t)(value - higher(0, lower(chroma, lower(place, 4 * chroma - place))));
 }
 
 void hue(Planes image, float turns) {
@@ -93,7 +93,7 @@ void hue(Planes image, float turns) {
     const float sixths = 6 * (turns - floorf(turns));
     for (size_t n = 0; n < area(image); n++) {
         const int16_t r = red[n], g = green[n], b = blue[n];
-        const int16_t value = most(r, most(g, b)), chroma = value - least(r, least(g, b));
+        const int16_t value = higher(r, higher(g, b)), chroma = value - lower(r, lower(g, b));
         const int16_t by_red = g - b, by_green = 2 * chroma + b - r, by_blue = 4 * chroma + r - g;
         const int16_t place = (value == r ? by_red : value == g ? by_green : by_blue) + (int)(sixths * chroma + 0.5f);
         red[n] = level_at(place + 5 * chroma, value, chroma);

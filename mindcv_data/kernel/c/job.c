@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernel.h"
+#include "jpeg.h"
 
 const Rows *rows = &portable_rows;
 
@@ -11,18 +11,20 @@ static const Window *first_window(const View *view) {
     return view->count && view->instructions[0].verb == RESIZE ? &view->instructions[0].window : NULL;
 }
 
-static int shrink_of(const View *view) { return first_window(view) ? first_window(view)->shrink : 1; }
-
 static bool load_whole(const Pixels *pixels, bool grey, Scratch *scratch, Planes *image) {
     if (pixels->held.rows != pixels->height || pixels->held.columns != pixels->width ||
         !new_planes(scratch, pixels->height, pixels->width, image))
         return false;
     uint8_t *red = plane(*image, 0), *green = plane(*image, 1), *blue = plane(*image, 2);
     const size_t count = area(*image);
-    if (pixels->channels == 1)
-        memcpy(red, pixels->data, count);
-    else
-        rows->split(pixels->data, red, green, blue, count);
+    const size_t run = pixels->stride == (size_t)pixels->width * pixels->channels ? count : (size_t)pixels->width;
+    for (size_t at = 0; at < count; at += run) {
+        const uint8_t *from = pixels->data + at / run * pixels->stride;
+        if (pixels->channels == 1)
+            memcpy(red + at, from, run);
+        else
+            rows->split(from, red + at, green + at, blue + at, run);
+    }
     for (size_t n = 0; grey && pixels->channels == 3 && n < count; n++)
         red[n] = (uint8_t)grey_level(red[n], green[n], blue[n]);
     if (grey || pixels->channels == 1)
@@ -34,7 +36,7 @@ static bool resize_again(Planes *image, const Window *window, Scratch *scratch) 
     const int height = image->height, width = image->width;
     const size_t size = 3 * area(*image);
     uint8_t *rgb = reserve(&scratch->joined, size);
-    if (!rgb || window->shrink != 1)
+    if (!rgb)
         return false;
     rows->join(plane(*image, 0), plane(*image, 1), plane(*image, 2), rgb, area(*image));
     const Pixels pixels = {rgb, rgb + size, (size_t)3 * width, height, width, 3, {0, 0, height, width}};
@@ -109,39 +111,41 @@ bool run_view(const Pixels *pixels, const View *view, Scratch *scratch) {
     return done;
 }
 
-/* Decodes the smallest box that holds what the views at this scale read. */
-static bool decode_for_views(const Job *job, int shrink, Scratch *scratch, Pixels *pixels) {
-    Header header;
-    if (!read_header(job->file, job->size, &header))
-        return false;
-    const int height = (header.height + shrink - 1) / shrink, width = (header.width + shrink - 1) / shrink;
-    int top = height, left = width, bottom = 0, right = 0, checked = job->check_all ? height : 0;
+/* The smallest box that holds what a job's views read of an image of this size. */
+static bool box_read(const Job *job, int height, int width, Box *box) {
+    int top = height, left = width, bottom = 0, right = 0;
     for (const View *view = job->views; view < job->views + job->count; view++) {
         const Window *window = first_window(view);
         Box read = {0, 0, height, width};
-        if (shrink_of(view) != shrink)
-            continue;
         if (window && !window_reads(window, height, width, &read))
             return false;
-        top = clamp(read.top, 0, top), bottom = clamp(read.top + read.rows, bottom, height);
-        left = clamp(read.left, 0, left), right = clamp(read.left + read.columns, right, width);
-        checked = clamp(window ? window->rows_read : height, checked, height);
+        top = least(read.top, top);
+        left = least(read.left, left);
+        bottom = clamp(read.top + read.rows, bottom, height);
+        right = clamp(read.left + read.columns, right, width);
     }
-    const Box wanted = {top, left, bottom - top, right - left};
-    return decode(job->file, job->size, shrink, wanted, checked, &scratch->decoded, pixels);
+    *box = (Box){top, left, bottom - top, right - left};
+    return job->count;
+}
+
+static bool decode_for_views(const Job *job, Scratch *scratch, Pixels *pixels) {
+    Frame frame;
+    Box box;
+    if (!read_header(job->file, job->size, &frame))
+        return false;
+    const int height = ceiling(frame.height, job->shrink);
+    const int width = ceiling(frame.width, job->shrink);
+    if (!(transposes(job->orientation) ? box_read(job, width, height, &box) : box_read(job, height, width, &box)))
+        return false;
+    const Box stored = stored_box(box, job->orientation, height, width);
+    return decode(job->file, job->size, &frame, job->shrink, stored, scratch, pixels) &&
+           make_upright(pixels, job->orientation, box, scratch);
 }
 
 bool run_job(const Job *job, Scratch *scratch) {
-    size_t made = 0;
-    for (int shrink = 1; shrink <= (job->file ? 8 : 1); shrink *= 2) {
-        Pixels pixels = job->pixels;
-        for (const View *view = job->views; view < job->views + job->count; view++) {
-            if (shrink_of(view) != shrink)
-                continue;
-            if ((!pixels.data && !decode_for_views(job, shrink, scratch, &pixels)) || !run_view(&pixels, view, scratch))
-                return false;
-            made++;
-        }
-    }
-    return made == job->count;
+    Pixels pixels = job->pixels;
+    bool done = !job->file || decode_for_views(job, scratch, &pixels);
+    for (size_t n = 0; done && n < job->count; n++)
+        done = run_view(&pixels, &job->views[n], scratch);
+    return done;
 }

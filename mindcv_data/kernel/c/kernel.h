@@ -1,5 +1,5 @@
 /* What the kernel's files share. Only module.c knows Python, and nothing else runs with the GIL.
-   A function that returns false has met a size that does not fit, a complaint of libjpeg's, or a lack of memory. */
+   A function that returns false has met a size that does not fit, a file that it does not take, or a lack of memory. */
 #pragma once
 
 #include "rows.h"
@@ -40,7 +40,7 @@ typedef struct {
 
 /* As `Window` in transforms/steps/resample.py. */
 typedef struct {
-    int cubic, antialias, shrink, rows_read;
+    int cubic, antialias;
     Box box;
     Axis down, across;
 } Window;
@@ -80,7 +80,8 @@ typedef struct {
     const uint8_t *file; /* or NULL, and then there are pixels */
     size_t size;
     Pixels pixels;
-    int check_all; /* look for damage below the rows that are used, too */
+    int orientation; /* EXIF's, by which a file is turned */
+    int shrink;      /* a file is decoded at 1/shrink of its size: 1, 2, 4 or 8 */
     size_t count;
     View *views;
     bool done;
@@ -92,15 +93,19 @@ typedef struct {
     size_t size;
 } Buffer;
 
+/* The caller's memory for the marks of files, which outlasts a call. */
+enum { MARKS_SIZE = 512 };
 typedef struct {
-    Buffer decoded, planes[2], joined, line, across, down, ring;
-    int turn; /* which of the planes is the next to be written */
-} Scratch;
+    uint64_t *words;
+    size_t slots; /* each of MARKS_SIZE bytes */
+} Book;
 
 typedef struct {
-    int height, width;
-    size_t exif_start, exif_end;
-} Header;
+    Buffer scan, tables, components[3], decoded, upright; /* the decoder's */
+    Buffer planes[2], joined, line, across, down, ring;
+    int turn; /* which of the planes is the next to be written */
+    Book book;
+} Scratch;
 
 /* What one image gives to another in mixing: a box if `cut`, else 1 - `own` of each value. */
 typedef struct {
@@ -109,6 +114,9 @@ typedef struct {
     Box box;
 } Mix;
 
+static inline int least(int a, int b) { return a < b ? a : b; }
+static inline int ceiling(int count, int each) { return (count + each - 1) / each; }
+static inline bool transposes(int orientation) { return orientation >= 5; }
 static inline size_t area(Planes image) { return (size_t)image.height * image.width; }
 static inline uint8_t *plane(Planes image, int channel) { return image.data + channel * area(image); }
 static inline int grey_level(int r, int g, int b) { return (r * 9798 + g * 19235 + b * 3735 + (1 << 14)) >> 15; }
@@ -124,16 +132,13 @@ static inline bool box_fits(Box box, int height, int width) {
 
 /* scratch.c */
 void *reserve(Buffer *buffer, size_t size);
+void *reserve_zeroed(Buffer *buffer, size_t size);
 bool new_planes(Scratch *scratch, int height, int width, Planes *image);
 void release(Scratch *scratch);
 
 /* files.c */
 size_t file_size(const char *path);
 bool read_file(const char *path, char *into, size_t size);
-
-/* decode.c */
-bool read_header(const uint8_t *file, size_t size, Header *header);
-bool decode(const uint8_t *file, size_t size, int shrink, Box wanted, int rows_checked, Buffer *into, Pixels *pixels);
 
 /* resize.c */
 bool window_reads(const Window *window, int height, int width, Box *read);

@@ -4,7 +4,7 @@
 #include <Python.h>
 #include <math.h>
 
-#include "kernel.h"
+#include "jpeg.h"
 
 enum { MOST_FACTOR = 1 << 20 }; /* of a blend: a larger one gives the same black and white, but could overflow */
 
@@ -69,12 +69,20 @@ static bool as_pixels(Array array, Pixels *pixels) {
     return true;
 }
 
+static bool as_book(PyObject *kept, PyObject *object, Book *book) {
+    const Py_buffer *memory = memory_of(kept, object, "B", true);
+    if (!memory || (uintptr_t)memory->buf % sizeof *book->words)
+        return refuse("this book");
+    *book = (Book){memory->buf, (size_t)memory->len / MARKS_SIZE};
+    return true;
+}
+
 static bool parse_window(PyObject *tuple, Window *w) {
     const char *mode;
     if (!is_tuple(tuple) ||
-        !PyArg_ParseTuple(tuple, "spii(iiii)(ddi)(ddi)", &mode, &w->antialias, &w->shrink, &w->rows_read, &w->box.top,
-                          &w->box.left, &w->box.rows, &w->box.columns, &w->down.start, &w->down.step, &w->down.length,
-                          &w->across.start, &w->across.step, &w->across.length))
+        !PyArg_ParseTuple(tuple, "sp(iiii)(ddi)(ddi)", &mode, &w->antialias, &w->box.top, &w->box.left, &w->box.rows,
+                          &w->box.columns, &w->down.start, &w->down.step, &w->down.length, &w->across.start,
+                          &w->across.step, &w->across.length))
         return false;
     w->cubic = !strcmp(mode, "bicubic");
     return w->cubic || !strcmp(mode, "bilinear") || refuse("this interpolation");
@@ -148,7 +156,7 @@ static bool parse_job(PyObject *kept, PyObject *tuple, Job *job) {
     PyObject *image, *list, **items;
     const Py_buffer *source, *out;
     Array array;
-    if (!is_tuple(tuple) || !PyArg_ParseTuple(tuple, "OpO", &image, &job->check_all, &list) ||
+    if (!is_tuple(tuple) || !PyArg_ParseTuple(tuple, "OiiO", &image, &job->orientation, &job->shrink, &list) ||
         !(source = memory_of(kept, image, "B", false)) ||
         !(job->views = for_each(kept, list, sizeof(View), &items, &job->count)))
         return false;
@@ -157,23 +165,27 @@ static bool parse_job(PyObject *kept, PyObject *tuple, Job *job) {
             return false;
     if (source->ndim != 1)
         return as_array(source, 3, &array) && as_pixels(array, &job->pixels);
+    if (job->shrink < 1 || 8 % job->shrink)
+        return refuse("this scale");
     job->file = source->buf, job->size = (size_t)source->len;
     return job->file || refuse("a file at no address");
 }
 
 static PyObject *py_run(PyObject *kept, PyObject *arguments) {
-    PyObject *list, *flag, **items, *failed;
+    PyObject *list, *flag, *slots, **items, *failed;
     const Py_buffer *stop;
     size_t count;
     Job *jobs;
-    if (!PyArg_ParseTuple(arguments, "OO", &list, &flag) || !(stop = memory_of(kept, flag, "B", false)) ||
+    Book book;
+    if (!PyArg_ParseTuple(arguments, "OOO", &list, &flag, &slots) || !(stop = memory_of(kept, flag, "B", false)) ||
+        !as_book(kept, slots, &book) ||
         !(jobs = for_each(kept, list, sizeof(Job), &items, &count)) || !(failed = keep(kept, PyList_New(0))))
         return NULL;
     for (size_t n = 0; n < count; n++)
         if (!parse_job(kept, items[n], &jobs[n]))
             return NULL;
     Py_BEGIN_ALLOW_THREADS;
-    Scratch scratch = {0};
+    Scratch scratch = {.book = book};
     for (size_t n = 0; n < count && !(stop->len && __atomic_load_n((uint8_t *)stop->buf, __ATOMIC_RELAXED)); n++)
         jobs[n].done = run_job(&jobs[n], &scratch);
     release(&scratch);
@@ -282,13 +294,45 @@ static PyObject *py_read_files(PyObject *kept, PyObject *arguments) {
 static PyObject *py_header(PyObject *kept, PyObject *arguments) {
     PyObject *data;
     const Py_buffer *file;
-    Header header;
+    Frame frame;
     if (!PyArg_ParseTuple(arguments, "O", &data) || !(file = memory_of(kept, data, "B", false)))
         return NULL;
-    if (!read_header(file->buf, (size_t)file->len, &header))
+    if (!read_header(file->buf, (size_t)file->len, &frame))
         Py_RETURN_NONE;
-    return Py_BuildValue("iinn", header.height, header.width, (Py_ssize_t)header.exif_start,
-                         (Py_ssize_t)header.exif_end);
+    return Py_BuildValue("iinnN", frame.height, frame.width, (Py_ssize_t)frame.exif_start, (Py_ssize_t)frame.exif_end,
+                         PyBool_FromLong(frame.is_covered));
+}
+
+static PyObject *py_marks(PyObject *kept, PyObject *arguments) {
+    PyObject *data;
+    const Py_buffer *file;
+    if (!PyArg_ParseTuple(arguments, "O", &data) || !(file = memory_of(kept, data, "B", false)))
+        return NULL;
+    Frame frame;
+    Walk walk;
+    bool is_sound;
+    Py_BEGIN_ALLOW_THREADS;
+    Scratch scratch = {0};
+    is_sound = read_header(file->buf, (size_t)file->len, &frame) &&
+               start_walk(file->buf, (size_t)file->len, &frame, &scratch, &walk) && finish_walk(&walk, scratch.book);
+    release(&scratch);
+    Py_END_ALLOW_THREADS;
+    const size_t size = is_sound ? offsetof(Marks, marks) + sizeof(Mark) * (size_t)walk.count : 0;
+    return PyBytes_FromStringAndSize((const char *)&walk.marks, (Py_ssize_t)size);
+}
+
+static PyObject *py_remember(PyObject *kept, PyObject *arguments) {
+    PyObject *data, *slots;
+    const Py_buffer *stored;
+    Book book;
+    if (!PyArg_ParseTuple(arguments, "OO", &data, &slots) || !(stored = memory_of(kept, data, "B", false)) ||
+        !as_book(kept, slots, &book))
+        return NULL;
+    Marks marks = {0};
+    if (stored->len)
+        memcpy(&marks, stored->buf, stored->len < MARKS_SIZE ? (size_t)stored->len : MARKS_SIZE);
+    remember(book, &marks);
+    Py_RETURN_NONE;
 }
 
 #define WITH_KEPT(name)                                                                                                \
@@ -302,9 +346,13 @@ WITH_KEPT(run_alike)
 WITH_KEPT(mix)
 WITH_KEPT(read_files)
 WITH_KEPT(header)
+WITH_KEPT(marks)
+WITH_KEPT(remember)
 
 #define METHOD(name) {#name, call_##name, METH_VARARGS, NULL}
-static PyMethodDef methods[] = {METHOD(run), METHOD(run_alike), METHOD(mix), METHOD(read_files), METHOD(header), {0}};
+static PyMethodDef methods[] = {
+    METHOD(run), METHOD(run_alike), METHOD(mix), METHOD(read_files), METHOD(header), METHOD(marks), METHOD(remember), {0},
+};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_size = -1, .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__native(void) {
@@ -312,6 +360,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     if (vector_rows() && !(wish && !strcmp(wish, "portable")))
         rows = vector_rows();
     prepare_warps();
+    prepare_values();
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddStringConstant(module, "instruction_set", rows->name))
         Py_CLEAR(module);

@@ -1,15 +1,11 @@
 /* Resizing a window: across each input row once, into a ring of rows, and then down. The weights and the rounding are
-   OpenCV's or, with antialiasing, those of transforms/resample.py. */
+   OpenCV's or, with antialiasing, those of transforms/steps/resample.py. */
 #include <math.h>
 #include <string.h>
 
 #include "kernel.h"
 
 enum { OPENCV_ONE = 1 << 11, ANTIALIAS_ONE = 1 << 14 };
-
-static const Rounding BILINEAR_ACROSS = {4, 0, 0, 0, INT16_MAX};
-static const Rounding BICUBIC_ACROSS = {5, 1 << 4, 0, INT16_MIN, INT16_MAX}, BICUBIC_DOWN = {17, 1 << 16, 0, 0, 255};
-static const Rounding ANTIALIASED = {14, (1 << 13) - 1, 1, 0, 255};
 
 /* One axis of a window. Each output reads `taps` inputs, an even number; those outside `size` repeat the edge. */
 typedef struct {
@@ -130,9 +126,13 @@ bool resize(const Pixels *pixels, bool grey, const Window *window, Scratch *scra
     const size_t room = (size_t)3 * (read.columns + across.taps) + OVERREAD;
     const size_t table_size = count * (sizeof(int32_t) + across.taps * sizeof(int16_t));
 
+    int slots = 2; /* of the ring; a power of two, which saves a division for each tap */
+    while (slots < down.taps)
+        slots *= 2;
+
     uint8_t *line = reserve(&scratch->line, room);
     int32_t *offsets = reserve(&scratch->across, table_size);
-    int16_t *ring = reserve(&scratch->ring, sizeof(int16_t) * 3 * count * down.taps);
+    int16_t *ring = reserve(&scratch->ring, sizeof(int16_t) * 3 * count * slots);
     double *exact = reserve(&scratch->down, taps * (sizeof(double) + sizeof(int16_t *) + sizeof(int16_t)));
     if (!line || !offsets || !ring || !exact || !box_fits(within, held.rows, held.columns) ||
         !new_planes(scratch, down.axis.length, width, image))
@@ -149,7 +149,7 @@ bool resize(const Pixels *pixels, bool grey, const Window *window, Scratch *scra
         const int first = weigh(&down, y, exact, weights);
         for (int tap = 0; tap < down.taps; tap++) {
             const int input = clamp(first + tap, 0, down.size - 1);
-            int16_t *slot = ring + (size_t)(input % down.taps) * 3 * count;
+            int16_t *slot = ring + (size_t)(input & (slots - 1)) * 3 * count;
             if (input > newest) {
                 const uint8_t *row = input_row(pixels, grey, read, window->box.top + input, room, line);
                 rows->across(row, offsets, table, across.taps / 2, first_pass, slot, count);

@@ -36,6 +36,8 @@ INLINE __m256i shifted(__m256i sums, Rounding how) {
 /* Eight sums of `a` and eight of `b`, rounded, as the two halves of the result. */
 INLINE __m256i narrowed(__m256i a, __m256i b, Rounding how) {
     const __m256i both = _mm256_permute4x64_epi64(_mm256_packs_epi32(shifted(a, how), shifted(b, how)), 0xD8);
+    if (__builtin_constant_p(how.low) && how.low == INT16_MIN && how.high == INT16_MAX)
+        return both;
     return _mm256_min_epi16(_mm256_max_epi16(both, _mm256_set1_epi16(how.low)), _mm256_set1_epi16(how.high));
 }
 
@@ -68,8 +70,12 @@ INLINE void across_pairs(const uint8_t *rgb, const int32_t *offsets, const int16
 
 AVX2 static void across(const uint8_t *rgb, const int32_t *offsets, const int16_t *weights, int pairs,
                         Rounding rounding, int16_t *out, int count) {
-    if (pairs == 1) /* the usual numbers get unrolled copies */
+    if (pairs == 1 && rounding.shift == BILINEAR_ACROSS.shift) /* the usual cases get copies of their own */
+        across_pairs(rgb, offsets, weights, 1, BILINEAR_ACROSS, out, count);
+    else if (pairs == 1)
         across_pairs(rgb, offsets, weights, 1, rounding, out, count);
+    else if (pairs == 2 && rounding.shift == BICUBIC_ACROSS.shift)
+        across_pairs(rgb, offsets, weights, 2, BICUBIC_ACROSS, out, count);
     else if (pairs == 2)
         across_pairs(rgb, offsets, weights, 2, rounding, out, count);
     else
@@ -94,15 +100,23 @@ AVX2 static void down(const int16_t *const *rows, size_t at, const int16_t *weig
         portable_rows.down(rows, at + x, weights, pairs, rounding, out + x, count - x);
 }
 
+INLINE __m256i between_rows(const int16_t *above, const int16_t *below, __m256i upper, __m256i lower) {
+    const __m256i sums =
+        _mm256_add_epi16(_mm256_mulhi_epi16(load(above), upper), _mm256_mulhi_epi16(load(below), lower));
+    return _mm256_mulhrs_epi16(sums, _mm256_set1_epi16(1 << 13)); /* (sums + 2) >> 2 */
+}
+
 AVX2 static void down_bilinear(const int16_t *above, const int16_t *below, const int16_t *weights, uint8_t *out,
                                int count) {
     const __m256i upper = _mm256_set1_epi16(weights[0]), lower = _mm256_set1_epi16(weights[1]);
     int x = 0;
-    for (; x + 16 <= count; x += 16) {
-        const __m256i sums =
-            _mm256_add_epi16(_mm256_mulhi_epi16(load(above + x), upper), _mm256_mulhi_epi16(load(below + x), lower));
-        store_bytes(out + x, _mm256_srai_epi16(_mm256_add_epi16(sums, _mm256_set1_epi16(2)), 2));
+    for (; x + 32 <= count; x += 32) {
+        const __m256i first = between_rows(above + x, below + x, upper, lower);
+        const __m256i second = between_rows(above + x + 16, below + x + 16, upper, lower);
+        _mm256_storeu_si256((void *)(out + x), _mm256_permute4x64_epi64(_mm256_packus_epi16(first, second), 0xD8));
     }
+    for (; x + 16 <= count; x += 16)
+        store_bytes(out + x, between_rows(above + x, below + x, upper, lower));
     if (x < count)
         portable_rows.down_bilinear(above + x, below + x, weights, out + x, count - x);
 }
@@ -155,10 +169,140 @@ AVX2 static void to_halves(const uint8_t *bytes, float shift, float scale, uint1
     portable_rows.to_halves(bytes + x, shift, scale, out + x, count - x);
 }
 
+INLINE __m256i two_weights(int first, int second) {
+    return _mm256_set1_epi32((int32_t)((uint32_t)second << 16 | (uint16_t)first));
+}
+
+INLINE __m256i weighted(const __m256i in[4], int output, int pair) {
+    return _mm256_madd_epi16(in[pair], two_weights(COSINES[output][2 * pair], COSINES[output][2 * pair + 1]));
+}
+
+/* Eight transforms side by side. Each of `out` has two outputs, for four transforms in each half. */
+INLINE void dct_pass(const __m256i in[4], int32_t bias, int shift, __m256i out[4]) {
+    __m256i even[4], sums[8];
+    for (int n = 0; n < 2; n++) {
+        const __m256i outer = _mm256_add_epi32(weighted(in, n, 0), _mm256_set1_epi32(bias));
+        even[n] = _mm256_add_epi32(outer, weighted(in, n, 1));
+        even[3 - n] = _mm256_sub_epi32(outer, weighted(in, n, 1));
+    }
+    for (int n = 0; n < 4; n++) {
+        const __m256i odd = _mm256_add_epi32(weighted(in, n, 2), weighted(in, n, 3));
+        sums[n] = _mm256_srai_epi32(_mm256_add_epi32(even[n], odd), shift);
+        sums[7 - n] = _mm256_srai_epi32(_mm256_sub_epi32(even[n], odd), shift);
+    }
+    for (int n = 0; n < 4; n++)
+        out[n] = _mm256_packs_epi32(sums[2 * n], sums[2 * n + 1]);
+}
+
+/* From the first pass's rows to pairs of columns. */
+INLINE void transpose_pairs(const __m256i rows[4], __m256i columns[4]) {
+    const __m256 upper[] = {(__m256)rows[0], (__m256)rows[1]};
+    const __m256 lower[] = {(__m256)rows[2], (__m256)rows[3]};
+    const __m256i upper_first = (__m256i)_mm256_shuffle_ps(upper[0], upper[1], 0x88);
+    const __m256i upper_second = (__m256i)_mm256_shuffle_ps(upper[0], upper[1], 0xDD);
+    const __m256i lower_first = (__m256i)_mm256_shuffle_ps(lower[0], lower[1], 0x88);
+    const __m256i lower_second = (__m256i)_mm256_shuffle_ps(lower[0], lower[1], 0xDD);
+    columns[0] = _mm256_permute2x128_si256(upper_first, lower_first, 0x20);
+    columns[1] = _mm256_permute2x128_si256(upper_second, lower_second, 0x20);
+    columns[2] = _mm256_permute2x128_si256(upper_first, lower_first, 0x31);
+    columns[3] = _mm256_permute2x128_si256(upper_second, lower_second, 0x31);
+}
+
+INLINE void store_two_rows(__m128i both, uint8_t *out, size_t stride) {
+    _mm_storel_epi64((void *)out, both);
+    _mm_storeh_pi((void *)(out + stride), (__m128)both);
+}
+
+INLINE void store_columns(const __m256i columns[4], uint8_t *out, size_t stride) {
+    const __m256i by_rows = BOTH_LANES(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+    const __m256i left = _mm256_shuffle_epi8(_mm256_packus_epi16(columns[0], columns[1]), by_rows);
+    const __m256i right = _mm256_shuffle_epi8(_mm256_packus_epi16(columns[2], columns[3]), by_rows);
+    const __m256i rows[] = {_mm256_unpacklo_epi32(left, right), _mm256_unpackhi_epi32(left, right)};
+    for (int n = 0; n < 2; n++) {
+        store_two_rows(_mm256_castsi256_si128(rows[n]), out + 2 * n * stride, stride);
+        store_two_rows(_mm256_extracti128_si256(rows[n], 1), out + (4 + 2 * n) * stride, stride);
+    }
+}
+
+AVX2 static bool inverse_dct(const Blocks *all, const Squares *squares) {
+    const int16_t *steps = all->steps;
+    const size_t stride = squares->stride;
+    __m256i sizes = _mm256_setzero_si256();
+    for (int number = 0; number < all->count; number++) {
+        int16_t *block = all->first + number * all->apart;
+        uint8_t *out = squares->first + number * squares->apart;
+        __m256i in[4], done[4];
+        for (int n = 0; n < 4; n++) {
+            in[n] = _mm256_mullo_epi16(load(block + 16 * n), load(steps + 16 * n));
+            _mm256_storeu_si256((void *)(block + 16 * n), _mm256_setzero_si256());
+        }
+        dct_pass(in, 1 << (FIRST_PASS_SHIFT - 1), FIRST_PASS_SHIFT, done);
+        for (int n = 0; n < 4; n++)
+            sizes = _mm256_or_si256(sizes, _mm256_abs_epi16(done[n]));
+        transpose_pairs(done, in);
+        dct_pass(in, (2 * 128 + 1) << (SECOND_PASS_SHIFT - 1), SECOND_PASS_SHIFT, done);
+        store_columns(done, out, stride);
+    }
+    return _mm256_testz_si256(sizes, _mm256_set1_epi16(-FIRST_PASS_LIMIT));
+}
+
+INLINE __m256i green_part(__m256i cb_and_cr) {
+    const __m256i weights = two_weights(GREEN_BY_CB, GREEN_BY_CR + (1 << 16));
+    return _mm256_srai_epi32(add_products(_mm256_set1_epi32(1 << 15), cb_and_cr, weights), 16);
+}
+
+/* Of 16 pixels, whose chroma is centred on zero. */
+INLINE void colours(__m256i luma, __m256i cb, __m256i cr, __m256i rgb[3]) {
+    const __m256i red = _mm256_mulhrs_epi16(cr, _mm256_set1_epi16(RED_FRACTION));
+    const __m256i blue = _mm256_mulhrs_epi16(cb, _mm256_set1_epi16(BLUE_FRACTION));
+    const __m256i green =
+        _mm256_packs_epi32(green_part(_mm256_unpacklo_epi16(cb, cr)), green_part(_mm256_unpackhi_epi16(cb, cr)));
+    rgb[0] = _mm256_add_epi16(_mm256_add_epi16(luma, cr), red);
+    rgb[1] = _mm256_add_epi16(_mm256_sub_epi16(luma, cr), green);
+    rgb[2] = _mm256_add_epi16(_mm256_add_epi16(luma, cb), blue);
+}
+
+INLINE __m256i low_words(__m256i bytes, short centre) {
+    return _mm256_sub_epi16(_mm256_unpacklo_epi8(bytes, _mm256_setzero_si256()), _mm256_set1_epi16(centre));
+}
+
+INLINE __m256i high_words(__m256i bytes, short centre) {
+    return _mm256_sub_epi16(_mm256_unpackhi_epi8(bytes, _mm256_setzero_si256()), _mm256_set1_epi16(centre));
+}
+
+AVX2 static void to_rgb(const uint8_t *luma, const uint8_t *cb, const uint8_t *cr, uint8_t *rgb, size_t count) {
+    /* For each third of 16 pixels' bytes, where each channel goes. */
+    const __m256i places[3][3] = {
+        {BOTH_LANES(0, Z, Z, 1, Z, Z, 2, Z, Z, 3, Z, Z, 4, Z, Z, 5),
+         BOTH_LANES(Z, 0, Z, Z, 1, Z, Z, 2, Z, Z, 3, Z, Z, 4, Z, Z),
+         BOTH_LANES(Z, Z, 0, Z, Z, 1, Z, Z, 2, Z, Z, 3, Z, Z, 4, Z)},
+        {BOTH_LANES(Z, Z, 6, Z, Z, 7, Z, Z, 8, Z, Z, 9, Z, Z, 10, Z),
+         BOTH_LANES(5, Z, Z, 6, Z, Z, 7, Z, Z, 8, Z, Z, 9, Z, Z, 10),
+         BOTH_LANES(Z, 5, Z, Z, 6, Z, Z, 7, Z, Z, 8, Z, Z, 9, Z, Z)},
+        {BOTH_LANES(Z, 11, Z, Z, 12, Z, Z, 13, Z, Z, 14, Z, Z, 15, Z, Z),
+         BOTH_LANES(Z, Z, 11, Z, Z, 12, Z, Z, 13, Z, Z, 14, Z, Z, 15, Z),
+         BOTH_LANES(10, Z, Z, 11, Z, Z, 12, Z, Z, 13, Z, Z, 14, Z, Z, 15)},
+    };
+    for (size_t x = 0; x < count; x += COLOUR_LANES, rgb += 3 * COLOUR_LANES) {
+        const __m256i in[] = {load(luma + x), load(cb + x), load(cr + x)};
+        __m256i low[3], high[3];
+        colours(low_words(in[0], 0), low_words(in[1], 128), low_words(in[2], 128), low);
+        colours(high_words(in[0], 0), high_words(in[1], 128), high_words(in[2], 128), high);
+        for (int third = 0; third < 3; third++) {
+            __m256i bytes = _mm256_setzero_si256();
+            for (int channel = 0; channel < 3; channel++) {
+                const __m256i levels = _mm256_packus_epi16(low[channel], high[channel]);
+                bytes = _mm256_or_si256(bytes, _mm256_shuffle_epi8(levels, places[third][channel]));
+            }
+            _mm256_storeu2_m128i((void *)(rgb + 48 + 16 * third), (void *)(rgb + 16 * third), bytes);
+        }
+    }
+}
+
 PLAIN_ROWS(AVX2)
 
 const Rows *vector_rows(void) {
-    static const Rows rows = {"AVX2", across, down, down_bilinear, warp, to_floats, to_halves, split, join, mirror};
+    static const Rows rows = {"AVX2", ALL_ROWS};
     unsigned a, b, c, d;
     return __builtin_cpu_supports("avx2") && __get_cpuid(1, &a, &b, &c, &d) && c & bit_F16C ? &rows : NULL;
 }

@@ -119,10 +119,94 @@ static void to_halves(const uint8_t *bytes, float shift, float scale, uint16_t *
     portable_rows.to_halves(bytes + x, shift, scale, out + x, count - x);
 }
 
+static inline Sums weighted(Sums sums, const int16x8_t in[8], int output, int first, int count) {
+    for (int input = first; input < first + count; input++)
+        sums = add_products(sums, in[input], vdupq_n_s16(COSINES[output][input]));
+    return sums;
+}
+
+static inline int16x8_t descaled(int32x4_t low, int32x4_t high, int shift) {
+    const int32x4_t by = vdupq_n_s32(-shift);
+    return vcombine_s16(vqmovn_s32(vrshlq_s32(low, by)), vqmovn_s32(vrshlq_s32(high, by)));
+}
+
+/* Eight transforms side by side. */
+static inline __attribute__((always_inline)) void dct_pass(const int16x8_t in[8], int shift, int16x8_t out[8]) {
+    const Sums zero = {0};
+    Sums even[4];
+    for (int n = 0; n < 2; n++) {
+        const Sums outer = weighted(zero, in, n, 0, 2);
+        const Sums inner = weighted(zero, in, n, 2, 2);
+        even[n] = (Sums){outer.low + inner.low, outer.high + inner.high};
+        even[3 - n] = (Sums){outer.low - inner.low, outer.high - inner.high};
+    }
+    for (int n = 0; n < 4; n++) {
+        const Sums odd = weighted(zero, in, n, 4, 4);
+        out[n] = descaled(even[n].low + odd.low, even[n].high + odd.high, shift);
+        out[7 - n] = descaled(even[n].low - odd.low, even[n].high - odd.high, shift);
+    }
+}
+
+/* Three rounds of interleaving the first four rows with the last four. */
+static inline __attribute__((always_inline)) void transpose(int16x8_t rows[8]) {
+    for (int round = 0; round < 3; round++) {
+        int16x8_t mixed[8];
+        for (int n = 0; n < 4; n++) {
+            mixed[2 * n] = vzip1q_s16(rows[n], rows[4 + n]);
+            mixed[2 * n + 1] = vzip2q_s16(rows[n], rows[4 + n]);
+        }
+        for (int n = 0; n < 8; n++)
+            rows[n] = mixed[n];
+    }
+}
+
+static bool inverse_dct(const Blocks *all, const Squares *squares) {
+    const int16_t *steps = all->steps;
+    const size_t stride = squares->stride;
+    int16x8_t largest = vdupq_n_s16(0);
+    for (int number = 0; number < all->count; number++) {
+        int16_t *block = all->first + number * all->apart;
+        uint8_t *out = squares->first + number * squares->apart;
+        int16x8_t in[8], between[8], done[8];
+        for (int pair = 0; pair < 4; pair++) {
+            const uint16x8x2_t values = vld2q_u16((const uint16_t *)block + 16 * pair);
+            const uint16x8x2_t factors = vld2q_u16((const uint16_t *)steps + 16 * pair);
+            for (int n = 0; n < 2; n++)
+                in[2 * pair + n] = vreinterpretq_s16_u16(vmulq_u16(values.val[n], factors.val[n]));
+        }
+        memset(block, 0, BLOCK * sizeof *block);
+        dct_pass(in, FIRST_PASS_SHIFT, between);
+        for (int n = 0; n < 8; n++)
+            largest = vmaxq_s16(largest, vqabsq_s16(between[n]));
+        transpose(between);
+        dct_pass(between, SECOND_PASS_SHIFT, done);
+        transpose(done);
+        for (int y = 0; y < 8; y++)
+            vst1_u8(out + y * stride, vqmovun_s16(vaddq_s16(done[y], vdupq_n_s16(128))));
+    }
+    return vmaxvq_s16(largest) < FIRST_PASS_LIMIT;
+}
+
+static void to_rgb(const uint8_t *luma, const uint8_t *cb, const uint8_t *cr, uint8_t *rgb, size_t count) {
+    for (size_t x = 0; x < count; x += 8) {
+        const int16x8_t level = widened(vld1_u8(luma + x));
+        const int16x8_t blue = widened(vld1_u8(cb + x)) - 128;
+        const int16x8_t red = widened(vld1_u8(cr + x)) - 128;
+        Sums green = add_products((Sums){0}, blue, vdupq_n_s16(GREEN_BY_CB));
+        green = add_products(green, red, vdupq_n_s16(GREEN_BY_CR + (1 << 16)));
+        const uint8x8x3_t pixels = {{
+            vqmovun_s16(level + red + vqrdmulhq_n_s16(red, RED_FRACTION)),
+            vqmovun_s16(level - red + vcombine_s16(vrshrn_n_s32(green.low, 16), vrshrn_n_s32(green.high, 16))),
+            vqmovun_s16(level + blue + vqrdmulhq_n_s16(blue, BLUE_FRACTION)),
+        }};
+        vst3_u8(rgb + 3 * x, pixels);
+    }
+}
+
 PLAIN_ROWS()
 
 const Rows *vector_rows(void) {
-    static const Rows rows = {"NEON", across, down, down_bilinear, warp, to_floats, to_halves, split, join, mirror};
+    static const Rows rows = {"NEON", ALL_ROWS};
 #ifdef __linux__
     if (!(getauxval(AT_HWCAP) & HWCAP_ASIMD))
         return NULL;

@@ -73,9 +73,67 @@ static void to_halves(const uint8_t *bytes, float shift, float scale, uint16_t *
         out[x] = half((bytes[x] - shift) * scale);
 }
 
+const uint8_t ZIGZAG_PLACES[256] = {
+    0,  8,  32, 16, 40, 4,  10, 36, 24, 33, 1,  41, 20, 42, 2,  12, 34, 26, 37, 9,  48, 17,
+    56, 5,  43, 18, 44, 6,  14, 38, 28, 35, 11, 52, 25, 49, 57, 21, 58, 3,  45, 22, 46, 30,
+    39, 13, 50, 27, 53, 59, 19, 60, 7,  47, 15, 54, 29, 51, 61, 23, 62, 31, 55, 63, [BLOCK ... 255] = BLOCK,
+};
+
+/* Eight transforms side by side. No sum can overflow, since an output's weights add up to less than 2^16. */
+static inline void dct_pass(int16_t in[8][8], int shift, int32_t out[8][8]) {
+    for (int n = 0; n < 4; n++)
+        for (int lane = 0; lane < 8; lane++) {
+            int32_t even = 1 << (shift - 1);
+            int32_t odd = 0;
+            for (int input = 0; input < 4; input++) {
+                even += in[input][lane] * COSINES[n][input];
+                odd += in[4 + input][lane] * COSINES[n][4 + input];
+            }
+            out[n][lane] = (even + odd) >> shift;
+            out[7 - n][lane] = (even - odd) >> shift;
+        }
+}
+
+static bool inverse_dct(const Blocks *all, const Squares *squares) {
+    const int16_t *steps = all->steps;
+    const size_t stride = squares->stride;
+    bool overflows = false;
+    for (int number = 0; number < all->count; number++) {
+        int16_t *block = all->first + number * all->apart;
+        uint8_t *out = squares->first + number * squares->apart;
+        int16_t in[8][8];
+        int32_t sums[8][8];
+        for (int place = 0; place < BLOCK; place++)
+            in[place / 16 * 2 + place % 2][place / 2 % 8] = (int16_t)(block[place] * steps[place]);
+        memset(block, 0, BLOCK * sizeof *block);
+        dct_pass(in, FIRST_PASS_SHIFT, sums);
+        for (int y = 0; y < 8; y++)
+            for (int x = 0; x < 8; x++) {
+                overflows |= sums[y][x] >= FIRST_PASS_LIMIT || sums[y][x] <= -FIRST_PASS_LIMIT;
+                in[x][y] = (int16_t)sums[y][x];
+            }
+        dct_pass(in, SECOND_PASS_SHIFT, sums);
+        for (int y = 0; y < 8; y++)
+            for (int x = 0; x < 8; x++)
+                out[y * stride + x] = (uint8_t)clamp(sums[x][y] + 128, 0, 255);
+    }
+    return !overflows;
+}
+
+static void to_rgb(const uint8_t *luma, const uint8_t *cb, const uint8_t *cr, uint8_t *restrict rgb, size_t count) {
+    for (size_t x = 0; x < count; x++) {
+        const int level = (luma[x] << 16) + (1 << 15);
+        const int blue = cb[x] - 128;
+        const int red = cr[x] - 128;
+        rgb[3 * x] = (uint8_t)clamp((level + RED_BY_CR * red) >> 16, 0, 255);
+        rgb[3 * x + 1] = (uint8_t)clamp((level + GREEN_BY_CB * blue + GREEN_BY_CR * red) >> 16, 0, 255);
+        rgb[3 * x + 2] = (uint8_t)clamp((level + BLUE_BY_CB * blue) >> 16, 0, 255);
+    }
+}
+
 PLAIN_ROWS()
 
-const Rows portable_rows = {"portable C", across, down, down_bilinear, warp, to_floats, to_halves, split, join, mirror};
+const Rows portable_rows = {"portable C", ALL_ROWS};
 
 #if !defined(__x86_64__) && !defined(__aarch64__)
 const Rows *vector_rows(void) { return NULL; }

@@ -36,7 +36,7 @@ def _decodes_alike(path: str) -> bool:
         if header.height * header.width > SMALL_PIXELS:
             Picture(data)  # refuses a size that the file cannot hold
         plain = header.orientation == 1 and end == b"\xff\xd9"
-        return plain and jpeg.decode(data, header.height, 8) is not None
+        return plain and jpeg.decode(data, 8) is not None
     plain = start[:4] == b"\x89PNG" and start[24:26] in (b"\x08\x00", b"\x08\x02") and end == b"\x60\x82"
     if not plain or b"tRNS" in start or b"eXIf" in start:
         return False

@@ -24,7 +24,7 @@ class Undecoded(NamedTuple):
         return self.picture.height, self.picture.width, self.channels
 
     def decode(self) -> np.ndarray:
-        return to_channels(self.picture.pixels(self.picture.height), self.channels)
+        return to_channels(self.picture.pixels(), self.channels)
 
 
 class Step(ABC):
@@ -33,6 +33,7 @@ class Step(ABC):
     __slots__ = ()
 
     takes_undecoded = False  # whether `apply` decodes for itself
+    shrink = 1  # and if so, at 1/shrink of the size
 
     @abstractmethod
     def apply(self, image: Any) -> np.ndarray:

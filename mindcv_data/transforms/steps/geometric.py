@@ -16,7 +16,6 @@ from .base import Size, Step, Undecoded, affine
 from .resample import KERNEL_MODES, Window, resize
 
 _SHRINK_MARGIN = 2  # decoding shrinks a JPEG only to twice the size wanted, so that the filter decides the look
-_WIDEST_FILTER = 4  # in pixels to each side
 _WARP_MODES = {"nearest": cv2.INTER_NEAREST, "bicubic": cv2.INTER_CUBIC, "lanczos": cv2.INTER_CUBIC}
 
 
@@ -56,7 +55,7 @@ class Resize(Step):
         window = self.window()
         channels = image.shape[2]
         if isinstance(image, Undecoded):
-            image = image.picture.pixels(window.rows_read, self.shrink)
+            image = image.picture.pixels(self.shrink)
         return resize(image, window, channels)
 
     def instruction(self, channels: int) -> Instruction | None:
@@ -88,7 +87,7 @@ class CropThenResize(Resize):
             box = Box(top // shrink, left // shrink, bottom - top // shrink, right - left // shrink)
         down = top % shrink / shrink, rows / height / shrink, height
         across = left % shrink / shrink, columns / width / shrink, width
-        return Window(self.interpolation, self.antialias, shrink, box.top + box.rows, box, down, across)
+        return Window(self.interpolation, self.antialias, box, down, across)
 
     def matrix(self) -> np.ndarray:
         scale_y = self.size[0] / self.box.rows
@@ -118,11 +117,7 @@ class ResizeThenCrop(Resize):
         across = left * step_across, step_across, columns
         height = math.ceil(self.source[0] / self.shrink)
         width = math.ceil(self.source[1] / self.shrink)
-        reach = _WIDEST_FILTER * (max(1, step_down) if self.antialias else 1)
-        rows_read = math.ceil(down[0] + step_down * rows + reach) + 1
-        if self.antialias:
-            height = min(height, rows_read)
-        return Window(self.interpolation, self.antialias, self.shrink, rows_read, (0, 0, height, width), down, across)
+        return Window(self.interpolation, self.antialias, (0, 0, height, width), down, across)
 
     def matrix(self) -> np.ndarray:
         scale_y = self.scaled[0] / self.source[0]

@@ -45,23 +45,21 @@ Axis = tuple[float, float, int]
 
 
 class Window(NamedTuple):
-    """How pixels are made from an image that is decoded at 1/`shrink` of its size."""
+    """How a resize makes its pixels."""
 
     interpolation: str
     antialias: bool
-    shrink: int
-    rows_read: int  # from the top; those below need not be decoded
     box: tuple[int, int, int, int]  # top, left, rows and columns of what the axes measure. Nothing outside it is read
     down: Axis
     across: Axis
 
 
 def resize(pixels: np.ndarray, window: Window, channels: int) -> np.ndarray:
-    """`pixels` are already shrunk. Where the kernel is built it does this, so that every path gives the same bytes."""
-    interpolation, antialias, _, _, (top, left, rows, columns), down, across = window
+    """Where the kernel is built it does this, so that every path gives the same bytes."""
+    interpolation, antialias, (top, left, rows, columns), down, across = window
     if interpolation in KERNEL_MODES and not kernel.absence:
-        instruction = "resize", window._replace(shrink=1)
-        if (made := kernel.apply(pixels, [instruction], (down[2], across[2], channels))) is not None:
+        made = kernel.apply(pixels, [("resize", window)], (down[2], across[2], channels))
+        if made is not None:
             return made
     pixels = to_channels(pixels[top : top + rows, left : left + columns], channels)
     if antialias:

@@ -85,19 +85,20 @@ def _run_in_numpy(work: Work) -> None:
 def _run_in_kernel(works: Sequence[Work], stop: StopFlag) -> None:
     """Work on the same file is one job, so that it is decoded once. A job that fails is left to NumPy."""
     jobs: list[kernel.Job] = []
-    job_numbers: dict[int, int] = {}  # by the identity of the file or the pixels
+    job_numbers: dict[tuple[int, int], int] = {}  # by the identity of the file or the pixels, and the scale
     submitted = []
     for work in works:
         source = _kernel_source(work)
         output = None if source is None else _translate(work)
         if source is None or output is None:
             continue
-        number = job_numbers.setdefault(id(source), len(jobs))
+        shrink = work.steps[0].shrink if work.steps else 1
+        number = job_numbers.setdefault((id(source), shrink), len(jobs))
         if number == len(jobs):
-            jobs.append((source, isinstance(work.image, Undecoded) and work.image.picture.reused, []))
-        jobs[number][2].append(output)
+            jobs.append((source, work.image.picture.orientation if source.ndim == 1 else 1, shrink, []))
+        jobs[number][-1].append(output)
         submitted.append((work, number, output))
-    failed = kernel.native.run(jobs, stop) if jobs else ()
+    failed = kernel.native.run(jobs, stop, kernel.book) if jobs else ()
     for work, number, (_, instructions, result) in submitted:
         if number in failed:
             continue

@@ -11,6 +11,9 @@ import numpy as np
 from ....files.base import FormatError, ReadAt
 from ....files.blocks import Block
 
+# After its columns, a sample of `pack`'s may have this and then its JPEG's marks. Other readers never look there.
+MARKS_START = b"MRK1"
+
 
 class Field(NamedTuple):
     """A column as a shard's index states it."""
@@ -39,7 +42,7 @@ class Shard(Block):
         return lambda row: read_at(offsets[row], offsets[row + 1] - offsets[row])
 
     def splitter(self) -> Callable[[bytes], list[memoryview]]:
-        """A function from a sample to each column's bytes."""
+        """A function from a sample to each column's bytes, and last its marks, which may be empty."""
         header = self.header()
         fixed = [column.size for column in self.columns]
 
@@ -51,8 +54,9 @@ class Shard(Block):
                 stored = iter(header.unpack_from(sample))
                 for size in fixed:
                     fields.append(view[start : (start := start + (next(stored) if size is None else size))])
-            if start != len(sample) or not fields:
+            if not fields or (start != len(sample) and not sample.startswith(MARKS_START, start)):
                 raise FormatError(f"its columns do not add up to its {len(sample):,} bytes")
+            fields.append(view[start + len(MARKS_START) :])
             return fields
 
         return split

@@ -17,7 +17,7 @@ from ...validation import first_complaint
 
 SIDECAR_NAME = "mindcv_data.json"
 ROSTER_NAME = "mindcv_data.npz"
-SIDECAR_VERSION = 2
+SIDECAR_VERSION = 3
 
 _Count = Annotated[int, pydantic.Field(ge=0, lt=2**62)]
 _Dtype = Literal["bool", "int32", "int64", "float32"]

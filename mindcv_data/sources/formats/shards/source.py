@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .... import kernel
 from ....base.errors import ConfigError, CorruptDataError, UnreadableImageError
 from ....files.base import FormatError
 from ....files.http import FetchError, retrying
@@ -63,6 +64,8 @@ class ShardFields(BlockSource):
     def parse(self, index: int, block: int, record: bytes) -> Sample:
         split, decoders = self._layouts[block]
         fields = split(record)
+        if fields[-1] and not kernel.absence:
+            kernel.native.remember(fields[-1], kernel.book)
         return {name: decode(fields[place]) for name, place, decode in decoders}
 
     def fingerprint(self) -> Fingerprint:

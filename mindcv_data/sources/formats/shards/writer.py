@@ -15,11 +15,13 @@ from ....files.compression import compress, parse_compression
 from ....files.stores import new_hash
 from ...schema import Column, Sample
 from .encodings import target_encoding
+from .index import MARKS_START
 from .manifest import shards_digest
 from .mds import INDEX_NAME
 from .sidecar import ROSTER_NAME, SIDECAR_NAME, Roster, Sidecar, stored_name
 
 MOST_SHARD_BYTES = 2**32 - 1
+_MOST_WITH_MARKS = 2**31
 
 
 class ShardWriter:
@@ -57,7 +59,7 @@ class ShardWriter:
         self._samples: list[bytes] = []
         self._size = self._empty_size = 8 + len(self._description)
 
-    def add(self, image: bytes, sample: Sample) -> None:
+    def add(self, image: bytes, sample: Sample, marks: bytes = b"") -> None:
         fields = (np.array(sample[target[0]], target[1]).tobytes() if target else image for target in self._layout)
         record = b"".join([struct.pack("<I", len(image) & MOST_SHARD_BYTES), *fields])
         size = 4 + len(record)  # with its offset
@@ -65,6 +67,9 @@ class ShardWriter:
             raise ConfigError(f"an image of {len(image):,} bytes does not fit a shard. Pack with short_side.")
         if self._size + size > self._size_limit:
             self._flush()
+        # Marks do not count towards the size, so the shards, and with them the order, are the same without the kernel.
+        if marks and self._size_limit < _MOST_WITH_MARKS:
+            record += MARKS_START + marks
         self._samples.append(record)
         self._size += size
 
