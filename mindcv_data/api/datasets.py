@@ -1,7 +1,8 @@
 """The functions that make datasets."""
 
+import enum
 import os
-from collections.abc import Mapping, Sequence, ValuesView
+from collections.abc import Callable, Mapping, Sequence, ValuesView
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from ..base import checks
 from ..base.errors import ConfigError
 from ..base.names import dataset_name
-from ..base.options import refuse_unknown
+from ..base.options import refusing_unknown
 from ..ms.attachment import require_attachment
 from ..ms.datasets import Dataset, ReaderOptions, join, open_for_rank, wrap
 from ..sampling.combining import subset_selection
@@ -18,13 +19,30 @@ from ..sampling.splitting import fold_selection, is_training_part, split_selecti
 from ..sources.arrays import source_from_arrays
 from ..sources.base import Source
 from ..sources.given_labels import LabelOptions
+from ..sources.in_python import source_from_samples
 from ..sources.request import ClassMapLike, Mirrors, SourceOptions
-from ..sources.samples import Indexable, ItemOptions, source_from_samples
+from ..sources.samples import Indexable, ItemOptions
+from ..sources.schema import ANNOTATION_KINDS
 from ..sources.splits.names import split_kind
 
 Labels = ArrayLike | Sequence[Any]
+LabelType = Literal["class", "multilabel", "float", "mask", "boxes", "keypoints", "text"]
+BoxFormat = Literal["xyxy", "xywh", "cxcywh", "xyxyn"]
 
 
+class Unchanged(enum.Enum):
+    """The default of an option that stays as the given dataset has it. None would be a value."""
+
+    UNCHANGED = enum.auto()
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+UNCHANGED = Unchanged.UNCHANGED
+
+
+@refusing_unknown({"usage": " Use split."})
 def create_dataset(
     name: str = "",
     root: str | os.PathLike[str] | None = None,
@@ -43,7 +61,27 @@ def create_dataset(
     mirrors: Mirrors = None,
     cache_dir: str | os.PathLike[str] | None = None,
     cache_limit: int | str | None = None,
-    **kwargs: Any,
+    labels: str | os.PathLike[str] | Literal[False] | Any | None = None,
+    label_type: LabelType | None = None,
+    image_column: str | None = None,
+    label_column: str | Sequence[str] | Literal[False] | None = None,
+    split_column: str | Literal[False] | None = None,
+    drop_duplicates: bool | None = None,
+    format: str | None = None,
+    encoding: str | None = None,
+    ignore_label: int | None = None,
+    box_format: BoxFormat | None = None,
+    keypoint_names: Sequence[str] | None = None,
+    drawn_on: Literal["upright", "stored"] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    outage_seconds: float | None = None,
+    inflate_tar: bool = False,
+    decode: bool = False,
+    extensions: Sequence[str] | None = None,
+    class_indexing: ClassMapLike | None = None,
+    sampler: Any = None,
+    decrypt: Callable[[str], bytes] | None = None,
+    cache: Any = None,
 ) -> Dataset:
     """One split of the data under a root, whose format is recognised from what is there.
 
@@ -62,14 +100,28 @@ def create_dataset(
         weights: How often a sample comes in training: `balanced`, `sqrt`, a number for each, or a table's column.
         class_map: The classes in label order, as a list or a text file, or a dict from name to label. `numeric` takes
             numbered classes at their value, `sorted` numbers the names in sorted order, and
-            `imagenet1k` gives ImageNet's usual labels.
+            `imagenet1k` gives ImageNet's usual labels. For masks, it may take each stored value or colour to its label.
         cache_dir, cache_limit: Where remote data is cached, and how much of it.
-        **kwargs: `labels` is a table's path, a DataFrame, or False for none. `image_column`, `label_column`,
-            `split_column`, `label_type`, `drop_duplicates` and `encoding` say how to read a table or a container, and
-            `format` chooses where two formats fit.
-            `storage_options` and `outage_seconds` are for remote data, and
-            `inflate_tar` allows a compressed tar. `decode`, `extensions`, `class_indexing`, `sampler`, `decrypt` and
-            `cache` are as for MindSpore's readers.
+        labels: The path of a table or of a COCO file, a DataFrame, or False for images without labels.
+        label_type: The kind of target, where the data leaves it open.
+        image_column: In a table or a container, the column that has the images or their paths.
+        label_column: The column that has the labels, or one for each class. False reads none.
+        split_column: The column that gives each row's split. False reads all rows.
+        drop_duplicates: Counts a table's repeated rows once.
+        format: Chooses where several formats or layouts fit, such as `parquet`, `folder` or `coco`.
+        encoding: Of text files and of the names in a zip. The default is UTF-8.
+        ignore_label: The label of a mask's pixels that a loss must leave out; 255 by default.
+        box_format: How a table or a container writes its boxes. `cxcywh` and `xyxyn` count from 0 to 1.
+        keypoint_names: By their `left` and `right`, a flip knows which keypoints to swap.
+        drawn_on: Whether masks and boxes were drawn on a photo that EXIF had turned, where the sizes cannot tell.
+        storage_options: fsspec's options for a bucket, such as `endpoint_url`.
+        outage_seconds: How long a server may be away before reading fails.
+        inflate_tar: Allows a compressed tar, which is unpacked into the cache.
+        decode: Gives pixels and not a file's bytes, when the dataset is iterated without a loader.
+        extensions: In class folders, takes only the files with these suffixes.
+        class_indexing: As for MindSpore's readers: takes only these class folders, with these labels.
+        sampler: One of MindSpore's, which then decides the order alone.
+        decrypt, cache: As for MindSpore's readers.
 
     Returns:
         A MindSpore dataset that also has `info`, `num_classes()` and `set_epoch()`. It is MindSpore's own reader where
@@ -78,9 +130,8 @@ def create_dataset(
     Example:
         >>> dataset = create_dataset("cifar10", "data", "train", download=True, num_shards="auto")
     """
-    given = locals() | kwargs
+    given = dict(locals())
     name = dataset_name(name)
-    refuse_unknown("create_dataset", kwargs, SourceOptions, SamplingOptions, ReaderOptions)
     reading = ReaderOptions.among(given)
     sampling = SamplingOptions.among(given)
     chooses_samples = num_samples or num_shards not in (None, 1) or num_aug_repeats or weights is not None
@@ -90,55 +141,99 @@ def create_dataset(
     return wrap(selection, reading, pad=split_kind(split) not in ("val", "test"))
 
 
+@refusing_unknown()
 def from_samples(
     samples: Indexable,
     labels: Labels | Literal[False] | None = None,
     *,
     class_names: Sequence[str] | None = None,
     ids: Sequence[str] | Sequence[int] | None = None,
-    **options: Any,
+    label_type: LabelType | None = None,
+    class_map: ClassMapLike | None = None,
+    root: str | os.PathLike[str] | None = None,
+    image_column: str | None = None,
+    label_column: str | Sequence[str] | Literal[False] | None = None,
+    columns: Sequence[str] | None = None,
+    split: str | None = None,
+    split_column: str | Literal[False] | None = None,
+    thread_safe: bool = False,
+    ignore_label: int | None = None,
+    box_format: BoxFormat | None = None,
+    keypoint_names: Sequence[str] | None = None,
+    drawn_on: Literal["upright", "stored"] | None = None,
+    shuffle: bool = True,
+    seed: int | None = None,
+    num_samples: int | None = None,
+    num_shards: int | Literal["auto"] | None = None,
+    shard_id: int | None = None,
+    num_aug_repeats: int = 0,
+    weights: str | ArrayLike | None = None,
+    num_parallel_workers: int | None = None,
 ) -> Dataset:
     """A dataset over anything with a length and an index. An item is read when it is needed.
 
     Args:
         samples: Each item is an image (a path, a file's bytes, uint8 pixels or a Pillow image), a pair of an image and
-            its label, or a dict with an `image`, perhaps a `label`, and further numbers that become columns.
+            its label, or a dict with an `image`, perhaps a `label`, and further numbers that become columns. A
+            pandas or polars DataFrame is read as a table.
         labels: One for each sample, in place of the items' own: classes as numbers or names, lists of them, rows of 0
-            and 1, or floats. False leaves the items' labels out.
+            and 1, floats, masks, captions, or dicts of `boxes` and `label`. False leaves the items' labels out.
         class_names: The classes in label order. Without it, names are numbered in sorted order.
         ids: What `info.ids` calls the samples. The default is an item's path or `id`, or else its number.
-        **options: `shuffle`, `seed`, `num_samples`, `num_shards`, `shard_id`, `num_aug_repeats` and `weights` as in
-            `create_dataset`. `label_type` is `class`, `multilabel` or `float`, where the labels leave it open.
-            `class_map` is as in `create_dataset`. Paths start at `root`. A DataFrame is read as a table, with `split`.
-            `image_column`, `label_column` and `columns` name the keys of a dict to use. Items are taken one at a time,
-            unless `thread_safe=True`; files are read and decoded in parallel either way.
+        label_type: The kind of target. Masks, boxes, keypoints and captions always need it.
+        root: Where paths start. The default is the working directory.
+        image_column, label_column: The keys of a dict, or the columns of a DataFrame, to use.
+        columns: A dict's further keys that become columns of the batch.
+        split, split_column: Takes some of a DataFrame's rows.
+        thread_safe: Lets several threads take items at once. Files are read and decoded in parallel either way.
+        class_map, ignore_label, box_format, keypoint_names, drawn_on: As in `create_dataset`.
+        shuffle, seed, num_samples, num_shards, shard_id, num_aug_repeats, weights: As in `create_dataset`.
+        num_parallel_workers: Has no effect. Scripts pass it to every dataset.
 
     Example:
         >>> dataset = from_samples(["a.jpg", "b.jpg"], ["cat", "dog"])
     """
-    refuse_unknown("from_samples", options.keys() - {"num_parallel_workers"}, ItemOptions, SamplingOptions)
+    options = dict(locals())
     return _over(source_from_samples(samples, labels, class_names, ids, ItemOptions.among(options)), options)
 
 
+@refusing_unknown()
 def from_arrays(
     images: ArrayLike,
     labels: Labels | None = None,
     *,
     class_names: Sequence[str] | None = None,
-    label_type: str | None = None,
-    **sampling: Any,
+    label_type: LabelType | None = None,
+    class_map: ClassMapLike | None = None,
+    ignore_label: int | None = None,
+    box_format: BoxFormat | None = None,
+    keypoint_names: Sequence[str] | None = None,
+    shuffle: bool = True,
+    seed: int | None = None,
+    num_samples: int | None = None,
+    num_shards: int | Literal["auto"] | None = None,
+    shard_id: int | None = None,
+    num_aug_repeats: int = 0,
+    weights: str | ArrayLike | None = None,
+    num_parallel_workers: int | None = None,
 ) -> Dataset:
     """A dataset over images of one size, which are not copied.
 
     Args:
         images: uint8, of shape (count, height, width) or (count, height, width, 1 or 3).
-        labels, class_names, label_type, **sampling: As in `from_samples`.
+        labels, class_names, label_type, class_map, ignore_label, box_format, keypoint_names: As in `from_samples`.
+        shuffle, seed, num_samples, num_shards, shard_id, num_aug_repeats, weights: As in `create_dataset`.
+        num_parallel_workers: Has no effect. Scripts pass it to every dataset.
 
     Example:
         >>> dataset = from_arrays(np.zeros((4, 32, 32, 3), np.uint8), [0.5, 1.0, 0.25, 2.0])
     """
-    refuse_unknown("from_arrays", sampling.keys() - {"num_parallel_workers"}, SamplingOptions, LabelOptions)
-    options = LabelOptions(label_type, sampling.get("class_map"))
+    sampling = dict(locals())
+    options = LabelOptions.among(sampling)
+    if label_type in ANNOTATION_KINDS:
+        pixels = source_from_arrays(images, None, None).storage.array
+        return _over(source_from_samples(pixels, labels, class_names, None, ItemOptions(**vars(options))), sampling)
+    options.refuse_other_kinds(label_type)
     return _over(source_from_arrays(images, labels, class_names, options), sampling)
 
 
@@ -184,35 +279,65 @@ def split_dataset(
     return {name: wrap(part, reading, pad=is_training_part(name)) for name, part in parts.items()}
 
 
-def subset_dataset(dataset: Dataset, indices: ArrayLike, **sampling: Any) -> Dataset:
+@refusing_unknown()
+def subset_dataset(
+    dataset: Dataset,
+    indices: ArrayLike,
+    *,
+    shuffle: bool | Unchanged = UNCHANGED,
+    seed: int | Unchanged | None = UNCHANGED,
+    num_samples: int | None = None,
+    num_shards: int | Literal["auto"] | Unchanged | None = UNCHANGED,
+    shard_id: int | Unchanged | None = UNCHANGED,
+    num_aug_repeats: int | Unchanged = UNCHANGED,
+    weights: str | ArrayLike | Unchanged | None = UNCHANGED,
+) -> Dataset:
     """Some of a dataset's samples, numbered in the order given.
 
     Args:
         dataset: One of ours, before any `map`.
         indices: Places in `dataset.info.ids`, each at most once, or a boolean mask.
-        **sampling: As in `from_samples`. What is not given stays as the dataset has it.
+        shuffle, seed, num_samples, num_shards, shard_id, num_aug_repeats, weights: As in `create_dataset`. What is not
+            given stays as the dataset has it.
 
     Example:
         >>> cats = subset_dataset(dataset, dataset.info.labels == 0)
     """
-    refuse_unknown("subset_dataset", sampling, SamplingOptions)
+    sampling = _changed_sampling(locals())
     attachment = require_attachment(dataset, "subset_dataset")
     selection = subset_selection(attachment.selection, indices, sampling)
     return wrap(selection, ReaderOptions(decode=attachment.decode), attachment.pad)
 
 
-def concat_datasets(datasets: Sequence[Dataset], *, shares: Sequence[float] | None = None, **sampling: Any) -> Dataset:
+@refusing_unknown()
+def concat_datasets(
+    datasets: Sequence[Dataset],
+    *,
+    shares: Sequence[float] | None = None,
+    shuffle: bool = True,
+    seed: int | Unchanged | None = UNCHANGED,
+    num_samples: int | None = None,
+    num_shards: int | Literal["auto"] | Unchanged | None = UNCHANGED,
+    shard_id: int | Unchanged | None = UNCHANGED,
+    num_aug_repeats: int | Unchanged = UNCHANGED,
+    weights: str | ArrayLike | Unchanged | None = UNCHANGED,
+) -> Dataset:
     """Several datasets as one: classes are merged by name, and samples are shuffled together.
 
     Args:
         datasets: Ours, before any `map`, with the same kind of target.
         shares: Each one's part of an epoch in training. The default is its size.
-        **sampling: As in `from_samples`. Without them it is shuffled, and otherwise like the first dataset.
+        shuffle, seed, num_samples, num_shards, shard_id, num_aug_repeats, weights: As in `create_dataset`. What is not
+            given is as in the first dataset.
 
     Example:
         >>> mixed = concat_datasets([real, synthetic], shares=[3, 1])
     """
-    refuse_unknown("concat_datasets", sampling, SamplingOptions)
+    sampling = _changed_sampling(locals())
     if not isinstance(datasets, Sequence | ValuesView) or not datasets:
         raise checks.refuse("datasets", datasets, "a list of datasets")
     return join([require_attachment(dataset, "concat_datasets") for dataset in datasets], shares, sampling)
+
+
+def _changed_sampling(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: arguments[name] for name in SamplingOptions.declarations() if arguments[name] is not UNCHANGED}

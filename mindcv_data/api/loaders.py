@@ -31,6 +31,9 @@ def create_loader(
     pad_eval: bool = False,
     on_error: Literal["raise", "replace"] = "raise",
     with_index: bool = False,
+    with_geometry: bool = False,
+    pad_boxes: int | None = None,
+    box_format: Literal["xyxy", "cxcywh"] | None = None,
     switch_prob: float = 0.5,
     mixup_mode: str = "batch",
     cutmix_minmax: Sequence[float] | None = None,
@@ -48,7 +51,7 @@ def create_loader(
         cutmix_prob: The chance of mixing of either kind; 1 by default.
         transform: A list of operations, usually from `create_transforms`. A dict of lists gives a column for each.
             The default is `create_transforms` for the dataset's name and `is_training`.
-        target_transform: Applied to each label.
+        target_transform: Applied to each label: a class, a mask, an image's object labels, or a caption.
         num_parallel_workers: Threads: 8 by default, and at most the cores.
         python_multiprocessing: Runs your own functions in processes.
         separate: For the three lists of `create_transforms(separate=True)`: a clean copy and two augmented ones.
@@ -56,6 +59,10 @@ def create_loader(
         pad_eval: Equal steps and one batch shape on all ranks, with a `valid` column that is false for the padding.
         on_error: `replace` passes over files that cannot be read, with a warning.
         with_index: Adds the column `index`, each row's place in `info.ids`.
+        with_geometry: Adds `to_source`, a 2 x 3 matrix from the output's pixels to the upright file's, and
+            `source_size`, that file's height and width.
+        pad_boxes: The rows of boxes that every image gets. The default has room for all.
+        box_format: `xyxy` in the output's pixels, which is the default, or `cxcywh` from 0 to 1.
         switch_prob, mixup_mode, cutmix_minmax, mixup_smoothing: As `Mixup`'s arguments.
         mixup_off_epoch: No mixing from this epoch on.
 

@@ -1,9 +1,9 @@
 """Where MindCV's own scripts need something that nobody else should get."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from PIL import Image
@@ -11,13 +11,12 @@ from PIL import Image
 from ..base import checks
 from ..base.constants import DEFAULT_CROP_PCT, IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from ..base.names import SMALL_SETS, dataset_name
+from ..base.options import Function
 from ..transforms import geometry
 from ..transforms.magnitudes import Canvas
 from ..transforms.operation import Operation
 from ..transforms.options import TransformOptions
 from ..transforms.policy_strings import parse_policy
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The keywords of `train.py` and `validate.py`, in their order, with the defaults of their flags. None has no default.
 _CALL = dict.fromkeys(["dataset_name", "is_training", "image_resize"])

@@ -1,12 +1,12 @@
 """`create_transforms`."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from ..base import checks, names
-from ..base.options import refuse_unknown
+from ..base.options import refusing_unknown
 from ..transforms.chain import Op
 from ..transforms.decode import Decode
-from ..transforms.geometry import ResizeCenterCrop
 from ..transforms.operation import Operation
 from ..transforms.options import TransformOptions, read_size
 from ..transforms.recipes import Operations, build_lists
@@ -17,15 +17,52 @@ Transforms = list[Op] | tuple[list[Op], ...] | dict[str, list[Op]]
 
 
 @ignoring_script_defaults
+@refusing_unknown()
 def create_transforms(
     dataset_name: str = "",
     image_resize: int | Sequence[int] = 224,
     is_training: bool = False,
     auto_augment: str | None = None,
     separate: bool = False,
-    **options: object,
+    *,
+    recipe: Literal["deeplab", "ssd", "yolo", "clip"] | None = None,
+    scale: Sequence[float] | None = None,
+    ratio: Sequence[float] | None = None,
+    hflip: float | None = None,
+    vflip: float = 0.0,
+    color_jitter: float | Sequence[float] | Sequence[Sequence[float]] | None = None,
+    color_jitter_prob: float = 1.0,
+    hsv_gains: Sequence[float] | Literal[0] | None = None,
+    shift: float | None = None,
+    mosaic_off_epoch: int | None = None,
+    grayscale_prob: float = 0.0,
+    blur_prob: float = 0.0,
+    blur_sigma: Sequence[float] = (0.1, 2.0),
+    solarize_prob: float = 0.0,
+    re_prob: float = 0.0,
+    re_scale: Sequence[float] = (0.02, 0.33),
+    re_ratio: Sequence[float] = (0.3, 3.3),
+    re_value: float | Sequence[float] | Literal["random"] | None = None,
+    re_mode: Literal["const", "rand", "pixel"] | None = None,
+    re_count: int = 1,
+    re_max_attempts: int = 10,
+    crop_pct: float | None = None,
+    crop_mode: Literal["center", "squash", "pad", "letterbox"] | None = None,
+    tta: Literal["flip", "five", "ten"] | None = None,
+    interpolation: str | None = None,
+    antialias: bool | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    in_channels: int | None = None,
+    channel_order: Literal["rgb", "bgr"] = "rgb",
+    exif_transpose: bool = True,
+    value_range: Sequence[float] | None = None,
+    backend: Literal["fused", "native"] = "fused",
+    dtype: Literal["float32", "float16", "uint8"] = "float32",
 ) -> Transforms:
     """The operations from an image file's bytes, or its pixels, to a normalised array with channels first.
+
+    An option of the other mode is ignored. One that is None follows the recipe, or else the dataset.
 
     Args:
         dataset_name: Chooses the defaults. MNIST and CIFAR have their own, and all others ImageNet's.
@@ -33,11 +70,38 @@ def create_transforms(
         is_training: Random crops and augmentation, in place of a resize and a centre crop.
         auto_augment: A policy such as `rand-m9-mstd0.5-inc1`, `autoaug`, `3a`, `augmix` or `trivialaugwide`.
         separate: In training, gives three lists: the geometry, the augmentation and the finish.
-        **options: For training `scale`, `ratio`, `hflip`, `vflip`, `color_jitter`, `color_jitter_prob`,
-            `grayscale_prob`, `blur_prob`, `blur_sigma`, `solarize_prob` and erasing's `re_*`; for evaluation
-            `crop_pct`, `crop_mode` and `tta`; for both `interpolation`, `antialias`, `mean`, `std`, `in_channels`,
-            `exif_transpose`, `value_range`, `dtype` and `backend`. One of the other mode is ignored, and an unknown one
-            is an error.
+        recipe: The geometry and the defaults of DeepLab, SSD, YOLO or CLIP, in place of classification's.
+        scale: The range of a random crop's share of the area, (0.08, 1). In `deeplab` and `yolo`, of the zoom.
+        ratio: The range of a random crop's aspect, (0.75, 1.333).
+        hflip: The chance of a horizontal flip: 0.5, or 0 for the MNIST family.
+        vflip: The chance of a vertical flip.
+        color_jitter: One amount, or brightness, contrast, saturation and perhaps hue. A policy other than `3a`
+            replaces it.
+        color_jitter_prob: Its chance.
+        hsv_gains: How far hue, saturation and value may be scaled, as in YOLO. 0 is off.
+        shift: In `yolo`, how far the image may move, as a share of its size: 0.1.
+        mosaic_off_epoch: In `yolo`, no mosaic from this epoch on.
+        grayscale_prob, blur_prob, solarize_prob: Chances, in this order after the jitter or the policy.
+        blur_sigma: The range of the blur's deviation, in pixels.
+        re_prob: The chance of random erasing.
+        re_scale, re_ratio: The ranges of the erased box's share of the area, and of its aspect.
+        re_value: What `const` fills with, after normalising: 0. `random` means `re_mode="pixel"`.
+        re_mode: Fills with `re_value` (`const`, the default), one random colour (`rand`) or noise (`pixel`).
+        re_count: From 1 to this many boxes share the erased area.
+        re_max_attempts: Draws for a box that fits.
+        crop_pct: In evaluation, the short side becomes `image_resize / crop_pct`: 0.875, or 1 for MNIST and CIFAR.
+        crop_mode: In evaluation, `center` crops (the default), `squash` ignores the aspect, `pad` fits the whole image
+            at the top left, and `letterbox` fits it in the centre without enlarging it.
+        tta: In evaluation, gives fixed views for test-time augmentation.
+        interpolation: `bilinear` (the default), `bicubic`, `nearest`, `area`, `lanczos` or `random`.
+        antialias: False, the default, matches MindSpore. True matches Pillow and timm.
+        mean, std: In the output's channel order, from 0 to 255, or from 0 to 1 if every std is under 1.
+        in_channels: 1 or 3. The default is 3, or 1 for the MNIST family.
+        channel_order: `bgr` is for weights that were trained on OpenCV's order.
+        exif_transpose: Turns photos upright.
+        value_range: The stored values that mean black and white in images deeper than 8 bits.
+        backend: `native` uses MindSpore's C++ operations where it has them.
+        dtype: `uint8` leaves normalising to `DeviceNormalize`.
 
     Returns:
         A list for `create_loader` or `dataset.map`. Its first element only decodes. With `tta` (`flip`, `five` or
@@ -46,10 +110,9 @@ def create_transforms(
     Example:
         >>> transform = create_transforms("imagenet", 224, is_training=True, auto_augment="rand-m9", re_prob=0.25)
     """
-    refuse_unknown("create_transforms", options, TransformOptions, noun="option")
+    given = TransformOptions.among(locals())
     dataset = names.dataset_name(dataset_name)
     training = checks.flag("is_training", is_training)
-    given = TransformOptions.among(options)
     return transforms_for(dataset, image_resize, training, auto_augment, checks.flag("separate", separate), given)
 
 
@@ -64,7 +127,6 @@ def transforms_for(
         op.set_apart()
     if given.tta and not training:
         (decode, centre), finish = lists
-        assert isinstance(centre, ResizeCenterCrop)
         views = fixed_views(given.tta, centre)
         return {
             name: [op for ops in _on_backend([[decode, *view], finish], given) for op in ops]

@@ -1,8 +1,10 @@
 """An option is declared once, as a field of an `Options` class. Its check and its YAML key follow from that."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Mapping
-from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from .errors import ConfigError, did_you_mean
 
@@ -10,6 +12,7 @@ Check = Callable[[str, Any], Any]
 # How YAML spells a value that is text whatever it looks like. Paths may hold `~` and `${VARIABLE}`.
 Form = Literal["text", "path", "texts", "path or values", "columns", "mapping"]
 Kind = TypeVar("Kind", bound="Options")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Declaration(NamedTuple):
@@ -45,8 +48,6 @@ def option(
 class Options:
     """None stands for an option's default."""
 
-    hints: ClassVar[Mapping[str, str]] = {}  # for arguments that other libraries have
-
     def __post_init__(self) -> None:
         for name, declared in self.declarations().items():
             value = getattr(self, name)
@@ -71,8 +72,22 @@ class Options:
         return cls(**{name: config[str(item.key)] for name, item in keyed.items()} | changes)
 
 
-def refuse_unknown(function: str, given: Collection[str], *kinds: type[Options], noun: str = "argument") -> None:
-    known = [name for kind in kinds for name in kind.declarations()]
-    for name in (name for name in given if name not in known):
-        hint = "".join(kind.hints.get(name, "") for kind in kinds) or did_you_mean(name, known)
-        raise ConfigError(f"{function} has no {noun} {name!r}.{hint or ' It takes ' + ', '.join(known) + '.'}")
+def refusing_unknown(hints: Mapping[str, str] | None = None) -> Callable[[Function], Function]:
+    """Turns Python's TypeError for a misspelt keyword into a ConfigError that says what was meant.
+
+    `hints` has advice for arguments that other libraries have.
+    """
+
+    def decorate(function: Function) -> Function:
+        known = list(inspect.signature(function).parameters)
+
+        @functools.wraps(function)
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            for name in (name for name in kwargs if name not in known):
+                hint = (hints or {}).get(name) or did_you_mean(name, known) or f" It takes {', '.join(known)}."
+                raise ConfigError(f"{function.__name__} has no argument {name!r}.{hint}")
+            return function(*args, **kwargs)
+
+        return cast(Function, checked)
+
+    return decorate

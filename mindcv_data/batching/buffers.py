@@ -51,8 +51,8 @@ class BatchBuffer:
         first_row: Its place among the rows of the pass.
         keys: Of each row's draws.
         valid: False for padding, and for a row whose sample was replaced.
-        targets: An array to fill for each column but the images.
-        pools: One for each column of images.
+        targets: An array to fill for each column that all views share.
+        pools: By the name of each column that has a value for each view.
         parts: How many views share such a column.
     """
 
@@ -69,7 +69,7 @@ class BatchBuffer:
         self.keys = keys
         self.valid = valid
         self.targets = targets
-        self.images: dict[str, np.ndarray] = {}  # each of parts x rows x an image's shape
+        self.of_views: dict[str, np.ndarray] = {}  # the images and their own targets, each parts x rows x a shape
         self.failures: list[Failure] = []
         self.batches: list[Batch | None] = []  # once it is collated
         self._pools = pools
@@ -80,13 +80,15 @@ class BatchBuffer:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def images_for(self, column: str, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-        """The column's images. The first to ask decides their shape and type."""
-        if column not in self.images:
+    def column_for(self, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+        """A column that has a value for each view. The first to ask decides its shape and type."""
+        if name not in self.of_views:
             with self._lock:
-                if column not in self.images:
-                    self.images[column] = self._pools[column].take((self._parts, len(self), *shape), dtype)
-        return self.images[column]
+                if name not in self.of_views:
+                    whole = self._parts, len(self), *shape
+                    is_text = np.dtype(dtype) == object
+                    self.of_views[name] = np.empty(whole, object) if is_text else self._pools[name].take(whole, dtype)
+        return self.of_views[name]
 
     def count_filled(self, rows: int) -> bool:
         """Whether these were the last."""

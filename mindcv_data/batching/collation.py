@@ -1,6 +1,5 @@
 """From a batch's images and stored targets to the columns that the caller gets."""
 
-import re
 import warnings
 from collections.abc import Callable, Sequence
 
@@ -9,41 +8,64 @@ import numpy as np
 from ..base import checks
 from ..base.errors import ConfigError, DataWarning, listing
 from ..sampling.draws import Draws, derive_key
+from ..sources.annotations.fields import is_spatial
 from ..sources.base import Source
 from ..sources.schema import IMAGE, LABEL
-from ..transforms.chain import as_operations, is_mindspore_op
+from ..transforms.chain import is_mindspore_op, moves_pixels
 from ..transforms.decode import Decode
 from ..transforms.mixing import Mixup
 from ..transforms.program import Program
+from ..transforms.targets.row import would_not_follow
 from .options import LoaderOptions
+from .targets import TargetPlan, label_operations, view_column
 
 Batch = tuple[np.ndarray, ...]
 VALID = "valid"
 INDEX = "index"
-_MINDSPORE_GEOMETRY = "Crop|Flip|Pad|Rotat|Affine|Perspective|Augment"
 
 
 class Collation:
-    """`stored` names the data's columns in their order, the image's among them."""
+    """Finishes batches.
+
+    Args:
+        stored: The data's columns that all views share, in their order, with the image's among them.
+        classes: Counts the classes, by reading the labels if it is told to.
+        plan: Of the targets that each view has its own of.
+    """
 
     def __init__(
-        self, options: LoaderOptions, program: Program, stored: Sequence[str], classes: Callable[[bool], int | None]
+        self,
+        options: LoaderOptions,
+        program: Program,
+        stored: Sequence[str],
+        classes: Callable[[bool], int | None],
+        plan: TargetPlan | None = None,
     ) -> None:
         self._options = options
         self._program = program
-        relabel = options.target_transform
-        if relabel is None:
-            self.label_ops = []
-        else:
-            self.label_ops = as_operations("target_transform", relabel)
-        self.columns = [name for column in stored for name in (program.columns if column == IMAGE else [column])]
-        self.columns += [VALID] * options.padded + [INDEX] * options.with_index
+        self.label_ops = label_operations(options)
+        own = (plan and plan.names) or []
+        own_columns = [view_column(view, name) for view in program.columns for name in own]
+        geometry = [view_column(view, name) for view in program.columns for name in (plan.geometry if plan else ())]
+        self._of_views = {*program.columns, *own_columns, *geometry}
+        self._labels = [LABEL] if LABEL in stored else []  # that are yet to be transformed
+        if plan and LABEL in own and not plan.is_spatial:
+            self._labels = [view_column(view, LABEL) for view in program.columns]
+        self._moves_pixels = any(map(moves_pixels, program.ops))
+        self.columns = [
+            name for one in stored for name in ([*program.columns, *own_columns] if one == IMAGE else [one])
+        ]
+        self.columns += geometry + [VALID] * options.padded + [INDEX] * options.with_index
         if len(set(self.columns)) < len(self.columns):
             raise ConfigError(f"a batch would have the columns {listing(self.columns)}. Rename the one that is twice.")
-        if LABEL not in stored and (self.label_ops or options.mixes):
+        if LABEL not in [*stored, *own] and (self.label_ops or options.mixes):
             raise ConfigError(f"target_transform and mixing need labels, and the data has only {listing(stored)}.")
+        if options.mixes and (others := [name for name in own if name != LABEL]):
+            raise _cannot_mix(f"the column {listing(map(repr, others))}")
         if options.mixes and program.columns != [IMAGE]:
             raise _cannot_mix(f"the views {listing(program.columns)}")
+        if options.mixes and own:
+            self._of_views.remove(LABEL)  # as all parts get one mixed label
         if options.is_training:
             _refuse_evaluation_lists(program)
         self.mixup = _mixup(options, classes) if options.mixes else None
@@ -52,13 +74,13 @@ class Collation:
     def __call__(self, batch: dict[str, np.ndarray], valid: np.ndarray, epoch: int, key: int) -> Batch | None:
         """An image column holds its parts one after another, and may be changed. None if no sample is left."""
         options = self._options
-        images = self._program.columns
         parts = self._program.parts
         self._refuse_masks(batch)
-        if LABEL in batch:
-            batch[LABEL] = self._transformed(batch[LABEL])
+        for name in self._labels:
+            batch[name] = self._transformed(batch[name])
+        batch |= {name: values.astype(str) for name, values in batch.items() if values.dtype == object}
         if self.mixup:
-            labels = batch[LABEL]
+            labels = batch[LABEL][: len(valid)]
             off = epoch >= (options.mixup_off_epoch or epoch + 1)
             if self._values_as_rows and not np.allclose(labels.clip(0).sum(axis=1), 1, atol=1e-3):
                 raise _cannot_mix("rows of floats that do not add up to 1")
@@ -71,27 +93,30 @@ class Collation:
                 return tuple(batch[name][valid] for name in self.columns)
             return None
         return tuple(
-            batch[name] if parts == 1 or name in images else np.concatenate([batch[name]] * parts)
+            batch[name] if parts == 1 or name in self._of_views else np.concatenate([batch[name]] * parts)
             for name in self.columns
         )
 
     def _refuse_masks(self, batch: dict[str, np.ndarray]) -> None:
         for name, values in batch.items():
-            is_picture = values.ndim > 2 and name not in self._program.columns and sorted(values.shape[1:])[-2] > 2
-            if is_picture and any(_moves_pixels(op) for chain in self._program.chains for op in chain.ops):
-                raise ConfigError(
-                    f"the column {name!r} has the shape {values.shape[1:]}, as a mask or boxes do, and would not "
-                    "follow the image's crops and flips. Transform both in your own dataset, and pass transform=[]."
+            if self._moves_pixels and name not in self._of_views and is_spatial(name, values.shape[1:]):
+                raise would_not_follow(
+                    name,
+                    "Give create_dataset or from_samples a label_type, and the loader that dataset before any map. Or "
+                    "leave the column out with columns=[].",
                 )
 
     def _transformed(self, labels: np.ndarray) -> np.ndarray:
+        are_captions = labels.dtype == object
         if self.label_ops:
-            rows = [np.array(label) for label in labels]
+            rows = [label if are_captions else np.array(label) for label in labels]
             for op in self.label_ops:
                 rows = [op(row) for row in rows]
+            if len(shapes := set(map(np.shape, rows))) > 1:
+                raise ConfigError(f"target_transform gave the shapes {listing(shapes, 3)}. Pad its results to one.")
             labels = np.stack(rows)
-            if is_mindspore_op(self.label_ops[-1]):
-                return labels  # TypeCast means what it says
+            if are_captions or is_mindspore_op(self.label_ops[-1]):
+                return labels  # a tokenizer and TypeCast mean what they say
         # NumPy widens on the way, and MindSpore's losses want 32 bits.
         dtype = {"i": np.int32, "u": np.int32, "f": np.float32}.get(labels.dtype.kind, labels.dtype)
         narrow = labels.astype(dtype, copy=False)
@@ -103,9 +128,9 @@ class Collation:
         return narrow
 
     @classmethod
-    def of_source(cls, options: LoaderOptions, program: Program, source: Source) -> "Collation":
+    def of_source(cls, options: LoaderOptions, program: Program, source: Source, plan: TargetPlan) -> "Collation":
         label = source.targets.label
-        names = [column.name for column in source.schema]
+        names = [IMAGE, *(column.name for column in plan.copied)]
         floats = None
         if label and label.kind == "float" and options.target_transform is None:
             floats = label
@@ -121,15 +146,9 @@ class Collation:
                 return source.targets.num_classes()
             return source.targets.stated_classes()
 
-        collation = cls(options, program, names, classes)
+        collation = cls(options, program, names, classes, plan)
         collation._values_as_rows = floats is not None
         return collation
-
-
-def _moves_pixels(op: object) -> bool:
-    if is_mindspore_op(op):
-        return hasattr(op, "_stands_for") or re.search(_MINDSPORE_GEOMETRY, type(op).__name__) is not None
-    return getattr(op, "moves_pixels", False)
 
 
 def _refuse_evaluation_lists(program: Program) -> None:

@@ -1,23 +1,24 @@
 """Fills some rows of a batch: reads their samples, runs their steps and moves their targets."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..base.errors import ConfigError
+from ..base.errors import ConfigError, UnreadableImageError, listing
 from ..images.picture import Picture
 from ..sources.base import Source
-from ..sources.schema import IMAGE, Sample
+from ..sources.schema import IMAGE, LABEL, Sample
 from ..transforms.program import Program, View
-from ..transforms.steps.base import Step
 from ..transforms.steps.running import READ_FAULTS, StopFlag
+from ..transforms.targets.row import RowTargets
 from .buffers import BatchBuffer
 from .collation import INDEX
 from .rows import Rows
-from .targets import follow_pixels, target_of
+from .targets import TargetPlan, view_column
 
 _BYTES_AT_ONCE = 2**24  # of files and whole images that a thread holds. A task with more is filled in parts
 
@@ -40,13 +41,13 @@ class _OpenRow(NamedTuple):
 class Filler:
     """Fills the tasks of one pass, on any thread."""
 
-    def __init__(self, rows: Rows, source: Source, program: Program, stop: StopFlag) -> None:
+    def __init__(self, rows: Rows, source: Source, program: Program, plan: TargetPlan, stop: StopFlag) -> None:
         self._rows = rows
         self._source = source
         self._program = program
+        self._plan = plan
         self._stop = stop
-        self._columns = source.targets.columns
-        self._needs_steps = follow_pixels(self._columns)
+        self.names_made: list[str] | None = None  # of the targets that went with the first image
         self._rows_a_read = 4  # follows the size of the samples
 
     def fill(self, task: Task) -> None:
@@ -58,23 +59,44 @@ class Filler:
     def _write(self, buffer: BatchBuffer, rows: Sequence[_OpenRow]) -> dict[int, Exception]:
         """Returns the errors of unreadable files, by row."""
         numbers = [row.number for row in rows]
-
+        keys = buffer.keys[numbers]
+        plan = self._plan
         claimed: dict[object, np.ndarray] = {}
 
-        def claim(view: View, at: int, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-            kind = view, shape, dtype
+        def claim(view: View, at: int, shape: tuple[int, ...], dtype: DTypeLike, name: str = "") -> np.ndarray:
+            kind = view, name, shape, dtype
             if kind not in claimed:
-                claimed[kind] = claim_images(buffer, self._rows, self._source, view, numbers[at], shape, dtype)
-            return claimed[kind][numbers[at]]
+                column = view_column(view.column, name) if name else view.column
+                claimed[kind] = claim_column(buffer, self._rows, self._source, column, numbers[at], shape, dtype)
+            return claimed[kind][view.part, numbers[at], ...]
 
-        histories: list[list[Step]] = [[] for _ in rows] if self._needs_steps else []
-        errors = self._program.make([row.image for row in rows], buffer.keys[numbers], claim, self._stop, histories)
-        for column in self._columns:
+        targets: list[RowTargets | None] = [None] * len(rows)
+        if plan.goes_with_image:
+            targets = [plan.start(row.samples, key) for row, key in zip(rows, keys.tolist(), strict=True)]
+        views = self._program.make([row.image for row in rows], targets, keys, claim, self._stop)
+        errors = {at: work.error for works in views for at, work in enumerate(works) if work.error}
+        sound = [] if self._stop[0] else [at for at in range(len(rows)) if at not in errors]
+        for column in plan.copied:
             values = buffer.targets[column.name]
-            for at, row in enumerate(rows):
-                if at not in errors:
-                    values[row.number] = target_of(column, row.samples, histories[at] if histories else ())
+            for at in sound:
+                values[numbers[at]] = plan.copied_value(column, rows[at].samples[0], keys.item(at))
+        if plan.goes_with_image:
+            for (view, works), at in itertools.product(zip(self._program.views, views, strict=True), sound):
+                for name, value in self._columns_of(works[at].targets).items():
+                    dtype = object if isinstance(value, str) else value.dtype
+                    claim(view, at, np.shape(value), dtype, name)[...] = value
         return {numbers[at]: error for at, error in errors.items()}
+
+    def _columns_of(self, targets: RowTargets) -> dict[str, Any]:
+        columns = self._plan.finish(targets)
+        names = [name for name in columns if name not in self._plan.geometry]
+        self.names_made = self.names_made or names
+        if self._plan.names is not None and set(names) != set(self._plan.names):
+            raise ConfigError(
+                f"a seeded function returned the columns {listing(names)} for one sample, and "
+                f"{listing(self._plan.names)} for another. Return the same ones every time, in every view."
+            )
+        return columns
 
     def _open(self, task: Task) -> Iterator[list[_OpenRow]]:
         """The task's rows, as many at a time as memory allows. One that cannot be opened is dealt with here."""
@@ -108,25 +130,28 @@ class Filler:
         while done < len(indices) and not self._stop[0]:
             rows = indices[done : done + self._rows_a_read]
             samples = self._rows.read([index for row in rows for index in row])
-            largest = max(getattr(sample[IMAGE], "nbytes", 0) for sample in samples)
+            largest = max(map(_bytes_of, samples))
             self._rows_a_read = max(1, _BYTES_AT_ONCE // (width * largest + 1))
             for first in range(0, len(samples), width):
                 yield samples[first : first + width]
             done += len(rows)
 
     def _open_images(self, samples: Sequence[Sample], is_repeated: bool = False) -> Any:
+        images = []
         for number, sample in enumerate(samples):
-            if isinstance(sample[IMAGE], Exception):
-                sample[IMAGE].sample_in_row = number
-                raise sample[IMAGE]
-        if len(samples) > 1:
-            return tuple(sample[IMAGE] for sample in samples)
-        return self._program.open(samples[0][IMAGE], is_repeated)
+            try:
+                if isinstance(sample[IMAGE], Exception):
+                    raise sample[IMAGE]
+                images.append(self._program.open(sample[IMAGE], is_repeated))
+            except UnreadableImageError as error:
+                error.sample_in_row = number
+                raise
+        return images if len(images) > 1 else images[0]
 
     def _memory_for(self, samples: Sequence[Sample], image: Any) -> int:
-        stored = samples[0][IMAGE].nbytes * len(samples)
+        stored = sum(map(_bytes_of, samples))
         if not isinstance(image, Picture):
-            return 16 * stored  # a guess at what a user's own decoder makes of it
+            return 16 * stored  # a guess at what a mosaic, or a user's own decoder, makes of it
         if image.plain_jpeg is not None and self._program.resizes_while_decoding:
             return stored
         return max(stored, 3 * image.height * image.width)
@@ -141,14 +166,14 @@ class Filler:
         samples = self._source.read(indices)
         if errors := self._write(buffer, [_OpenRow(number, samples, self._open_images(samples))]):
             raise errors[number]
-        if INDEX in buffer.targets and all(column.name != INDEX for column in self._columns):
+        if INDEX in buffer.targets and all(column.name != INDEX for column in self._source.targets.columns):
             buffer.targets[INDEX][number] = dataset_index
 
 
 class ArrayFiller:
     """For small images that are all in one array. Each operation takes a whole task at once, which is twice as fast."""
 
-    def __init__(self, rows: Rows, source: Source, program: Program, stop: StopFlag) -> None:
+    def __init__(self, rows: Rows, source: Source, program: Program, plan: TargetPlan, stop: StopFlag) -> None:
         self._rows = rows
         self._source = source
         self._program = program
@@ -161,7 +186,9 @@ class ArrayFiller:
             buffer.targets[column.name][part] = self._source.targets.values(column.name)[indices]
 
         def claim(view: View, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-            return claim_images(buffer, self._rows, self._source, view, part.start, shape, dtype)[part]
+            return claim_column(buffer, self._rows, self._source, view.column, part.start, shape, dtype)[
+                view.part, part
+            ]
 
         array = self._source.storage.array
         assert array is not None
@@ -170,15 +197,20 @@ class ArrayFiller:
             view.chain.run_batch(images, buffer.keys[part], functools.partial(claim, view))
 
 
-def claim_images(
-    buffer: BatchBuffer, rows: Rows, source: Source, view: View, number: int, shape: tuple[int, ...], dtype: DTypeLike
+def claim_column(
+    buffer: BatchBuffer, rows: Rows, source: Source, name: str, number: int, shape: tuple[int, ...], dtype: DTypeLike
 ) -> np.ndarray:
-    """A view's images in the buffer, if its row of this number, of this shape and type, fits among them."""
-    images = buffer.images_for(view.column, shape, dtype)
-    if images.shape[2:] != shape or images.dtype != dtype:
+    """A column of the buffer, if the row of this number, with this shape and type, fits in it."""
+    column = buffer.column_for(name, shape, dtype)
+    if column.shape[2:] != shape or column.dtype != dtype:
         where = source.locate(rows.source_indices.item(buffer.first_row + number, 0))
         raise ConfigError(
-            f"{where} came out as {np.dtype(dtype)} of shape {shape}, and another image of its batch as "
-            f"{images.dtype} of shape {images.shape[2:]}. Give a transform that brings all images to one size."
+            f"the {name} of {where} came out as {np.dtype(dtype)} of shape {shape}, and another of its batch as "
+            f"{column.dtype} of shape {column.shape[2:]}. Give a transform that brings all to one size and type."
         )
-    return images[view.part]
+    return column
+
+
+def _bytes_of(sample: Sample) -> int:
+    """Of its file and its mask."""
+    return getattr(sample[IMAGE], "nbytes", 0) + getattr(sample.get(LABEL), "nbytes", 0)

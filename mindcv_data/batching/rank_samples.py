@@ -14,7 +14,9 @@ from ..sampling.state import IMAGES_KEY
 from ..sources.memory import hold_in_memory
 from ..sources.schema import Sample
 from ..transforms.decode import Decode
+from ..transforms.operation import Operation
 from ..transforms.program import Program
+from ..transforms.steps.geometric import SHRINK_MARGIN
 from .depth_check import check_source_depth
 from .options import LoaderOptions
 
@@ -25,7 +27,6 @@ class RankSamples:
     def __init__(self, selection: Selection, options: LoaderOptions, program: Program) -> None:
         self.selection = selection
         self.options = options
-        self.samples_a_row = program.samples_a_row
         self.plan = selection.plan
         if not options.is_training:
             self._warn_of_unused_sampling()
@@ -47,7 +48,7 @@ class RankSamples:
                 warnings.warn(f"{name} has no effect without is_training=True.", DataWarning, stacklevel=6)
 
     def _load(self, program: Program) -> dict[int, Sample]:
-        always_the_same = not self.plan.varies and self.samples_a_row == 1
+        always_the_same = not self.plan.varies and program.samples_a_row == 1
         needed = self.schedule.samples(Position()) if always_the_same else None
         prepare = None
         if self.options.in_memory == "decoded":
@@ -98,11 +99,8 @@ def _decoded_once(program: Program, image: np.ndarray) -> np.ndarray:
     """The pixels; or still the file, where the program may decode it at a reduced size."""
     picture = program.open(image)
     pixels = picture.pixels()
-    short, long = sorted((picture.height, picture.width))
-    for op in (op for chain in program.chains for op in chain.ops if getattr(op, "resizes_first", False)):
-        resize = getattr(op, "centre", op)
-        smallest = min(resize.scaled_size(1, 1) if hasattr(resize, "scaled_size") else resize.size)
-        shrink = picture.best_shrink(short / smallest / 2)
-        if shrink > 1 and (resize.antialias or long > 4 * short):
-            return image
+    size = picture.height, picture.width
+    ops = [op for chain in program.chains for op in chain.ops if isinstance(op, Operation)]
+    if any(picture.best_shrink(op.antialiased_reduction(size) / SHRINK_MARGIN) > 1 for op in ops):
+        return image
     return pixels

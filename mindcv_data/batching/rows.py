@@ -37,13 +37,16 @@ class Rows:
         source_indices: Rows x samples a row, as the Source counts them. They differ for a part of a split.
     """
 
-    def __init__(self, rank_samples: RankSamples, start: Position) -> None:
+    def __init__(
+        self, rank_samples: RankSamples, start: Position, samples_a_row: int = 1, most: int | None = None
+    ) -> None:
         self._rank_samples = rank_samples
+        self._samples_a_row = samples_a_row
         self._plan = rank_samples.plan
         self._source = rank_samples.selection.source
         self.epoch = start.epoch
-        self.positions = rank_samples.schedule.positions(start.offset)
-        self.dataset_indices = rank_samples.schedule.samples(start)
+        self.positions = rank_samples.schedule.positions(start.offset)[:most]
+        self.dataset_indices = rank_samples.schedule.samples(start)[:most]
         self.source_indices = self._with_partners(self.dataset_indices, self.positions)
         if rank_samples.held is None:
             self._reader = self._source.reader(self.source_indices.ravel())
@@ -58,7 +61,7 @@ class Rows:
 
     def _with_partners(self, dataset_indices: np.ndarray, positions: range, attempt: int = 0) -> np.ndarray:
         columns = [dataset_indices]
-        for number in range(1, self._rank_samples.samples_a_row):
+        for number in range(1, self._samples_a_row):
             columns.append(self._plan.partners(self.epoch, as_array(positions), number, attempt))
         return np.stack([self._rank_samples.selection.indices(column) for column in columns], axis=1)
 

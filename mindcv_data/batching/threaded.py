@@ -1,22 +1,28 @@
 """Batches from our own threads: an epoch is cut into tasks, which threads fill and the caller takes in order."""
 
+import collections
+import contextlib
+import copy
 import functools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from .. import kernel
+from ..base.launcher import World
 from ..base.threads import ordered_map
-from ..sampling.schedule import Position
+from ..sampling.schedule import Position, Schedule
 from ..transforms.program import Program
+from ..transforms.steps.running import NEVER_STOP
 from .batches import Batches, Pass
 from .buffers import BatchBuffer, BufferPool
 from .collation import INDEX, Collation
 from .filling import ArrayFiller, Filler, Task
 from .rank_samples import RankSamples
 from .rows import Rows
-from .targets import empty_column, follow_pixels, stacked
+from .targets import TargetPlan, empty_column
 
 _ROWS_A_TASK = 12  # a multiple of the usual numbers of repeats, so that copies share a task and a decode
 _ROWS_A_KERNEL_TASK = 72  # more, since there the GIL is held as much for each task as for each row
@@ -29,14 +35,17 @@ _KEYS_AT_ONCE = 2**13
 class ThreadedBatches(Batches):
     """The usual Batches: of one of our datasets, with operations that need no engine."""
 
-    def __init__(self, rank_samples: RankSamples, program: Program, collation: Collation) -> None:
+    def __init__(self, rank_samples: RankSamples, program: Program, plan: TargetPlan) -> None:
         options = rank_samples.options
-        super().__init__(rank_samples, options, collation.columns, collation.mixup)
         self.rank_samples = rank_samples
         self.program = program
-        self.collation = collation
+        self.plan = plan
         self._source = rank_samples.selection.source
-        self._pools = {column: BufferPool() for column in program.columns}
+        self._pools: dict[str, BufferPool] = collections.defaultdict(BufferPool)
+        if plan.names is None:
+            plan.names = self._names_by_trying(rank_samples)
+        self.collation = Collation.of_source(options, program, self._source, plan)
+        super().__init__(rank_samples, options, self.collation.columns, self.collation.mixup)
         self._filler: type[Filler | ArrayFiller] = Filler
         most_rows = _ROWS_A_TASK
         if not kernel.absence and program.resizes_while_decoding:
@@ -48,12 +57,26 @@ class ThreadedBatches(Batches):
             self._task_rows = _VALUES_AN_ARRAY_TASK // pixels
             self._buffer_rows *= self._batches_made_together()
 
+    def _names_by_trying(self, rank_samples: RankSamples) -> list[str]:
+        """The columns that a function of the whole sample gives for the epoch's first row, on every rank."""
+        alone = copy.copy(rank_samples)
+        alone.plan = replace(rank_samples.plan, world=World())
+        alone.schedule = Schedule(alone.plan, 1, False, False)
+        alone.held = None
+        with contextlib.closing(Rows(alone, Position(), self.program.samples_a_row, most=1)) as rows:
+            filler = Filler(rows, self._source, self.program, self.plan, NEVER_STOP)
+            filler.fill(
+                Task(
+                    BatchBuffer(0, rows.keys(slice(1)), np.ones(1, bool), {}, self._pools, self.program.parts), range(1)
+                )
+            )
+        return filler.names_made or []
+
     def _array_pixels(self) -> int | None:
         """Of the largest image on the way, where the array path applies."""
         array = self._source.storage.array
         program = self.program
-        columns = self._source.targets.columns
-        if array is None or self.options.in_memory is False or follow_pixels(columns):
+        if array is None or self.options.in_memory is False or self.plan.goes_with_image or program.samples_a_row > 1:
             return None
         if not program.all_ours or not all(chain.runs_on_arrays for chain in program.chains):
             return None
@@ -64,21 +87,22 @@ class ThreadedBatches(Batches):
         """Each NumPy call hands the GIL over, which costs as much as a small batch's share of the work."""
         if self.collation.label_ops:  # which may make labels wide
             return 1
-        widths = [math.prod(column.fixed_shape) for column in self._source.schema]
+        widths = [math.prod(column.shape) for column in self._source.schema]
         if self.mixup:
             widths.append(self.mixup.num_classes)
         rows = min(self._task_rows, _VALUES_AN_ARRAY_TASK // max(widths))
         return max(1, rows // self.options.batch_size)
 
     def open(self, start: Position) -> Pass:
-        rows = Rows(self.rank_samples, start)
+        program = self.program.in_epoch(start.epoch)
+        rows = Rows(self.rank_samples, start, program.samples_a_row)
         stop_flag = bytearray(1)
 
         def stop() -> None:
             stop_flag[0] = True
             rows.close()
 
-        filler = self._filler(rows, self._source, self.program, stop_flag)
+        filler = self._filler(rows, self._source, program, self.plan, stop_flag)
         run = functools.partial(self._run, filler, rows.epoch, stop_flag)
         workers = self.options.workers
         ahead = _BATCHES_AHEAD * math.ceil(self.options.batch_size / self._task_rows) + workers
@@ -111,7 +135,7 @@ class ThreadedBatches(Batches):
             for first in range(0, len(keys), size):
                 part = slice(first, first + size)
                 count = len(keys[part])
-                targets = {column.name: empty_column(column, count) for column in self._source.targets.columns}
+                targets = {column.name: empty_column(column, count) for column in self.plan.copied}
                 if self.options.with_index:
                     targets[INDEX] = rows.dataset_indices[block][part].astype(np.int32)
                 yield BatchBuffer(
@@ -130,8 +154,6 @@ class ThreadedBatches(Batches):
         size = self.options.batch_size
         for first in range(0, len(buffer), size):
             part = slice(first, first + size)
-            batch = {name: images[:, part].reshape(-1, *images.shape[2:]) for name, images in buffer.images.items()}
+            batch = {name: values[:, part].reshape(-1, *values.shape[2:]) for name, values in buffer.of_views.items()}
             batch |= {name: values[part] for name, values in buffer.targets.items()}
-            for column in self._source.targets.columns:
-                batch[column.name] = stacked(column, batch[column.name])
             buffer.batches.append(self.collation(batch, buffer.valid[part], epoch, buffer.keys[first]))

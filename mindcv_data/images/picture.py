@@ -50,7 +50,7 @@ class Picture:
             try:
                 image = _decode_whole(image.tobytes(), exif_transpose, value_range)
             except Exception as error:
-                raise _our_error(error, f"{len(image):,} bytes") from None
+                raise our_error(error, f"{len(image):,} bytes") from None
         self._decoded[1] = image
         self.height, self.width = image.shape[:2]
 
@@ -77,7 +77,7 @@ class Picture:
                 pixels = to_channels(jpeg.read(self._data.tobytes(), shrink).pixels, 3)
             pixels = upright(pixels, self.orientation)
         except Exception as error:
-            raise _our_error(error, f"{self.width:,} x {self.height:,} pixels") from None
+            raise our_error(error, f"{self.width:,} x {self.height:,} pixels") from None
         if self._reused:
             self._decoded[shrink] = pixels
         return pixels
@@ -94,13 +94,13 @@ def _decode_whole(data: bytes, exif_transpose: bool, value_range: ValueRange | N
     elif kind in pillow.FORMATS:
         pixels, orientation = pillow.read(kind, data, value_range)
     else:
-        raise _unreadable_type(kind, data)
+        raise unreadable_type(kind, data)
     if exif_transpose:
         return upright(pixels, orientation)
     return pixels
 
 
-def _unreadable_type(kind: str | None, data: bytes) -> UnreadableImageError:
+def unreadable_type(kind: str | None, data: bytes) -> UnreadableImageError:
     if not data:
         return UnreadableImageError("it is empty")
     if kind:
@@ -110,7 +110,7 @@ def _unreadable_type(kind: str | None, data: bytes) -> UnreadableImageError:
     return UnreadableImageError(f"{reason}. Convert it to JPEG or PNG, or leave it out with `extensions`")
 
 
-def _our_error(error: Exception, size: str) -> Exception:
+def our_error(error: Exception, size: str) -> Exception:
     """Decoders raise many kinds of error on damaged files. Only the file's own faults may count as unreadable."""
     if isinstance(error, DataError | ImportError):
         return error

@@ -92,6 +92,21 @@ def read(kind: str, data: bytes, value_range: ValueRange | None) -> Decoded:
     return Decoded(pixels, _orientation(image))
 
 
+def read_outline(kind: str, data: bytes) -> tuple[int, int, int]:
+    """The stored height and width of a file of one of `FORMATS`, and its orientation."""
+    image = _open_png(data)[0] if kind == "PNG" else _open(kind, data)
+    return image.height, image.width, _orientation(image)
+
+
+def read_as_stored(kind: str, data: bytes) -> tuple[Image.Image, int]:
+    """A file of one of `FORMATS` in its own mode, and its orientation."""
+    if kind == "PNG":
+        image = _loaded_png(*_open_png(data))
+    else:
+        image = _loaded(_open(kind, data))
+    return image, _orientation(image)
+
+
 def deep_samples(kind: str, data: bytes) -> DeepSamples | None:
     """The colour values of a file of one of `FORMATS`. None, without decoding, if it is not deeper than 8 bits."""
     if kind == "PNG" and _is_deep_png(data):
@@ -259,12 +274,16 @@ def _read_png(data: bytes, value_range: ValueRange | None) -> Decoded:
         if isinstance(clear := image.info.get("transparency"), int):
             pixels[deep.values == clear] = WHITE
         return Decoded(pixels, _orientation(image))
+    return Decoded(visible_pixels(_loaded_png(image, file, stream)), _orientation(image))
+
+
+def _loaded_png(image: Image.Image, file: bytes, stream: list[memoryview]) -> Image.Image:
     image.load()
     # Pillow leaves missing rows zero without an error, so any other last row proves that none is missing.
     last_row = image.crop((0, image.height - 1, image.width, image.height))
     if image.info.get("interlace") or not any(last_row.tobytes()):
         _check_png_rows(file, stream)
-    return Decoded(visible_pixels(image), _orientation(image))
+    return image
 
 
 def _is_deep_png(data: bytes) -> bool:

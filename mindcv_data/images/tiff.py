@@ -45,14 +45,33 @@ _MISSING = "some of its pixels are missing or damaged"
 
 def read(data: bytes, value_range: ValueRange | None) -> Decoded:
     with _first_page(data) as page:
-        orientation = page.tags.valueof(ORIENTATION_TAG, 1)
-        if orientation not in range(1, 9):
-            orientation = 1
         if _needs_pillow(page):
             return Decoded(_by_pillow(data))
         values = _samples(page, data)
         colour = _colour(page, values, value_range)
-        return Decoded(_with_extra_bands(page, colour, values), int(orientation))
+        return Decoded(_with_extra_bands(page, colour, values), _orientation(page))
+
+
+def read_outline(data: bytes) -> tuple[int, int, int]:
+    """The stored height and width, and the orientation."""
+    with _first_page(data) as page:
+        return page.imagelength, page.imagewidth, _orientation(page)
+
+
+def read_as_stored(data: bytes) -> tuple[np.ndarray, np.ndarray | None, int]:
+    """The samples, the palette if there is one, and the orientation."""
+    with _first_page(data) as page:
+        if _needs_pillow(page):
+            raise _unsupported("a compression that does not show the stored values")
+        palette = None
+        if page.colormap is not None:
+            palette = (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
+        return _samples(page, data), palette, _orientation(page)
+
+
+def _orientation(page: TiffPage) -> int:
+    orientation = page.tags.valueof(ORIENTATION_TAG, 1)
+    return int(orientation) if orientation in range(1, 9) else 1
 
 
 def deep_samples(data: bytes) -> DeepSamples | None:

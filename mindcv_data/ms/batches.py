@@ -1,21 +1,30 @@
 """Chooses what makes the batches of one of our datasets. It imports MindSpore only when it must."""
 
+from ..base import checks
 from ..batching.batches import Batches
 from ..batching.collation import Collation
 from ..batching.options import LoaderOptions
 from ..batching.rank_samples import RankSamples
+from ..batching.targets import TargetPlan
 from ..batching.threaded import ThreadedBatches
 from ..sampling.selection import Selection
 from ..transforms.program import compile_program
 
 
 def batches_of(selection: Selection, options: LoaderOptions, decode: bool = False) -> Batches:
-    """On our threads, unless an operation needs MindSpore's engine or its processes."""
+    """On our threads, unless an operation needs MindSpore's engine or its processes and the targets allow that."""
     program = compile_program(options.transform, options.separate and options.is_training, decode)
-    collation = Collation.of_source(options, program, selection.source)
-    rank_samples = RankSamples(selection, options, program)
-    if program.has_mindspore_ops or (options.python_multiprocessing and not program.all_ours):
+    source = selection.source
+    plan = TargetPlan(source, program, options)
+    if options.pad_boxes and selection.members is None and not program.takes_whole_samples:
+        most = source.targets.facts.most_objects
+        if options.pad_boxes < most:
+            raise checks.refuse("pad_boxes", options.pad_boxes, f"at least {most}, as an image has so many boxes")
+    needs_engine = program.has_mindspore_ops or (options.python_multiprocessing and not program.all_ours)
+    has_plain_rows = not plan.goes_with_image and program.samples_a_row == 1 and source.targets.kind != "text"
+    if needs_engine and has_plain_rows:
         from .mapping import MappedBatches
 
-        return MappedBatches(rank_samples, program, collation)
-    return ThreadedBatches(rank_samples, program, collation)
+        collation = Collation.of_source(options, program, source, plan)
+        return MappedBatches(RankSamples(selection, options, program), program, collation)
+    return ThreadedBatches(RankSamples(selection, options, program), program, plan)

@@ -20,12 +20,14 @@ from ..sampling.info import DatasetInfo
 from ..sampling.plan import Plan
 from ..sampling.selection import Selection
 from ..sampling.splitting import cut_selection
+from ..sources.annotations.values import column_names
 from ..sources.arrays import ArraySource
 from ..sources.base import Source, read_one
 from ..sources.opening import open_source
 from ..sources.request import SourceOptions
 from ..sources.schema import CLASS_COLUMN, IMAGE, LABEL
 from ..transforms.decode import Decode
+from ..transforms.targets.moving import start_moving
 from . import stack, tree
 from .attachment import ATTRIBUTE, Attachment, attachment_of
 from .iterator_hook import IteratorHook
@@ -206,7 +208,8 @@ class _Rows:
         self._types = {column.name: column.dtype for column in source.schema[1:]}
         if source.storage.array is not None and source.targets.label == CLASS_COLUMN:
             self._types[LABEL] = "uint32"
-        self.columns = [IMAGE, *(self._types if self._coarse is None else ["coarse_label", "fine_label"])]
+        names = [name for column in source.targets.columns for name in column_names(column)]
+        self.columns = [IMAGE, *(names if self._coarse is None else ["coarse_label", "fine_label"])]
 
     def __len__(self) -> int:
         return len(self._source)
@@ -224,4 +227,13 @@ class _Rows:
             coarse = []
         else:
             coarse = [np.array(self._coarse[index], np.uint32)]
-        return image, *coarse, *(np.array(sample[name], dtype) for name, dtype in self._types.items())
+        columns = [image, *coarse]
+        for column in self._source.targets.columns:
+            value = sample[column.name]
+            if column.kind == "text":
+                columns.append(np.array(value[0]))
+            elif column.varies:
+                columns += start_moving(value, self._source.targets.facts).columns().values()
+            else:
+                columns.append(np.array(value, self._types[column.name]))
+        return tuple(columns)

@@ -27,7 +27,7 @@ from .engine import EngineBatches, Row
 from .mapping import KEY_COLUMN, collate_row, map_and_batch
 from .reseeding import reseeded
 from .samplers import DistributedSampler, EpochSampler, PlanSampler
-from .tree_checks import check_tree
+from .tree_checks import check_targets_follow, check_tree
 
 
 class _OwnOrder:
@@ -77,7 +77,7 @@ class ForeignBatches(EngineBatches):
     """Batches of any MindSpore dataset, which the engine reads in that dataset's own order."""
 
     def __init__(self, dataset: ds.Dataset, options: LoaderOptions) -> None:
-        for name in ("in_memory", "padded", "with_index", "on_error"):
+        for name in ("in_memory", "padded", "with_index", "with_geometry", "pad_boxes", "box_format", "on_error"):
             if getattr(options, name) not in (None, False, "raise"):
                 raise _needs_our_dataset("pad_eval" if name == "padded" else name)
         names = dataset.get_col_names()
@@ -90,6 +90,9 @@ class ForeignBatches(EngineBatches):
         self._keyed = next((name for name in names if name != IMAGE), IMAGE)
         stored = [LABEL if name == self._label else name for name in names if name != "coarse_label"]
         self._program = compile_program(options.transform, options.separate and options.is_training)
+        if self._program.takes_whole_samples or self._program.samples_a_row > 1:
+            raise _needs_our_dataset("a mosaic, like seeded(sample=True),")
+        check_targets_follow(dataset, self._program.ops)
         self._collation = Collation(options, self._program, stored, lambda by_reading: _num_classes(dataset))
         super().__init__(_OwnOrder(dataset, options), options, self._collation.columns, self._collation.mixup)
         self._seed = resolve_seed(None)

@@ -155,6 +155,8 @@ class ResidentBatches(Batches):
 def _supported(host: Batches) -> ThreadedBatches:
     if not isinstance(host, ThreadedBatches):
         raise _refused("MindSpore's operations, processes, or a dataset that is not straight from this library")
+    if host.plan.goes_with_image or any(column.varies for column in host.plan.copied):
+        raise _refused("masks, boxes, captions, with_geometry and functions of the whole sample")
     if host.mixup:
         raise _refused("Mixup")
     if host.collation.label_ops:

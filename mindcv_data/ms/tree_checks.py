@@ -8,7 +8,8 @@ from mindspore.dataset.engine import datasets as engine
 
 from ..base.errors import ConfigError, listing
 from ..sampling.plan import mindspore_seed
-from ..sources.schema import LABEL
+from ..sources.schema import IMAGE, LABEL, SPATIAL_KINDS
+from ..transforms.chain import moves_pixels
 from . import tree
 
 _HOLD_OUT = "Hold samples out first, with split_dataset or subset_dataset, and resume with load_state_dict."
@@ -22,9 +23,22 @@ def check_tree(root: ds.Dataset) -> None:
                 f"skip({node.count}) would leave out other samples in each epoch of shuffled data, so what was held "
                 f"out would be trained on. {_HOLD_OUT}"
             )
+        if isinstance(node, engine.MapDataset) and list(node.input_columns or [IMAGE]) == [IMAGE]:
+            check_targets_follow(node, node.operations)
         if isinstance(node, engine.ConcatDataset):
             _check_classes(node)
             _check_mixing(path)
+
+
+def check_targets_follow(dataset: ds.Dataset, ops: Sequence[object]) -> None:
+    """For operations that the engine applies to the image alone."""
+    infos = [leaf.info for leaf in tree.leaves(dataset) if getattr(leaf, "info", None)]
+    is_spatial = any(info._source.targets.kind in SPATIAL_KINDS for info in infos)
+    if is_spatial and any(moves_pixels(getattr(op, "transform", op)) for op in ops):
+        raise ConfigError(
+            "these operations would crop or flip the image and not its mask or boxes. Give them as the transform of "
+            "create_loader, with the dataset as it was before any map."
+        )
 
 
 def check_split(dataset: ds.Dataset, randomize: bool) -> None:

@@ -1,11 +1,18 @@
 """`dataset.info`."""
 
+import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..base import checks
+from ..base.errors import UnreadableImageError, unreadable
+from ..images.outline import outline_of
+from ..sources.annotations.values import as_columns
+from ..sources.base import read_one
+from ..sources.schema import ANNOTATION_KINDS, IMAGE
 from .selection import Selection
 
 
@@ -67,6 +74,7 @@ class DatasetInfo:
 
     @property
     def class_counts(self) -> list[int] | None:
+        """How many samples have each class."""
         counts = self._selection.class_counts()
         return None if counts is None else counts.tolist()
 
@@ -77,11 +85,61 @@ class DatasetInfo:
 
     @functools.cached_property
     def labels(self) -> np.ndarray | None:
-        if self._source.targets.label is None:
+        """Every sample's label. None without labels, and for annotations, which `target` gives one at a time."""
+        if self._source.targets.kind in (None, *ANNOTATION_KINDS):
             return None
         labels = self._selection.labels()
         labels.flags.writeable = False
         return labels
+
+    def target(self, index: int) -> dict[str, Any]:
+        """One sample's targets by their columns' names, in the upright image's pixels and before any transform.
+
+        Boxes are `xyxy` and are not clipped. Those of crowds, which no batch has, are among them, and the flags
+        `crowd` and `difficult` come too. Captions are a list.
+        """
+        own = checks.whole(
+            "index", index.item() if hasattr(index, "item") else index, -len(self.ids), len(self.ids) - 1
+        )
+        source_index = self._selection.indices(np.array([own % len(self.ids)])).item()
+        try:
+            sample = read_one(self._source.read, source_index)
+        except UnreadableImageError as error:
+            raise unreadable(self._source.locate(source_index), error) from None
+        columns: dict[str, Any] = {}
+        for column in self._source.targets.columns:
+            if column.varies:
+                columns |= as_columns(sample[column.name])
+            else:
+                columns[column.name] = np.array(sample[column.name], column.dtype)
+        return columns
+
+    @functools.cached_property
+    def sizes(self) -> np.ndarray:
+        """Every image's height and width, once upright. The first use reads all the files."""
+        indices = self._selection.indices()
+        order = np.argsort(indices, kind="stable")
+        sizes = np.empty((len(indices), 2), np.int32)
+        with contextlib.closing(self._source.reader(indices[order])) as reader:
+            for own in order.tolist():
+                index = indices.item(own)
+                try:
+                    sizes[own] = outline_of(read_one(reader.read, index)[IMAGE]).upright_size
+                except UnreadableImageError as error:
+                    raise unreadable(self._source.locate(index), error) from None
+        sizes.flags.writeable = False
+        return sizes
+
+    @property
+    def category_ids(self) -> list[int] | None:
+        """For each label, the id that a COCO file gives its class. None for other data."""
+        ids = self._source.targets.facts.category_ids
+        return None if ids is None else list(ids)
+
+    @property
+    def ignore_label(self) -> int | None:
+        """Of the pixels of a mask that a loss must leave out. None for other data."""
+        return self._source.targets.facts.ignore_label if self._source.targets.kind == "mask" else None
 
     def column(self, name: str) -> np.ndarray:
         """Every sample's value of a target, or of a further column such as a table has."""

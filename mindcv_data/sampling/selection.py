@@ -87,7 +87,7 @@ class Selection:
 
     def column(self, name: str, argument: str = "column") -> np.ndarray:
         """A target, or a further column such as a table has."""
-        targets = [column.name for column in self.source.schema[1:]]
+        targets = [column.name for column in self.source.schema[1:] if not column.varies]
         checks.choice(
             argument, name, [*targets, *self.source.targets.side_columns] or ["nothing: the data has no columns"]
         )

@@ -54,6 +54,15 @@ class LeftOut:
         if self.counts[reason] <= 1000:
             self.paths.setdefault(reason, []).append(path)
 
+    @classmethod
+    def of_all(cls, *parts: "LeftOut | None") -> "LeftOut":
+        """Their reasons must differ."""
+        whole = cls()
+        for part in filter(None, parts):
+            whole.counts |= part.counts
+            whole.paths |= part.paths
+        return whole
+
 
 @dataclass(frozen=True)
 class Storage:

@@ -23,7 +23,7 @@ LABEL_NAMES = (
 _ID_NAMES = ("filename", "path", "imageid", "id")
 _ITEM_ID_NAMES = ("id", "imageid", "filename", "path", "name", "key")
 _SPLIT_NAMES = ("split", "subset", "partition", "set", "phase")
-_SIDE_NAMES = (  # never taken for the label unless they are asked for
+SIDE_NAMES = (  # never taken for the label unless they are asked for
     *(*_SPLIT_NAMES, "", "unnamed0", "indexlevel0", "index", "fold", "kfold", "weight", "group", "patient"),
     *("patientid", "site", "text", "txt", "caption", "url", "key", "width", "height"),
 )
@@ -106,11 +106,13 @@ class ColumnChooser:
         usual = self._by_name(PATH_NAMES, candidates)
         files = [place for place in candidates if any(map(_names_image, self._fields[place].examples[:20]))]
         found = [place for place in usual if place in files] or (files if len(files) == 1 else usual)
+        if files and not self._has_header:  # a list of an image and then its mask
+            found = files
         if found:
             if self._names.count(self._names[found[0]]) > 1 and self._names[found[0]]:
                 self._named("image_column", self._fields[found[0]].name)  # which refuses two of one name
             return found[0]
-        others = [place for place in candidates if self._names[place] not in (*_SIDE_NAMES, *LABEL_NAMES)]
+        others = [place for place in candidates if self._names[place] not in (*SIDE_NAMES, *LABEL_NAMES)]
         if files or not others or (self._has_header and len(others) > 2):
             raise self._refuse("does not show which column has the images", "Name it as image_column.")
         return others[0]
@@ -146,7 +148,7 @@ class ColumnChooser:
             return [image + 1]
         if usual := self._usual_label(candidates):
             return usual
-        others = [place for place in candidates if self._names[place] not in (*_SIDE_NAMES, *PATH_NAMES)]
+        others = [place for place in candidates if self._names[place] not in (*SIDE_NAMES, *PATH_NAMES)]
         if len(others) == 1:
             return others
         if others:
@@ -158,11 +160,11 @@ class ColumnChooser:
         """All the columns that could be labels, if there are several and each holds only 0 and 1."""
         bits = [place for place in candidates if are_bits(self._fields[place].examples)]
         others = [place for place in candidates if place not in bits]
-        if any(self._names[place] not in (*_SIDE_NAMES, *PATH_NAMES) for place in others):
+        if any(self._names[place] not in (*SIDE_NAMES, *PATH_NAMES) for place in others):
             return []
         if any(self._names[place] in LABEL_NAMES and self._names[place] != "y" for place in bits):
             return []
-        classes = [place for place in bits if self._names[place] not in _SIDE_NAMES]
+        classes = [place for place in bits if self._names[place] not in SIDE_NAMES]
         if self._have_one_each(bits):  # then even `site` or `weight` is a class
             classes = bits
         if len(classes) > 1 and (self._has_header or classes[0] > image):

@@ -9,7 +9,8 @@ import numpy as np
 
 from ..base import checks
 from ..base.errors import ConfigError
-from ..base.options import Options, option
+from ..base.options import option
+from .annotations.options import AnnotationOptions
 from .frames import frame_columns
 from .labels.cells import Cells, CellsBuilder
 from .labels.reader import LabelHints, LabelReader
@@ -18,7 +19,7 @@ from .schema import LABEL, LABEL_TYPES, Values
 
 
 @dataclass(frozen=True)
-class LabelOptions(Options):
+class LabelOptions(AnnotationOptions):
     """How to read labels that could be read two ways."""
 
     label_type: str | None = option(None, checks.choice, LABEL_TYPES)

@@ -1,4 +1,4 @@
-"""The image in a user's item, whichever form it has."""
+"""The image and the annotations in a user's item, whichever form they have."""
 
 import os
 from collections.abc import Mapping
@@ -10,6 +10,22 @@ from PIL import Image
 from ..base import checks
 from ..base.errors import UnreadableImageError
 from ..images.pillow import from_pillow
+from ..images.stored_values import values_of_pillow
+
+
+def take_annotation(value: Any) -> Any:
+    """One of an item's other values, sharing nothing with the item. A Pillow image keeps its stored values."""
+    if isinstance(value, Image.Image):
+        return values_of_pillow(value)
+    if isinstance(value, Mapping):
+        return {key: take_annotation(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(take_annotation, value))
+    if hasattr(value, "asnumpy"):
+        return np.array(value.asnumpy())
+    if hasattr(value, "__array__"):
+        return np.array(np.asarray(value))
+    return value
 
 
 def take_image(image: Any) -> str | np.ndarray:

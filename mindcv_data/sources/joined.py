@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..base.errors import ConfigError, listing
+from .annotations.values import renumbered
 from .base import Fingerprint, Read, Reader, Source, Storage, digest
 from .labels.classes import ClassMap, nfc
-from .schema import LABEL, Column, MultiHot, Sample, Values
+from .schema import LABEL, SPATIAL_KINDS, AnnotationFacts, Column, MultiHot, Sample, Values
 from .targets import Targets
 
 
@@ -29,7 +30,9 @@ class JoinedSource(Source):
             class_map=self._class_map(),
             side_columns=_JoinedColumns(sources),
             needs_download=any(source.targets.needs_download for source in sources),
+            facts=_shared_facts(sources, self._new_labels),
         )
+        self.targets.spatial_field = next(filter(None, (source.targets.spatial_field for source in sources)), None)
 
     def _class_map(self) -> ClassMap | None:
         if self._names and self._new_labels[0] is None:
@@ -109,6 +112,8 @@ class JoinedSource(Source):
         return samples
 
     def _renumbered(self, label: Any, new_labels: np.ndarray) -> Any:
+        if self.targets.kind in SPATIAL_KINDS:
+            return renumbered(label, new_labels, self.targets.facts)
         if not np.ndim(label):
             return new_labels[label]
         row = np.zeros(len(self._names or ()), np.float32)
@@ -124,7 +129,7 @@ class JoinedSource(Source):
         if not isinstance(parts[0], MultiHot):
             return values.astype(parts[0].dtype)
         counts = np.concatenate([np.diff(part.starts) for part in parts])
-        return MultiHot(counts, values, self.targets.stated_classes() or 0)
+        return MultiHot(counts, values, self.targets.stated_classes() or max(part.shape[1] for part in parts))
 
 
 class _JoinedColumns(Mapping[str, np.ndarray]):
@@ -167,6 +172,19 @@ def _new_labels(source: Source, names: list[str] | None) -> np.ndarray | None:
         return None
     labels = {nfc(name): label for label, name in enumerate(names)}
     return np.array([labels[nfc(name)] for name in own])
+
+
+def _shared_facts(sources: Sequence[Source], new_labels: Sequence[np.ndarray | None]) -> AnnotationFacts:
+    first, *others = all_facts = [source.targets.facts for source in sources]
+    for number, facts in enumerate(others, 1):
+        if (facts.ignore_label, facts.mirrored_keypoints) != (first.ignore_label, first.mirrored_keypoints):
+            raise ConfigError(
+                f"datasets 0 and {number} differ in their ignore_label, or in which keypoints are left and right. Give "
+                "both the same ignore_label or keypoint_names."
+            )
+    keeps_ids = all(facts.category_ids == first.category_ids for facts in others) and new_labels[0] is None
+    most = max(facts.most_objects for facts in all_facts)
+    return first._replace(most_objects=most, category_ids=first.category_ids if keeps_ids else None)
 
 
 def _shared_columns(sources: Sequence[Source], names: list[str] | None) -> Sequence[Column]:

@@ -10,6 +10,7 @@ from ..base.checks import show_bytes
 from ..base.errors import ConfigError, UnreadableImageError
 from ..base.host import available_memory
 from ..base.threads import ordered_map
+from .annotations.values import size_of
 from .base import Source, read_one, spread
 from .schema import IMAGE, Sample
 
@@ -28,7 +29,7 @@ def hold_in_memory(
         with contextlib.suppress(UnreadableImageError):  # it fails again when it is used, where on_error applies
             sample = read_one(reader.read, index)
             held[index] = sample | {IMAGE: prepare(sample[IMAGE])} if prepare else sample
-        return _OVERHEAD_BYTES + sum(np.asarray(value).nbytes for value in held.get(index, {}).values())
+        return _OVERHEAD_BYTES + sum(map(size_of, held.get(index, {}).values()))
 
     if source.storage.reads_anywhere and len(
         indices

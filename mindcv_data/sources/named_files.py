@@ -133,6 +133,19 @@ class NamedFilesOpener:
         self._choices = list(records.choices)
         self._cells = read_cells(records, columns)
 
+    def open_once_each(self) -> tuple[NamedFiles, np.ndarray, np.ndarray]:
+        """The split's files without labels, each once. Then the split's rows, and the sample of each."""
+        rows, matches = self._rows_and_files()
+        _, firsts, files = np.unique(matches.found, return_index=True, return_inverse=True)
+        kept = np.sort(firsts)
+        targets = Targets(side_columns=SideColumns(self._records, self._columns, rows[kept]))
+        source = NamedFiles(self._request.disk, matches._replace(found=matches.found[kept]), targets, self._choices)
+        return source, rows, np.searchsorted(kept, firsts[files]).ravel()
+
+    def open_rows(self, rows: np.ndarray) -> NamedFiles:
+        """The file of each of these rows, without labels."""
+        return NamedFiles(self._request.disk, self._match(rows, self._request.split, None), Targets(), ())
+
     def open(self, ask_other_splits: AskOtherSplits) -> NamedFiles:
         rows, matches = self._rows_and_files()
         labels = None

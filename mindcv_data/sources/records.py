@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from ..base.errors import ConfigError
 from .base import Source
 from .labels.cells import Cells, CellsBuilder
 from .labels.reader import LabelReader
@@ -26,6 +27,7 @@ class Field(NamedTuple):
     all_values: Sequence[str] | None = None  # where it can have only these, as with class folders
     is_label: bool = False  # by the format's own convention
     column: Column | None = None  # where the format fixes its kind and shape
+    is_member: bool = False  # each value is a file beside the image's, as in a tar
 
 
 class Columns(NamedTuple):
@@ -46,6 +48,7 @@ class Records(ABC):
     has_header = True  # False where the fields are only numbered
     has_labels = True  # False where the data states that it has none
     is_the_split = False  # True where the format chose these rows for the split that was asked for
+    stated_kind: str | None = None  # of the annotations, where the format reads them itself
     has_all_classes = False  # True where no other split need be asked for them
     folders: Sequence[str] = ()  # that the rows' paths may start from, before the root
     choices: Sequence[str] = ()  # as in Fingerprint
@@ -96,6 +99,10 @@ class ImageRecords(Records):
     @abstractmethod
     def source(self, columns: Columns, labels: Labels | None, rows: np.ndarray | None) -> Source:
         """Of these rows, or of all."""
+
+    def files_in(self, place: int, rows: np.ndarray | None) -> Source:
+        """For the same samples as `source`, another field of files in place of the image."""
+        raise ConfigError(f"{self.path} has no files in {self.fields[place].name!r}. Name another label_column.")
 
 
 class Format(NamedTuple):

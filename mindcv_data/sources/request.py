@@ -3,12 +3,12 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple, cast
 
 from ..base import checks
 from ..base.errors import ConfigError
 from ..base.names import local_path
-from ..base.options import Options, option
+from ..base.options import option
 from ..files.archives import ArchiveOptions
 from ..files.base import Files
 from ..files.blocks import Listing
@@ -17,10 +17,11 @@ from ..files.downloads.catalogue import get_dataset_download_root
 from ..files.local import LocalFiles
 from ..files.stores import LocalStore, RemoteStore, Store
 from ..files.text import check_encoding
+from .annotations.options import AnnotationOptions
 from .labels.classes import ClassMap
 from .schema import LABEL_TYPES
 
-ClassMapLike = Sequence[str] | Mapping[str, int] | str | os.PathLike[str] | ClassMap
+ClassMapLike = Sequence[str] | Mapping[Any, int] | str | os.PathLike[str] | ClassMap
 Mirrors = str | Sequence[str] | None
 
 
@@ -54,10 +55,8 @@ def _labels(name: str, value: object) -> object:
 
 
 @dataclass(frozen=True)
-class SourceOptions(Options):
+class SourceOptions(AnnotationOptions):
     """Where the data is, and how to read it."""
-
-    hints: ClassVar[Mapping[str, str]] = {"usage": " Use split."}
 
     download: bool = option(False, checks.flag, key="dataset_download")
     mirrors: Mirrors = option(form="texts")

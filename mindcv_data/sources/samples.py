@@ -16,17 +16,16 @@ from ..base.errors import ConfigError, DataError, DataWarning, UnreadableImageEr
 from ..base.names import local_path
 from ..base.options import option
 from ..files.local import read_file
+from .annotations.fields import AnnotationFields, flattened, spatial_label
 from .base import Fingerprint, Source, Storage, digest, image_or_error, sampled_images, spread
 from .columns import PATH_NAMES, PIXEL_NAMES, ColumnChooser, bare
-from .frames import frame_columns
 from .given_labels import LabelOptions, label_hints, read_given_labels
-from .items import take_image
+from .items import take_annotation, take_image
 from .labels.cells import plain
 from .labels.reader import LabelReader, wrong_label
-from .opening import open_frame
 from .records import Field
-from .request import SourceOptions, check_columns, is_frame
-from .schema import IMAGE, LABEL, Column, MultiHot, Sample, Values
+from .request import check_columns
+from .schema import ANNOTATION_KINDS, IMAGE, LABEL, Column, MultiHot, Sample, Values
 from .targets import Targets
 
 _PROBES = 5
@@ -58,7 +57,7 @@ class ItemOptions(LabelOptions):
         return self.label_column is not False
 
 
-class _Item(NamedTuple):
+class Item(NamedTuple):
     """A path, a file's bytes or pixels, and the item's other fields as plain values."""
 
     image: str | np.ndarray
@@ -77,6 +76,7 @@ class Items:
             samples = samples.tolist()
         self._samples: Any = list(samples) if type(samples) is list else samples  # the caller may go on changing theirs
         self._options = options
+        self._take_value = take_annotation if options.label_type in ANNOTATION_KINDS else plain
         self._locks: dict[int, threading.Lock] = {}  # one for each process, since a forked child may inherit a held one
         self.size = len(samples)
         self.are_listed = type(samples) in (list, tuple)
@@ -96,19 +96,26 @@ class Items:
                 self._samples = self._samples.cast_column(name, type(feature)(decode=False))
         return features
 
-    def take(self, index: int) -> _Item:
+    def take(self, index: int) -> Item:
         turn = self._locks.setdefault(os.getpid(), threading.Lock())
         with contextlib.nullcontext() if self._options.thread_safe else turn:
             try:
                 image, fields = self._parts(index, self._samples[index])
                 try:
-                    return _Item(take_image(image), fields)
+                    return Item(take_image(image), fields)
                 except DataError:
                     raise
                 except ValueError as error:
                     raise ConfigError(f"cannot use item {index}: {error}.") from None
             except OSError as error:  # as opening or decoding a file raises
                 raise UnreadableImageError(str(error)) from error
+
+    def first_values(self) -> dict[str, Any]:
+        """Of the first item if it is a dict, and of the dicts in it."""
+        with contextlib.suppress(OSError):
+            if isinstance(item := self._samples[0], Mapping):
+                return flattened(item)
+        return {}
 
     def listed_fields(self) -> list[dict[Any, Any]]:
         """Of every item of a list, without its image."""
@@ -118,12 +125,12 @@ class Items:
         if isinstance(item, Mapping) and item.keys() != {"bytes", "path"}:
             if self.image_key not in item:
                 self.image_key = self._find_image(item)
-            return item[self.image_key], {key: plain(item[key]) for key in item if key != self.image_key}
+            return item[self.image_key], {key: self._take_value(item[key]) for key in item if key != self.image_key}
         if not isinstance(item, tuple | list):
             return item, {}
         if len(item) not in (1, 2):
             raise ConfigError(f"item {index} has {len(item)} parts. Give an image, a pair with its label, or a dict.")
-        return item[0], {LABEL: plain(item[1])} if len(item) == 2 else {}
+        return item[0], {LABEL: self._take_value(item[1])} if len(item) == 2 else {}
 
     def _find_image(self, item: Mapping[Any, Any]) -> Any:
         fields = []
@@ -152,6 +159,14 @@ class SamplesSource(Source):
         self._label_keys, self._id_key = self._choose_keys(probes, options)
         self._has_paths = isinstance(probes[0].image, str)
         self._reader: LabelReader | None = None
+        self._labels_are_given = False
+        self._extras = self._extra_columns(probes, options.columns)
+        self.targets = self._read_targets(probes, labels, class_names, options)
+
+    def _read_targets(self, probes: list[Item], labels: Any, class_names: Any, options: ItemOptions) -> Targets:
+        options.refuse_other_kinds(options.label_type)
+        if labels is None and options.label_type is None and options.columns is None:
+            self._refuse_dropped_annotations(probes, options)
         values = {}
         if labels is not None and labels is not False:
             self._reader, values[LABEL] = read_given_labels(labels, len(self), class_names, options)
@@ -159,12 +174,21 @@ class SamplesSource(Source):
             self._reader, own = self._own_labels(probes, class_names, options)
             values = {} if own is None else {LABEL: own}
         self._labels_are_given = LABEL in values
-        self._extras = self._extra_columns(probes, options.columns)
         columns = [self._reader.column] if self._reader else []
         class_map = self._reader.class_map if self._reader else None
-        self.targets = Targets([*columns, *self._extras], values, load=self._load, class_map=class_map)
+        targets = Targets([*columns, *self._extras], values, load=self._load, class_map=class_map)
+        if labels is None:
+            targets.spatial_field = spatial_label(list(map(str, self._label_keys)), targets.label)
+        return targets
 
-    def _probe(self) -> list[_Item]:
+    def _refuse_dropped_annotations(self, probes: list[Item], options: ItemOptions) -> None:
+        """Those that become columns are refused by a loader that would crop the image without them."""
+        kept = [column.name for column in self._extras] + self._label_keys
+        dropped = [Field(name, [value]) for name, value in self._items.first_values().items() if name not in kept]
+        labels = [Field(str(key), [probe.fields.get(key) for probe in probes]) for key in self._label_keys]
+        AnnotationFields(dropped, "an item", options.label_column).refuse_unread(labels)
+
+    def _probe(self) -> list[Item]:
         probes = []
         fault = None
         for index in spread(len(self), _PROBES):
@@ -176,7 +200,7 @@ class SamplesSource(Source):
             raise UnreadableImageError(f"none of the items that were tried can be read ({fault}). Check the samples.")
         return probes
 
-    def _choose_keys(self, probes: list[_Item], options: ItemOptions) -> tuple[list[Any], Any]:
+    def _choose_keys(self, probes: list[Item], options: ItemOptions) -> tuple[list[Any], Any]:
         """Of the label and of the id."""
         keys = list(probes[0].fields)
         fields = [
@@ -187,11 +211,15 @@ class SamplesSource(Source):
         return [keys[place] for place in labels], None if id_place is None else keys[id_place]
 
     def _class_names_of(self, key: Any) -> list[str] | None:
-        feature = self._items.features.get(key)
-        return getattr(getattr(feature, "feature", feature), "names", None)
+        """`objects.category` is a feature inside another."""
+        feature: Any = self._items.features
+        for part in [key] if key in feature else str(key).split("."):
+            feature = feature.get(part) if isinstance(feature, Mapping) else None
+            feature = feature[0] if isinstance(feature, list) else getattr(feature, "feature", feature)
+        return getattr(feature, "names", None)
 
     def _own_labels(
-        self, probes: list[_Item], class_names: Any, options: ItemOptions
+        self, probes: list[Item], class_names: Any, options: ItemOptions
     ) -> tuple[LabelReader, Values | None]:
         """The items' labels: all of a list's, and of any other object none yet."""
         stated = None
@@ -210,7 +238,7 @@ class SamplesSource(Source):
         values = tuple(fields.get(key) for key in self._label_keys)
         return values[0] if len(values) == 1 else values
 
-    def _extra_columns(self, probes: list[_Item], wanted: Sequence[str] | None) -> list[Column]:
+    def _extra_columns(self, probes: list[Item], wanted: Sequence[str] | None) -> list[Column]:
         """A mapping's further numbers. Text and lists of changing length cannot go into a batch."""
         found = {}
         for name in (name for name in probes[0].fields if name not in (*self._label_keys, LABEL, IMAGE)):
@@ -239,11 +267,15 @@ class SamplesSource(Source):
             image, fields = self._items.take(index)
         except UnreadableImageError as error:
             return {IMAGE: error}
+        return self._targets_in(index, fields) | self._stored_annotation(index, fields) | {IMAGE: self._loaded(image)}
+
+    def _loaded(self, image: str | np.ndarray) -> np.ndarray | UnreadableImageError:
         if isinstance(image, str):
-            return self._targets_in(index, fields) | {
-                IMAGE: image_or_error(read_file, os.path.join(self._folder, image))
-            }
-        return self._targets_in(index, fields) | {IMAGE: image}
+            return image_or_error(read_file, os.path.join(self._folder, image))
+        return image
+
+    def _stored_annotation(self, index: int, fields: dict[Any, Any]) -> Sample:
+        return {}
 
     def _targets_in(self, index: int, fields: dict[Any, Any]) -> Sample:
         sample = {}
@@ -335,28 +367,3 @@ class SamplesSource(Source):
             with contextlib.suppress(UnreadableImageError):
                 values += map(np.asarray, self._targets_in(index, self._items.take(index).fields).values())
         return values
-
-
-def source_from_samples(samples: Any, labels: Any, class_names: Any, ids: Any, options: ItemOptions) -> Source:
-    """A DataFrame of paths is a table. One that holds the images, or comes with more, is a list of dicts."""
-    if not is_frame(samples):
-        if options.split is not None or options.split_column is not None:
-            raise ConfigError("split and split_column apply to a DataFrame. Pass only the samples that you want.")
-        return SamplesSource(samples, labels, class_names, ids, options)
-    first = [values[0] for _, values in frame_columns(samples[:1]) if values]
-    holds_images = any(
-        not isinstance(plain(value), str | int | float | tuple | None) or np.ndim(value) > 1 for value in first
-    )
-    if holds_images or ids is not None or options.columns is not None or not (labels is None or labels is False):
-        names, columns = zip(*frame_columns(samples), strict=True)
-        rows = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
-        return source_from_samples(rows, labels, class_names, ids, options)
-    as_table = SourceOptions(
-        labels=samples,
-        image_column=options.image_column,
-        label_column=False if labels is False else options.label_column,
-        split_column=options.split_column,
-        label_type=options.label_type,
-        class_map=options.class_map if class_names is None else [str(name) for name in class_names],
-    )
-    return open_frame(samples, options.root or os.getcwd(), options.split, as_table)

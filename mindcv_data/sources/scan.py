@@ -1,5 +1,6 @@
 """Lists the images under some folders."""
 
+import itertools
 import os
 from collections.abc import Collection, Mapping
 
@@ -62,6 +63,10 @@ class Scan:
     def file_name(self, class_number: int, row: int) -> str:
         ends = self.ends[class_number]
         return self.joined_names[class_number][ends[row - 1] if row else 0 : ends[row]]
+
+    def names_of(self, class_number: int) -> list[str]:
+        bounds = itertools.pairwise([0, *self.ends[class_number].tolist()])
+        return [self.joined_names[class_number][start:end] for start, end in bounds]
 
     def files_under(self, top: str) -> list[str]:
         """The images at any depth, by their paths from there."""

@@ -6,32 +6,42 @@ import numpy as np
 
 IMAGE = "image"
 LABEL = "label"
-LABEL_TYPES = ("class", "multilabel", "float")
+BOXES = "boxes"
+KEYPOINTS = "keypoints"
+SPATIAL_KINDS = ("mask", "boxes", "keypoints")  # which say where things lie, and so must follow the pixels
+ANNOTATION_KINDS = (*SPATIAL_KINDS, "text")
+LABEL_TYPES = ("class", "multilabel", "float", *ANNOTATION_KINDS)
 
 # The image is a file's bytes (one dimension), or read-only height x width x channels pixels.
 Sample = dict[str, Any]
 
 
 class Column(NamedTuple):
-    """One value of every sample."""
+    """One value of every sample. That of `boxes` and `keypoints` is an Objects, and that of `text` a tuple of texts."""
 
     name: str
-    kind: Literal["image", "class", "multilabel", "float", "text", "other"]
+    kind: Literal["image", "class", "multilabel", "float", "mask", "boxes", "keypoints", "text", "other"]
     dtype: str
-    shape: tuple[Any, ...] = ()  # whole numbers, and None for an axis whose length varies
+    shape: tuple[int, ...] = ()  # of keypoints, how many an object has
 
     @property
     def varies(self) -> bool:
-        return None in self.shape or self.kind == "text"
-
-    @property
-    def fixed_shape(self) -> tuple[int, ...]:
-        """Without the axes that vary."""
-        return tuple(length for length in self.shape if length is not None)
+        return self.kind in ANNOTATION_KINDS
 
 
 IMAGE_COLUMN = Column(IMAGE, "image", "uint8")
 CLASS_COLUMN = Column(LABEL, "class", "int32")
+MASK_COLUMN = Column(LABEL, "mask", "int32")
+TEXT_COLUMN = Column(LABEL, "text", "str")
+
+
+class AnnotationFacts(NamedTuple):
+    """What a loader must know of masks, boxes or keypoints before it has read any."""
+
+    ignore_label: int = 255
+    most_objects: int = 0  # in one image, without crowds
+    mirrored_keypoints: tuple[int, ...] | None = None  # for each keypoint, the one that it becomes in a mirror
+    category_ids: tuple[int, ...] | None = None  # by label, as the annotation file has them
 
 
 class MultiHot:

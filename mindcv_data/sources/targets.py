@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from .labels.classes import ClassMap
-from .schema import CLASS_COLUMN, IMAGE, LABEL, Column, MultiHot, Sample, Values
+from .schema import CLASS_COLUMN, IMAGE, LABEL, SPATIAL_KINDS, AnnotationFacts, Column, MultiHot, Sample, Values
 
 
 class Targets:
@@ -30,12 +30,15 @@ class Targets:
         side_columns: Mapping[str, np.ndarray] | None = None,
         stated_counts: Sequence[int] | None = None,
         needs_download: bool = False,
+        facts: AnnotationFacts | None = None,
     ) -> None:
         self.columns = tuple(columns)
         self.class_map = class_map
         self.side_columns = {} if side_columns is None else side_columns
         self.stated_counts = stated_counts
         self.needs_download = needs_download
+        self.facts = facts or AnnotationFacts()
+        self.spatial_field: str | None = None  # that the label was read from, if it is named as boxes are
         self._values = dict(values or {})
         self._load = load
 
@@ -44,11 +47,15 @@ class Targets:
         return next((column for column in self.columns if column.name == LABEL), None)
 
     @property
+    def kind(self) -> str | None:
+        return self.label.kind if self.label else None
+
+    @property
     def class_names(self) -> Sequence[str] | None:
         return self.class_map.names if self.class_map else None
 
     def values(self, name: str) -> Values:
-        """Every sample's value of a column."""
+        """Every sample's value of a column. Of masks and objects, it is the classes that each sample shows."""
         if name not in self._values and self._load:
             self._values[name] = self._load(name)
         return self._values[name]
@@ -73,8 +80,12 @@ class Targets:
 
     def num_classes(self) -> int | None:
         """None without classes, and where only a download of everything could tell."""
-        if self.stated_classes() or self.label != CLASS_COLUMN or self.needs_download:
+        if self.stated_classes() or self.needs_download:
             return self.stated_classes()
+        if self.kind in SPATIAL_KINDS:
+            return self.values(LABEL).shape[1]
+        if self.label != CLASS_COLUMN:
+            return None
         return int(np.max(np.asarray(self.values(LABEL)))) + 1
 
     def states_counts_of(self, samples: int) -> bool:
@@ -82,7 +93,7 @@ class Targets:
         return bool(self.stated_counts) and sum(self.stated_counts or ()) == samples
 
     def class_counts(self, indices: np.ndarray) -> np.ndarray | None:
-        if self.label is None or self.label.kind == "float":
+        if self.kind in (None, "float", "text"):
             return None
         if self.label == CLASS_COLUMN and self.states_counts_of(len(indices)):
             return np.array(self.stated_counts)

@@ -55,7 +55,9 @@ def _profile(batches: Batches, selection: Selection, program: Program) -> dict[s
     groups: list[list[Stage]] = []
     for stage in [*program.shared.stages, *program.views[-1].chain.stages]:
         resizes_while_decoding = getattr(stage.op, "resizes_first", False) and len(groups) == 1
-        if groups and (resizes_while_decoding or isinstance(stage.op, HWC2CHW)):
+        if groups and (
+            resizes_while_decoding or getattr(stage.op, "samples_a_row", 1) > 1 or isinstance(stage.op, HWC2CHW)
+        ):
             groups[-1].append(stage)
         else:
             groups.append([stage])
@@ -73,6 +75,8 @@ def _profile(batches: Batches, selection: Selection, program: Program) -> dict[s
     for key, index in enumerate(selection.indices(own).tolist()):
         with contextlib.suppress(UnreadableImageError):
             image = timed("read", read_one, selection.source.read, index)[IMAGE]
+            if program.samples_a_row > 1:
+                image = [image] * program.samples_a_row
             for chain in chains:
                 image = timed(" + ".join(type(op).__name__ for op in chain.ops), chain.run, image, key)
             images.append(image)

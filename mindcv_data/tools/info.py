@@ -56,7 +56,15 @@ def _spread(counts: Sequence[float] | None, names: Sequence[str]) -> str:
 
 def balance_line(facts: Mapping[str, Any]) -> str:
     classes = f"{facts['num_classes'] or 'an unknown number of'} classes"
-    targets = {None: "no labels", "float": "float labels", "multilabel": f"several labels each of {classes}"}
+    targets = {
+        None: "no labels",
+        "float": "float labels",
+        "multilabel": f"several labels each of {classes}",
+        "mask": f"masks of {classes}",
+        "boxes": f"boxes of {classes}",
+        "keypoints": f"boxes and keypoints of {classes}",
+        "text": "captions",
+    }
     line = f"{facts['num_samples']:,} samples, {targets.get(facts['label_type'], classes)}"
     line += _spread(facts["class_counts"], facts["class_names"])
     if facts["weighted_class_counts"]:

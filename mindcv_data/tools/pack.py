@@ -5,17 +5,19 @@ import io
 import itertools
 import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 import cv2
+import msgpack
 import numpy as np
 import simplejpeg
 from PIL import Image
 
 from .. import kernel
 from ..base import checks
+from ..base.errors import ConfigError
 from ..base.options import Options, option
 from ..batching.depth_check import check_source_depth
 from ..files.compression import parse_compression
@@ -25,15 +27,18 @@ from ..ms.attachment import require_attachment
 from ..sampling.draws import Draws, derive_key
 from ..sampling.permutation import shuffled_range
 from ..sampling.selection import Selection
+from ..sources.annotations import packed
+from ..sources.annotations.values import classes_in
 from ..sources.base import Reader
 from ..sources.formats.shards.encodings import encode_pixels
 from ..sources.formats.shards.sidecar import Roster
 from ..sources.formats.shards.writer import MOST_SHARD_BYTES, ShardWriter
-from ..sources.schema import CLASS_COLUMN, IMAGE, LABEL, Column, Sample
+from ..sources.schema import ANNOTATION_KINDS, CLASS_COLUMN, IMAGE, LABEL, SPATIAL_KINDS, Sample
 from ..transforms.chain import compile_chain
 from ..transforms.decode import Decode
 from ..transforms.geometry import ResizeCenterCrop
 from ..transforms.options import TransformOptions
+from ..transforms.targets.moving import resized
 from .destination import Destination
 from .walk import walk
 
@@ -75,7 +80,8 @@ class _Stored(NamedTuple):
 
     image: bytes
     shape: tuple[int, ...]  # once decoded
-    targets: Sample
+    targets: Sample  # with an annotation as its bytes
+    classes: np.ndarray  # that the annotation shows
     marks: bytes
 
 
@@ -125,6 +131,8 @@ def pack_dataset(
 def write_splits(
     splits: Mapping[str, Selection], folders: Mapping[str, str], options: PackOptions, workers: int | None
 ) -> None:
+    if not options.exif_transpose and any(one.source.targets.kind in SPATIAL_KINDS for one in splits.values()):
+        raise ConfigError("masks and boxes are fitted to the upright image. Leave exif_transpose on.")
     if options.value_range is None:
         for selection in splits.values():
             check_source_depth(selection.source)
@@ -159,24 +167,27 @@ class _Packer:
         with self._in_order(indices, folder) as samples:
             if options.shard_size:
                 size = options.shard_size
-                samples = samples
             else:
                 size, samples = _fit_shards(samples, len(indices))
             # Pixels load faster than SHA-256 can check them.
             hashes = ["sha256", "xxh3_64"] if options.encoding == "raw" else ["sha256"]
             writer = ShardWriter(folder, self._encoding, source.schema[1:], size, options.compression, hashes)
-            for row, (image, shape, targets, marks) in enumerate(samples):
+            for row, (image, shape, targets, shown, marks) in enumerate(samples):
                 writer.add(image, targets, marks)
+                if len(shown):
+                    counts = np.pad(counts, (0, max(shown.max() + 1 - len(counts), 0)))
+                    counts[shown] += 1
                 if classes is not None:
                     classes[row] = targets[LABEL]
                 elif source.targets.label and source.targets.label.kind == "multilabel":
-                    counts += targets[LABEL].astype(np.int64)
+                    counts += np.array(targets[LABEL], np.int64)
                 if len(shapes) < 2:
                     shapes.add(shape)
         writer.finish(
             Roster(source.ids(indices), classes),
             class_names=source.targets.class_names and list(source.targets.class_names),
             class_counts=(counts if classes is None else np.bincount(classes, minlength=len(counts))).tolist(),
+            annotations=source.targets.facts,
             image_shape=shapes.pop() if len(shapes) == 1 else None,
         )
 
@@ -205,7 +216,7 @@ class _Packer:
                 return
             # A full shuffle would read a whole block for every sample, so they wait in a nameless file.
             with tempfile.TemporaryFile(dir=folder) as spool:
-                yield _reordered(samples, turns, source.schema[1:], spool)
+                yield _reordered(samples, turns, spool)
 
     def _store(self, index: int, sample: Sample) -> _Stored:
         image = sample[IMAGE]
@@ -224,7 +235,14 @@ class _Packer:
         else:
             data = _as_file(pixels, options.quality if shrinks else None)
         targets = {name: value for name, value in sample.items() if name != IMAGE}
-        return _Stored(data, pixels.shape, targets, _marks_of(data))
+        facts = self._source.targets.facts
+        shown = np.empty(0, np.int32)
+        if self._source.targets.kind in SPATIAL_KINDS:
+            targets[LABEL] = resized(targets[LABEL], pixels.shape[:2])
+            shown = classes_in(targets[LABEL], facts)
+        if self._source.targets.kind in ANNOTATION_KINDS:
+            targets[LABEL] = packed.encode(targets[LABEL], facts)
+        return _Stored(data, pixels.shape, targets, shown, _marks_of(data))
 
     def _shrunk(self, decode: Decode, picture: Picture) -> np.ndarray:
         sides = (picture.height, picture.width)
@@ -234,22 +252,15 @@ class _Packer:
         return np.ascontiguousarray(compile_chain([decode, resize]).run(picture, 0))
 
 
-def _reordered(
-    samples: Iterator[_Stored], turns: np.ndarray, columns: Sequence[Column], spool: IO[bytes]
-) -> Iterator[_Stored]:
+def _reordered(samples: Iterator[_Stored], turns: np.ndarray, spool: IO[bytes]) -> Iterator[_Stored]:
     """Each sample in its turn."""
-    layout = [("size", "i8"), ("shape", "i8", 3), ("targets", [(c.name, c.dtype, c.shape) for c in columns])]
-    header = np.dtype(layout)
-    starts = np.empty(len(turns), np.int64)
-    for turn, (image, shape, targets, _) in zip(turns, samples, strict=True):
-        starts[turn] = spool.tell()
-        spool.write(np.array((len(image), shape, tuple(targets[c.name] for c in columns)), header).tobytes())
-        spool.write(image)
-    for start in starts:
+    spans = np.empty((len(turns), 2), np.int64)
+    for turn, sample in zip(turns, samples, strict=True):
+        spans[turn] = spool.tell(), spool.write(msgpack.packb(sample, default=lambda array: array.tolist()))
+    for start, size in spans.tolist():
         spool.seek(start)
-        size, sides, values = np.frombuffer(spool.read(header.itemsize), header)[0]
-        image = spool.read(size)
-        yield _Stored(image, tuple(sides.tolist()), {c.name: values[c.name] for c in columns}, _marks_of(image))
+        image, shape, targets, classes, marks = msgpack.unpackb(spool.read(size))
+        yield _Stored(image, tuple(shape), targets, np.array(classes, np.int32), marks)
 
 
 def _marks_of(image: bytes) -> bytes:

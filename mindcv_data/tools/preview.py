@@ -1,17 +1,22 @@
 """A batch as a picture with captions."""
 
+import colorsys
 import math
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from ..base.errors import printable
+from ..sources.schema import BOXES, KEYPOINTS, LABEL
 
 _SMALLEST_CELL = 112
 _GAP = 6
 _LINE = 14
 _MOST_TILES_A_ROW = 8
+_CAPTION_WIDTH = 36
+_GOLDEN_TURN = 0.618  # keeps the hues of neighbouring labels far apart
 
 
 def to_bytes(images: np.ndarray, mean: Sequence[float], std: Sequence[float]) -> np.ndarray:
@@ -20,6 +25,45 @@ def to_bytes(images: np.ndarray, mean: Sequence[float], std: Sequence[float]) ->
         restored = images.astype(np.float32) * np.reshape(std, (-1, 1, 1)) + np.reshape(mean, (-1, 1, 1))
         images = np.rint(restored).clip(0, 255).astype(np.uint8)
     return np.broadcast_to(images, (len(images), 3, *images.shape[2:])).transpose(0, 2, 3, 1)
+
+
+def with_targets(
+    images: np.ndarray, targets: Mapping[str, np.ndarray], names: Sequence[str] | None, ignore_label: int
+) -> np.ndarray:
+    """The images with their masks laid over them, or with their objects drawn. Ignored pixels are hatched."""
+    drawn = []
+    for row, image in enumerate(images):
+        own = {name: values[row] for name, values in targets.items()}
+        drawn.append(_with_objects(image, own, names) if BOXES in own else _with_mask(image, own[LABEL], ignore_label))
+    return np.stack(drawn)
+
+
+def _colour_of(label: int) -> tuple[int, ...]:
+    return tuple(round(255 * level) for level in colorsys.hsv_to_rgb(label * _GOLDEN_TURN % 1, 0.9, 1))
+
+
+def _with_mask(image: np.ndarray, mask: np.ndarray, ignore_label: int) -> np.ndarray:
+    labels, places = np.unique(mask, return_inverse=True)
+    colours = np.array([_colour_of(label) for label in labels.tolist()], np.uint8)[places.reshape(mask.shape)]
+    stripes = np.add(*np.indices(mask.shape)) // 3 % 2 * 255
+    colours[mask == ignore_label] = stripes[mask == ignore_label, None]
+    return image // 2 + colours // 2
+
+
+def _with_objects(image: np.ndarray, targets: Mapping[str, np.ndarray], names: Sequence[str] | None) -> np.ndarray:
+    picture = Image.fromarray(np.ascontiguousarray(image))
+    pen = ImageDraw.Draw(picture)
+    font = ImageFont.load_default(_LINE - 3)
+    for place in np.flatnonzero(targets[LABEL] >= 0).tolist():
+        label = targets[LABEL][place]
+        colour = _colour_of(int(label))
+        left, top, right, bottom = targets[BOXES][place].tolist()
+        pen.rectangle((left, top, max(left, right - 1), max(top, bottom - 1)), outline=colour)
+        pen.text((left + 2, top), printable(captions(label, names)[0]), colour, font)
+        for x, y, visibility in targets[KEYPOINTS][place].tolist() if KEYPOINTS in targets else ():
+            if visibility:
+                pen.ellipse((x - 2, y - 2, x + 2, y + 2), "white", colour)
+    return np.asarray(picture)
 
 
 def draw_grid(views: Sequence[np.ndarray], texts: Sequence[Sequence[str]]) -> Image.Image:
@@ -52,6 +96,8 @@ def captions(label: np.ndarray, names: Sequence[str] | None, kind: str = "class"
             return names[number]
         return str(number)
 
+    if kind == "text":
+        return textwrap.wrap(str(label), _CAPTION_WIDTH, max_lines=3, placeholder="...")
     if kind == "float":
         return [" ".join(f"{value:.4g}" for value in label.ravel()[:8])]
     if kind == "multilabel":

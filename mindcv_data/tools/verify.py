@@ -10,6 +10,7 @@ from ..base.errors import ConfigError, CorruptDataError, DataError, DownloadErro
 from ..batching.depth_check import check_source_depth
 from ..images.limits import ImageMemoryError
 from ..sampling.selection import Selection
+from ..sources.annotations.values import digest_of
 from ..sources.scan import NO_CLASS, UNREADABLE_TYPE
 from ..sources.schema import IMAGE, LABEL, Sample
 from ..transforms.decode import Decode
@@ -45,13 +46,13 @@ def _check_split(
 
     def work(index: int, sample: Sample) -> tuple[Any, ...] | None:
         image = sample[IMAGE]
-        label = np.array(sample.get(LABEL, 0), np.float64)
-        if not np.isfinite(label).all():
+        label = 0 if source.targets.kind == "text" else sample.get(LABEL, 0)  # an image may have any captions
+        if source.targets.kind == "float" and not np.isfinite(label).all():
             message = f"{source.locate(index)} has a label that is not a finite number. Mend or remove it."
             note(index, CorruptDataError(message))
         picture = decode.picture(image)
         picture.pixels()
-        return xxhash.xxh3_128_digest(image.tobytes()), number, index, xxhash.xxh3_64_intdigest(label.tobytes())
+        return xxhash.xxh3_128_digest(image.tobytes()), number, index, int(digest_of(label), 16)
 
     def note(index: int, error: DataError) -> None:
         if isinstance(error, UnreadableImageError | ImageMemoryError):

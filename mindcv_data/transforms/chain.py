@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ from .steps.running import NEVER_STOP, READ_FAULTS, Claim, StopFlag, Work, batch
 
 Op = Callable[..., Any]  # one of our operations, one of MindSpore's, or a user's function
 
+_MINDSPORE_GEOMETRY = re.compile("Crop|Flip|Pad|Rotat|Affine|Perspective|Augment|Resize|Elastic|Subpolicy")
+
 
 class Stage(NamedTuple):
     """An operation at its place in a list. A sample's key, xor the stream, is the key of the operation's draws."""
@@ -33,6 +36,16 @@ class Stage(NamedTuple):
 
 def is_mindspore_op(op: object) -> bool:
     return any(kind.__module__.partition(".")[0] == "mindspore" for kind in type(op).__mro__)
+
+
+def moves_pixels(op: object) -> bool:
+    """As far as can be told: a plain function does not say."""
+    if not is_mindspore_op(op):
+        return getattr(op, "moves_pixels", False)
+    if hasattr(op, "_stands_for"):
+        return op._stands_for.moves_pixels
+    inner = getattr(op, "transforms", ())  # of Compose and its kin
+    return bool(_MINDSPORE_GEOMETRY.search(type(op).__name__)) or any(map(moves_pixels, inner))
 
 
 def as_operations(name: str, value: object) -> list[Op]:
@@ -74,7 +87,7 @@ class Segment:
         if not self.stages:
             return
         first = self.stages[0].op
-        stages = [(op.steps, op.draws_for(keys ^ np.uint64(stream or 0))) for op, stream in self.stages]
+        stages = [(op, op.draws_for(keys ^ np.uint64(stream or 0))) for op, stream in self.stages]
         for row, work in enumerate(works):
             if work.error:
                 continue
@@ -85,13 +98,24 @@ class Segment:
                 continue
             size = first.size_of(work.image)
             steps: list[Any] = []
-            for draw_steps, draws in stages:
-                for step in draw_steps(size, draws[row]):
+            for op, draws in stages:
+                if work.targets is None:
+                    drawn = op.steps(size, draws[row])
+                else:
+                    drawn, work.targets = op.steps_and_targets(size, draws[row], work.targets)
+                for step in drawn:
                     steps.append(step)
                     size = step.output_size(size)
             if self.resizes_while_decoding:
                 steps[0].shrink = steps[0].shrink_for(work.image.picture)
             work.steps = steps
+
+    def finish(self, works: Sequence[Work]) -> None:
+        """Once the steps have run. What a user's function does to the targets is only known then."""
+        if self.stages and self.stages[0].op.runs_user_code:
+            for work in works:
+                if work.targets is not None and not work.error:
+                    work.targets = self.stages[0].op.targets_after(work.targets, work.image)
 
 
 def _segments(stages: Sequence[Stage]) -> list[Segment]:
@@ -128,6 +152,12 @@ class Chain:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Chain, (self.stages,)
+
+    def in_epoch(self, epoch: int) -> "Chain":
+        stages = [
+            stage if stage.stream is None else stage._replace(op=stage.op.in_epoch(epoch)) for stage in self.stages
+        ]
+        return self if stages == self.stages else Chain(stages)
 
     def run(self, image: Any, key: int) -> np.ndarray:
         """For one image, whose error is raised."""
@@ -175,23 +205,21 @@ class ChainRun(NamedTuple):
     chain: Chain
     works: Sequence[Work]
     claims: Sequence[Claim] = ()  # where each row's result goes
-    histories: Sequence[list[Step]] = ()  # to which each row's steps are added
 
 
 def run_chains(runs: Sequence[ChainRun], keys: np.ndarray, stop: StopFlag = NEVER_STOP) -> None:
     """Segment by segment, draws for all the rows and then runs their steps together."""
     for number in range(max(len(run.chain.segments) for run in runs)):
         drawn: list[Work] = []
-        for chain, works, claims, histories in runs:
-            if number >= len(chain.segments):
-                continue
+        unfinished = [run for run in runs if number < len(run.chain.segments)]
+        for chain, works, claims in unfinished:
             chain.segments[number].draw(works, keys)
             drawn += works
-            for work, history in zip(works, histories, strict=False):
-                history += work.steps
             if number == len(chain.segments) - 1:
                 for work, claim in zip(works, claims, strict=False):
                     work.claim = claim
         run_steps([work for work in drawn if not work.error], stop)
         if stop[0]:
             return
+        for chain, works, _ in unfinished:
+            chain.segments[number].finish(works)

@@ -49,6 +49,10 @@ class Sometimes(Operation):
     def stream(self) -> str:  # type: ignore[override]
         return self.operation.stream
 
+    @property
+    def moves_pixels(self) -> bool:  # type: ignore[override]
+        return self.operation.moves_pixels
+
     def steps(self, size: Size, draws: Draws) -> Sequence[Step]:
         if draws.uniform() < self.prob:
             return self.operation.steps(size, draws)
@@ -85,3 +89,23 @@ class Solarize(Operation):
 
     def steps(self, size: Size, draws: Draws) -> list[Step]:
         return [colour.Solarize(128)]
+
+
+@dataclass(eq=False)
+class RandomHsv(Operation):
+    """Multiplies the hue, the saturation and the value, each by up to its gain more or less than 1."""
+
+    stream = "RandomHsv"
+
+    gains: tuple[float, ...]
+
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        return [colour.ScaleHsv(*(draws.uniform(1 - gain, 1 + gain) for gain in self.gains))]
+
+
+@dataclass(eq=False)
+class ToBgr(Operation):
+    """Puts blue first, for weights that were trained on OpenCV's order."""
+
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        return [colour.ReverseChannels()]

@@ -52,8 +52,16 @@ class Decode(Operation):
             image = visible_pixels(Image.fromarray(image))
         return Picture(super().accept(image))
 
-    def accept(self, image: np.ndarray | Picture) -> Undecoded:
+    def accept(self, image: Any) -> Undecoded | list[Undecoded]:
+        """A row of several samples comes as a list."""
+        if isinstance(image, list):
+            return [Undecoded(self.picture(one), self.channels) for one in image]
         return Undecoded(self.picture(image), self.channels)
+
+    def size_of(self, image: Any) -> Any:
+        if isinstance(image, list):
+            return [one.shape[:2] for one in image]
+        return image.shape[:2]
 
     def steps(self, size: Size, draws: Draws) -> list[Step]:
         return []

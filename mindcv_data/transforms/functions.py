@@ -1,6 +1,7 @@
 """Users' own functions as operations."""
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +10,12 @@ import numpy as np
 from ..base import checks
 from ..base.errors import ConfigError
 from ..sampling.draws import Draws
+from ..sources.schema import IMAGE
 from .operation import Operation
 from .steps.base import Step
+from .targets.row import RowTargets
 
-Function = Callable[[np.ndarray, np.random.Generator], Any]
+Function = Callable[[Any, np.random.Generator], Any]
 
 
 @dataclass(slots=True)
@@ -44,6 +47,11 @@ class UserOperation(Operation):
     def accept(self, image: Any) -> Any:
         return image
 
+    def targets_after(self, targets: Any, image: np.ndarray) -> RowTargets:
+        """From those that `steps_and_targets` gave, once the function has made this image."""
+        targets.require_size(image.shape)
+        return targets
+
 
 @dataclass(eq=False)
 class PlainFunctions(UserOperation):
@@ -71,17 +79,69 @@ class Seeded(UserOperation):
         return [Call([lambda image: self.function(image, np.random.default_rng(seed))])]
 
 
-def seeded(function: Function) -> Operation:
+@dataclass(slots=True)
+class CallOnSample(Step):
+    """Calls a user's function on the image and its targets together. `targets` are then those that it returned."""
+
+    function: Function
+    seed: int
+    targets: RowTargets
+
+    def apply(self, image: np.ndarray) -> np.ndarray:
+        columns = {name: copy.copy(value) for name, value in self.targets.columns().items()}
+        result = self.function({IMAGE: np.array(image), **columns}, np.random.default_rng(self.seed))
+        if not isinstance(result, Mapping) or IMAGE not in result or not all(isinstance(key, str) for key in result):
+            raise ConfigError(f"a seeded function returned {checks.brief(result)}. Return the dict, with its 'image'.")
+        made = np.array(result[IMAGE])
+        if self.targets.from_source is not None and not np.array_equal(made, image):
+            raise ConfigError(
+                "with_geometry cannot tell how a function of the whole sample moved the image. Leave the image as it "
+                "is there, and change its colours in seeded(function)."
+            )
+        size = self.targets.size if made.shape == image.shape else _size_of(made)
+        self.targets = self.targets.given_back({key: result[key] for key in result if key != IMAGE}, size)
+        return made
+
+
+def _size_of(image: np.ndarray) -> Any:
+    has_channels_first = image.ndim == 3 and len(image) in (1, 3) and image.shape[2] not in (1, 3)
+    return image.shape[1:] if has_channels_first else image.shape[:2]
+
+
+class SeededOnSample(Seeded):
+    """A function that is given the whole sample, and its random numbers."""
+
+    def __repr__(self) -> str:
+        return super().__repr__().removesuffix(")") + ", sample=True)"
+
+    def steps(self, size: Any, draws: Draws) -> list[Step]:
+        raise ConfigError(
+            "seeded(sample=True) needs the whole sample. Give it to create_loader, with one of our datasets."
+        )
+
+    def steps_and_targets(self, size: Any, draws: Draws, targets: RowTargets) -> tuple[list[Step], Any]:
+        """The step stands for the targets until it has run."""
+        step = CallOnSample(self.function, draws.bits(), targets)
+        return [step], step
+
+    def targets_after(self, targets: CallOnSample, image: np.ndarray) -> RowTargets:
+        return targets.targets
+
+
+def seeded(function: Function, *, sample: bool = False) -> Operation:
     """An operation that is the same at any worker count and after a resume, from a function of your own.
 
     Args:
         function: Takes an image and a NumPy Generator that is the sample's own, and must draw from nothing else.
+        sample: The function takes and returns a dict of the sample's columns, in place of the image. It may change,
+            add and drop columns. Boxes are `xyxy` in the image's pixels there, without padding.
 
     Example:
         >>> transform.insert(-2, seeded(lambda image, rng: np.rot90(image, rng.integers(4))))
+        >>> transform.append(seeded(lambda sample, rng: sample | {"count": len(sample["boxes"])}, sample=True))
     """
     if not callable(function):
         raise checks.refuse("function", function, "a function of an image and a NumPy Generator")
-    operation = Seeded(function)
+    operation = SeededOnSample(function) if checks.flag("sample", sample) else Seeded(function)
     operation.set_apart()
     return operation

@@ -56,6 +56,9 @@ class RandomResizedCrop(Operation):
         box = self.box(*size, draws)
         return [CropThenResize(pick_interpolation(self.interpolation, draws), self.antialias, box, self.size)]
 
+    def antialiased_reduction(self, size: Size) -> float:
+        return min(size) / min(self.size) if self.antialias else 1
+
 
 @dataclass(eq=False)
 class ResizeCenterCrop(Operation):
@@ -100,6 +103,10 @@ class ResizeCenterCrop(Operation):
         above = self._padding_before(self.size[0] - rows)
         before = self._padding_before(self.size[1] - columns)
         return [resize, Crop(Box(-above, -before, *self.size))]
+
+    def antialiased_reduction(self, size: Size) -> float:
+        may_be_a_strip = max(size) > 4 * min(size)
+        return min(size) / min(self.scaled_size(1, 1)) if self.antialias or may_be_a_strip else 1
 
     def _first_kept(self, spare: int) -> int:
         return round(spare / 2) if self.antialias else spare // 2

@@ -14,8 +14,9 @@ from ..base.errors import ConfigError
 from ..base.launcher import data_rank
 from ..sampling.draws import Draws, derive_key, draws_of
 from ..sampling.plan import resolve_seed
-from .steps.base import Step
+from .steps.base import Size, Step
 from .steps.running import Work, apply_steps, run_steps
+from .targets.row import RowTargets
 
 # Bytes with channels last, floats with channels last, channels first, or whatever a user's function returns.
 Form = Literal["pixels", "floats", "planes", "anything"]
@@ -74,7 +75,7 @@ class Operation(CalledDirectly, ABC):
     # Where one operation gives a form that the next takes, both can draw before any pixel is made.
     takes: ClassVar[tuple[Form, ...]] = ("pixels",)
     gives: ClassVar[Form] = "pixels"
-    samples_a_row: ClassVar[int] = 1  # with more, it comes first in its list and is given a tuple of them
+    samples_a_row: ClassVar[int] = 1  # with more, it comes straight after Decode, and is given a list of their sizes
     resizes_first: ClassVar[bool] = False  # its first step is a Resize
     moves_pixels: ClassVar[bool] = False  # then a mask that would not follow them is refused
     runs_user_code: ClassVar[bool] = False
@@ -82,6 +83,19 @@ class Operation(CalledDirectly, ABC):
     @abstractmethod
     def steps(self, size: Any, draws: Draws) -> Sequence[Step]:
         """For an image of this height and width."""
+
+    def steps_and_targets(self, size: Any, draws: Draws, targets: RowTargets) -> tuple[Sequence[Step], RowTargets]:
+        """For a row whose targets follow its pixels. An override may look at them, or leave some out."""
+        steps = self.steps(size, draws)
+        return steps, targets.after(steps)
+
+    def in_epoch(self, epoch: int) -> "Operation":
+        """What stands in its place in this epoch."""
+        return self
+
+    def antialiased_reduction(self, size: Size) -> float:
+        """Where it resizes first, the most by which it may shrink an image of this size with antialiasing."""
+        return 1
 
     def accept(self, image: Any) -> Any:
         """The image in the form that the steps take, or an error that says what came instead."""

@@ -21,6 +21,7 @@ from .views import TTA_KINDS
 Span = tuple[float, float]
 
 _LARGEST_SIDE = 2**14
+_LARGEST_FACTOR = 16
 _LUMA = (0.299, 0.587, 0.114)
 _SYNONYMS = {"linear": "bilinear", "cubic": "bicubic", "pilcubic": "bicubic"}
 # CIFAR's are MindCV's and not the true figures, so that its checkpoints score the same.
@@ -28,6 +29,21 @@ _STATISTICS = {
     "mnist": ([0.1307], [0.3081]),
     "fashion_mnist": ([0.2860], [0.3530]),
     **dict.fromkeys(CIFAR_FAMILY, ([0.4914, 0.4822, 0.4465], [0.2023, 0.1994, 0.2010])),
+}
+_CLIP_STATISTICS = ([0.48145466, 0.4578275, 0.40821073], [0.26862954, 0.26130258, 0.27577711])
+_RECIPE_STATISTICS = {"clip": _CLIP_STATISTICS, "yolo": ([0.0], [1.0])}
+_RECIPE_DEFAULTS: dict[str, dict[str, Any]] = {
+    "deeplab": {"scale": (0.5, 2.0), "crop_mode": "pad"},
+    "ssd": {"color_jitter": ((0.6, 1.4),) * 3 + ((0.0, 0.0),), "crop_mode": "squash"},
+    "yolo": {"scale": (0.5, 1.5), "shift": 0.1, "hsv_gains": (0.015, 0.7, 0.4), "crop_mode": "letterbox"},
+    "clip": {"scale": (0.9, 1.0), "ratio": (3 / 4, 4 / 3), "hflip": 0.0, "interpolation": "bicubic", "antialias": True},
+}
+# The options that only some recipes have a use for. None stands for no recipe.
+_RECIPES_OF_OPTION = {
+    "scale": (None, "deeplab", "yolo", "clip"),
+    "ratio": (None, "clip"),
+    "shift": ("yolo",),
+    "mosaic_off_epoch": ("yolo",),
 }
 
 
@@ -39,7 +55,7 @@ def read_size(value: object) -> tuple[int, int]:
     return height, width
 
 
-def _read_jitter(name: str, value: Any) -> tuple[Span, ...] | None:
+def _read_jitter(name: str, value: Any) -> tuple[Span, ...]:
     """The ranges of brightness, contrast, saturation and hue, from amounts or from ranges."""
     amounts = [value] * 3 if isinstance(value, numbers.Real) else value
     if not isinstance(amounts, Sequence) or isinstance(amounts, str) or len(amounts) not in (3, 4):
@@ -52,7 +68,7 @@ def _read_jitter(name: str, value: Any) -> tuple[Span, ...] | None:
             amount = max(low, round(centre - amount, 12)), round(centre + amount, 12)
         spans.append(checks.interval(name, amount, low, high))
     if spans == [(1, 1)] * 3 + [(0, 0)]:
-        return None
+        return ()
     return tuple(spans)
 
 
@@ -60,6 +76,18 @@ def _read_channels(name: str, value: object) -> int:
     if checks.whole(name, value) not in (1, 3):
         raise checks.refuse(name, value, "1 or 3")
     return checks.whole(name, value)
+
+
+def _read_gains(name: str, value: object) -> tuple[float, ...]:
+    gains = [0, 0, 0] if value == 0 else value
+    if not isinstance(gains, list | tuple) or len(gains) != 3:
+        raise checks.refuse(name, value, "the gains of hue, saturation and value, or 0 for none")
+    checked = tuple(checks.number(name, gain, 0, 1) for gain in gains)
+    return checked if any(checked) else ()
+
+
+def _read_channel_order(name: str, value: object) -> str:
+    return checks.choice(name, str(value).lower(), ("rgb", "bgr"))
 
 
 def _read_value_range(name: str, value: object) -> Span:
@@ -79,12 +107,16 @@ def _read_interpolation(name: str, value: object) -> str:
 class TransformOptions(Options):
     """Those that default to None are settled by `for_dataset`."""
 
-    scale: Span = option(None, checks.interval, 0, 1, augments=True)
+    recipe: str | None = option(None, checks.choice, _RECIPE_DEFAULTS)
+    scale: Span = option(None, checks.interval, 0, _LARGEST_FACTOR, augments=True)
     ratio: Span = option(None, checks.interval, 0.001, 1000, augments=True)
     hflip: float = option(None, checks.number, 0, 1, augments=True)
     vflip: float = option(0.0, checks.number, 0, 1, augments=True)
     color_jitter: tuple[Span, ...] | None = option(None, _read_jitter, augments=True)
     color_jitter_prob: float = option(1.0, checks.number, 0, 1, key="aug_jitter_prob")
+    hsv_gains: tuple[float, ...] | None = option(None, _read_gains, augments=True)
+    shift: float = option(None, checks.number, 0, 0.5, key="aug_shift")
+    mosaic_off_epoch: int | None = option(None, checks.whole)
     grayscale_prob: float = option(0.0, checks.number, 0, 1, key="aug_grayscale_prob", augments=True)
     blur_prob: float = option(0.0, checks.number, 0, 1, key="aug_blur_prob", augments=True)
     blur_sigma: Span = option((0.1, 2.0), checks.interval, 0.01, 100, key="aug_blur_sigma")
@@ -97,38 +129,61 @@ class TransformOptions(Options):
     re_count: int = option(1, checks.whole, 1, 1000)
     re_max_attempts: int = option(10, checks.whole, 1, 1000)
     crop_pct: float = option(None, checks.number, 0.1, 10)
-    crop_mode: str = option("center", checks.choice, ("center", "squash"))
+    crop_mode: str = option(None, checks.choice, ("center", "squash", "pad", "letterbox"))
     tta: str | None = option(None, checks.choice, TTA_KINDS, key="tta_views")
-    interpolation: str = option("bilinear", _read_interpolation)
+    interpolation: str = option(None, _read_interpolation)
     antialias: bool = option(None, checks.flag)
     mean: tuple[float, ...] = option()
     std: tuple[float, ...] = option()
     in_channels: int = option(None, _read_channels)
+    channel_order: str = option("rgb", _read_channel_order)
     exif_transpose: bool = option(True, checks.flag)
     value_range: Span | None = option(None, _read_value_range)
     backend: str = option("fused", checks.choice, ("fused", "native"))
     dtype: str = option("float32", checks.choice, ("float32", "float16", "uint8"))
 
-    def for_dataset(self, dataset: str) -> "TransformOptions":
-        """With every default filled in, and means and deviations on the 0-255 scale."""
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, recipes in _RECIPES_OF_OPTION.items():
+            if getattr(self, name) is not None and not self.has_use_for(name):
+                raise ConfigError(f"{name} applies to recipe={' or '.join(map(repr, recipes))}. Leave it out.")
+        if self.scale and self.recipe not in ("deeplab", "yolo"):  # and so it is a share of the area
+            checks.interval("scale", self.scale, 0, 1)
+
+    def has_use_for(self, name: str) -> bool:
+        return self.recipe in _RECIPES_OF_OPTION.get(name, [self.recipe])
+
+    def for_dataset(self, dataset: str, training: bool = False) -> "TransformOptions":
+        """With every default filled in, and means and deviations on the 0-255 scale, in the output's channel order."""
         digits = dataset in MNIST_FAMILY
         noise = str(self.re_value).lower() == "random"
+        is_whole = self.recipe or dataset in SMALL_SETS or self.crop_mode not in (None, "center")
         defaults = {
             "scale": (0.08, 1.0),
             "ratio": (0.75, 1.333),
             "hflip": 0.0 if digits else 0.5,
             "re_mode": "pixel" if noise else "const",
-            "crop_pct": 1.0 if dataset in SMALL_SETS or self.crop_mode == "squash" else DEFAULT_CROP_PCT,
+            "crop_pct": 1.0 if is_whole else DEFAULT_CROP_PCT,
+            "crop_mode": "center",
+            "interpolation": "bicubic" if self.recipe == "deeplab" and training else "bilinear",
             "antialias": self.interpolation == "pilcubic",
+            **_RECIPE_DEFAULTS.get(self.recipe or "", {}),
         }
         channels = self.in_channels or (1 if digits else 3)
-        mean, std = _read_statistics(dataset, self.mean, self.std, channels)
+        usual = _RECIPE_STATISTICS.get(self.recipe or "") or _STATISTICS.get(dataset)
+        mean, std = _read_statistics(usual, self.mean, self.std, channels, self.channel_order == "bgr")
         fill = _per_channel("re_value", 0 if noise or self.re_value is None else self.re_value, channels, -255)
         settled = copy.copy(self)
         vars(settled).update({name: value for name, value in defaults.items() if getattr(self, name) is None})
         vars(settled).update(in_channels=channels, mean=mean, std=std, re_value=fill)
-        vars(settled).update(interpolation=_SYNONYMS.get(self.interpolation, self.interpolation))
+        vars(settled).update(interpolation=_SYNONYMS.get(settled.interpolation, settled.interpolation))
         return settled
+
+    @property
+    def mean_colour(self) -> tuple[int, ...]:
+        """Of settled options, as red, green and blue."""
+        mean = self.mean[::-1] if self.channel_order == "bgr" else self.mean
+        return tuple(max(0, round(level)) for level in mean)
 
 
 def _per_channel(name: str, value: Any, channels: int, low: float = 0) -> tuple[float, ...]:
@@ -144,10 +199,15 @@ def _per_channel(name: str, value: Any, channels: int, low: float = 0) -> tuple[
     return values * (channels // len(values))
 
 
-def _read_statistics(dataset: str, mean: Any, std: Any, channels: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
+def _read_statistics(
+    stated: Any, mean: Any, std: Any, channels: int, is_bgr: bool
+) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """Mean and std on the 0-255 scale. They were given on the 0-1 scale if every std is under 1."""
-    usual = [[255 * item for item in items] for items in _STATISTICS.get(dataset, ())]
+    usual = [[255 * item for item in items] for items in stated or ()]
     usual_mean, usual_std = usual or (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD)
+    if is_bgr and channels == 3:
+        usual_mean = usual_mean[::-1]
+        usual_std = usual_std[::-1]
     means = _per_channel("mean", usual_mean if mean is None else mean, channels, -255)
     stds = _per_channel("std", usual_std if std is None else std, channels)
     if min(stds) <= 0:

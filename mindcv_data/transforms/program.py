@@ -15,8 +15,10 @@ from ..base.errors import ConfigError
 from ..sources.schema import IMAGE
 from .chain import Chain, ChainRun, Op, as_operations, compile_chain, is_mindspore_op, run_chains
 from .decode import Decode
-from .steps.base import Size, Step
+from .functions import SeededOnSample
+from .steps.base import Size
 from .steps.running import StopFlag, Work
+from .targets.row import RowTargets
 
 
 class View(NamedTuple):
@@ -39,14 +41,21 @@ class Program:
         self.columns = list(dict.fromkeys(view.column for view in views))
         self.parts = len(views) // len(self.columns)
         self.chains = [shared, *(view.chain for view in views)]
+        self.ops = [op for chain in self.chains for op in chain.ops]
         self.all_ours = all(stage.is_ours for chain in self.chains for stage in chain.stages)
-        self.has_mindspore_ops = any(is_mindspore_op(op) for chain in self.chains for op in chain.ops)
+        self.has_mindspore_ops = any(map(is_mindspore_op, self.ops))
         first_chains = [shared] if shared.ops else self.chains[1:]
         first_ops = [next(iter(chain.ops), None) for chain in first_chains]
         self.decoder = _common_decoder(first_ops)
-        self.samples_a_row: int = getattr(first_ops[0], "samples_a_row", 1)
+        self.samples_a_row = _samples_a_row(first_chains)
+        self.takes_whole_samples = any(isinstance(op, SeededOnSample) for op in self.ops)
         # Where this holds, no whole image is ever in memory.
         self.resizes_while_decoding = all(chain.segments[0].resizes_while_decoding for chain in first_chains)
+
+    def in_epoch(self, epoch: int) -> "Program":
+        views = [view._replace(chain=view.chain.in_epoch(epoch)) for view in self.views]
+        shared = self.shared.in_epoch(epoch)
+        return self if shared is self.shared and views == self.views else Program(shared, views)
 
     def open(self, image: np.ndarray, again: bool = False) -> Any:
         """A sample's image as the chains take it. With `again`, the next row is a repeat of it."""
@@ -58,26 +67,23 @@ class Program:
     def make(
         self,
         images: Sequence[Any],
+        targets: Sequence[RowTargets | None],
         keys: np.ndarray,
         claim: ClaimRow,
         stop: StopFlag,
-        histories: Sequence[list[Step]] = (),
-    ) -> dict[int, Exception]:
-        """Writes every view of each opened image, and returns the errors of unreadable ones, by row.
-
-        `histories` has a list for each row, which is given the steps of its first view.
-        """
-        shared = [Work(image) for image in images]
+    ) -> list[Sequence[Work]]:
+        """Writes every view of each opened image. Returns each view's works, which have the errors and the targets."""
+        shared = [Work(image, targets=own) for image, own in zip(images, targets, strict=True)]
         if self.shared.ops:
-            run_chains([ChainRun(self.shared, shared, histories=histories)], keys, stop)
+            run_chains([ChainRun(self.shared, shared)], keys, stop)
         runs: list[ChainRun] = []
         for view in self.views:
-            works = [Work(work.image, error=work.error) for work in shared]
+            works = [Work(work.image, error=work.error, targets=work.targets) for work in shared]
             claims = [functools.partial(claim, view, row) for row in range(len(works))]
-            runs.append(ChainRun(view.chain, works, claims, () if runs else histories))
+            runs.append(ChainRun(view.chain, works, claims))
         if not stop[0]:
             run_chains(runs, keys, stop)
-        return {row: work.error for run in runs for row, work in enumerate(run.works) if work.error}
+        return [run.works for run in runs]
 
     def split(self) -> tuple[Chain, "Program"]:
         """The first operations, as far as they are ours and the same for all views, and the rest."""
@@ -107,6 +113,13 @@ class Program:
         if not names:
             return f"{name}."
         return f"{name}, with {'MindSpore' if self.has_mindspore_ops else 'Python'} for {', '.join(names)}."
+
+
+def _samples_a_row(first_chains: Sequence[Chain]) -> int:
+    counts = {getattr(chain.ops[1], "samples_a_row", 1) if len(chain.ops) > 1 else 1 for chain in first_chains}
+    if len(counts) > 1:
+        raise ConfigError("some of the views make a mosaic and some do not. Give them the same recipe.")
+    return counts.pop()
 
 
 def _common_decoder(first_ops: Sequence[object]) -> Decode | None:

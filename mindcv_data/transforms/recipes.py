@@ -1,14 +1,17 @@
 """The list of operations for a dataset and its options."""
 
 from ..base import names
-from .colour import ColorJitter, GaussianBlur, Grayscale, Solarize, Sometimes
+from ..base.errors import ConfigError
+from .colour import ColorJitter, GaussianBlur, Grayscale, RandomHsv, Solarize, Sometimes, ToBgr
 from .decode import Decode
 from .erasing import RandomErasing
 from .geometry import PadCrop, RandomHorizontalFlip, RandomResizedCrop, RandomVerticalFlip, ResizeCenterCrop
+from .iou_crop import RandomIouCrop
 from .magnitudes import Canvas
 from .normalize import HWC2CHW, Normalize
 from .operation import Operation
 from .options import TransformOptions
+from .placing import YOLO_GREY, FitInside, Mosaic, RandomScaleCrop
 from .policies import AutoAugment
 from .policy_strings import parse_policy
 from .steps.base import Size
@@ -21,13 +24,13 @@ _SMALL_SIDE = 32
 def build_lists(
     dataset: str, size: Size, training: bool, policy: str | None, given: TransformOptions
 ) -> list[Operations]:
-    options = given.for_dataset(dataset)
+    options = given.for_dataset(dataset, training)
     decode = Decode(options.in_channels, options.exif_transpose, options.value_range)
     augmentation = _augmentation(policy, options)
     if training:
         geometry = _training_geometry(dataset, size, options, given.scale is not None or given.ratio is not None)
         return [[decode, *geometry], augmentation, _finish(options) + _erasing(options)]
-    return [[decode, _resize(size, options, options.crop_pct, options.crop_mode == "squash")], _finish(options)]
+    return [[decode, _evaluation_geometry(size, options)], _finish(options)]
 
 
 def resizes_crops(dataset: str, size: Size) -> bool:
@@ -43,17 +46,39 @@ def _resize(size: Size, options: TransformOptions, crop_pct: float = 1.0, squash
     return ResizeCenterCrop(size, crop_pct, squash, interpolation, options.antialias)
 
 
+def _evaluation_geometry(size: Size, options: TransformOptions) -> Operation:
+    centre = _resize(size, options, options.crop_pct, options.crop_mode == "squash")
+    if options.crop_mode in ("center", "squash"):
+        return centre
+    if options.crop_pct != 1:
+        raise ConfigError(f"crop_mode={options.crop_mode!r} keeps the whole image. Leave crop_pct out.")
+    is_letterbox = options.crop_mode == "letterbox"
+    fill = (YOLO_GREY,) * 3 if is_letterbox else options.mean_colour
+    return FitInside(size, fill, centre.interpolation, options.antialias, is_letterbox)
+
+
+def _recipe_geometry(size: Size, options: TransformOptions) -> Operation:
+    resampling = options.interpolation, options.antialias
+    if options.recipe == "deeplab":
+        return RandomScaleCrop(size, options.mean_colour, *resampling, options.scale)
+    if options.recipe == "ssd":
+        return RandomIouCrop(size, *resampling)
+    if options.recipe == "yolo":
+        mosaic = Mosaic(size, (YOLO_GREY,) * 3, *resampling, options.scale, options.shift, options.mosaic_off_epoch)
+        return mosaic.in_epoch(0)
+    return RandomResizedCrop(size, options.scale, options.ratio, *resampling)
+
+
 def _training_geometry(dataset: str, size: Size, options: TransformOptions, asked_for_crop: bool) -> Operations:
     flips: Operations = [RandomHorizontalFlip(options.hflip)] if options.hflip else []
     flips += [RandomVerticalFlip(options.vflip)] if options.vflip else []
-    if not asked_for_crop and not resizes_crops(dataset, size):
+    if not options.recipe and not asked_for_crop and not resizes_crops(dataset, size):
         if dataset in names.MNIST_FAMILY:
             return [_resize(size, options), *flips]
         if dataset in names.CIFAR_FAMILY:
             return [PadCrop(), *flips, _resize(size, options)]
         return [_resize(size, options), PadCrop(), *flips]
-    crop = RandomResizedCrop(size, options.scale, options.ratio, options.interpolation, options.antialias)
-    return [crop, *flips]
+    return [_recipe_geometry(size, options), *flips]
 
 
 def _augmentation(auto_augment: str | None, options: TransformOptions) -> Operations:
@@ -66,17 +91,19 @@ def _augmentation(auto_augment: str | None, options: TransformOptions) -> Operat
         GaussianBlur(options.blur_sigma): options.blur_prob,
         Solarize(): options.solarize_prob,
     }
-    last = [Sometimes(prob, op) for op, prob in chances.items() if prob]
+    last: Operations = [RandomHsv(options.hsv_gains)] if options.hsv_gains else []
+    last += [Sometimes(prob, op) for op, prob in chances.items() if prob]
     if auto_augment is None or auto_augment == "":
         return [*jitter, *last]
-    policy = parse_policy(auto_augment, Canvas(options.interpolation, tuple(max(0, round(v)) for v in options.mean)))
+    policy = parse_policy(auto_augment, Canvas(options.interpolation, options.mean_colour))
     return [policy, *(jitter if isinstance(policy, AutoAugment) and policy.policy == "3a" else []), *last]
 
 
 def _finish(options: TransformOptions) -> Operations:
+    order: Operations = [ToBgr()] if options.channel_order == "bgr" else []
     if options.dtype == "uint8":
-        return [HWC2CHW()]
-    return [Normalize(options.mean, options.std, options.dtype), HWC2CHW()]
+        return [*order, HWC2CHW()]
+    return [*order, Normalize(options.mean, options.std, options.dtype), HWC2CHW()]
 
 
 def _erasing(o: TransformOptions) -> Operations:

@@ -31,11 +31,16 @@ class CornerCrop(Operation):
         left = 0 if "left" in self.corner else width - columns
         return [*whole.steps(size, draws), Crop(Box(top, left, rows, columns))]
 
+    def antialiased_reduction(self, size: Size) -> float:
+        return self.centre.antialiased_reduction(size)
 
-def fixed_views(kind: str, centre: ResizeCenterCrop) -> dict[str, list[Operation]]:
+
+def fixed_views(kind: str, centre: Operation) -> dict[str, list[Operation]]:
     """Each view's geometry. The first is the ordinary one."""
     views: dict[str, list[Operation]] = {"image": [centre]}
     if kind != "flip":
+        if not isinstance(centre, ResizeCenterCrop):
+            raise ConfigError(f"tta={kind!r} crops corners, and this crop_mode keeps the whole image. Give tta='flip'.")
         if centre.crop_pct > 1:
             raise ConfigError(f"tta={kind!r} has no corners to crop with crop_pct={centre.crop_pct}. Give at most 1.")
         views |= {corner: [CornerCrop(centre, corner)] for corner in _CORNERS}

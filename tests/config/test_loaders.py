@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -50,7 +52,7 @@ def test_mindcvs_recipes_run_with_only_data_dir_overridden(tmp_path):
 
 @pytest.mark.parametrize(
     "path",
-    sorted(set(PROJECT.glob("configs/*.yaml")) - {PROJECT / "configs/cifar10_remote.yaml"}),
+    [path for path in sorted(PROJECT.glob("configs/*.yaml")) if not re.search("label_type|s3:", path.read_text())],
     ids=lambda path: path.stem,
 )
 def test_shipped_configs(path, root):

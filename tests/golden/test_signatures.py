@@ -2,11 +2,17 @@
 
 import inspect
 import json
+import re
 
 import pytest
 
 import mindcv_data as md
 from mindcv_data.api.config.keys import KEYS
+from mindcv_data.ms.datasets import ReaderOptions
+from mindcv_data.sampling.selection import SamplingOptions
+from mindcv_data.sources.request import SourceOptions
+from mindcv_data.sources.samples import ItemOptions
+from mindcv_data.transforms.options import TransformOptions
 from support.data import FIXTURES, numbered
 
 ANSWERS = FIXTURES / "signatures.json"
@@ -62,6 +68,25 @@ def test_arguments_stay_and_new_ones_are_optional_keywords(released):
         # An argument may gain a default; it may not change or lose one.
         assert [[*new[:2], old[2] and new[2]] for new, old in zip(kept, before, strict=True)] == before, name
         assert all(kind == "KEYWORD_ONLY" and default for _, kind, default in (a for a in now[name] if a not in kept))
+
+
+@pytest.mark.parametrize(
+    ("function", "kinds"),
+    [
+        (md.create_dataset, [SourceOptions, SamplingOptions, ReaderOptions]),
+        (md.from_samples, [ItemOptions, SamplingOptions]),
+        (md.create_transforms, [TransformOptions]),
+    ],
+)
+def test_help_shows_every_option_with_its_default(function, kinds):
+    parameters = inspect.signature(function).parameters
+    declared = {name: one.default for kind in kinds for name, one in kind.declarations().items()}
+    assert {name: parameters[name].default for name in declared} == declared
+    assert all(parameter.annotation is not parameter.empty for parameter in parameters.values())
+    documented = re.findall(r"^ {4}([\w, ]+): ", inspect.getdoc(function), re.MULTILINE)
+    assert sorted(", ".join(documented).split(", ")) == sorted(parameters)
+    with pytest.raises(md.ConfigError, match=f"Did you mean '{list(declared)[-1]}'"):
+        function(**{list(declared)[-1] + "s": 1})
 
 
 def test_yaml_keys_keep_their_defaults(released):

@@ -72,7 +72,11 @@ def output(size):
             continue
         if random.random() < 0.15:
             size = random.randint(1, 50), random.randint(1, 50)
-            steps.append(("crop", (random.randint(-60, 99), random.randint(-60, 130), *size)))
+            steps.append(("crop", (random.randint(-60, 99), random.randint(-60, 130), *size), (1, 2, 255)))
+            continue
+        if random.random() < 0.1:
+            gains = tuple(random.choice([0, 2, random.uniform(0, 2)]) for _ in range(3))
+            steps.append(random.choice([("scale_hsv", gains), ("reverse_channels",)]))
             continue
         choices = [(verb,) for verb in ("hflip", "vflip", "autocontrast", "equalize")]
         choices += [(verb, random.uniform(-3, 3)) for verb in ("brightness", "contrast", "color", "hue", "sharpness")]

@@ -80,8 +80,10 @@ def by_kernel(program, image, keys):
     with pytest.MonkeyPatch.context() as patch, contextlib.suppress(UnreadableImageError):
         patch.setattr(Picture, "pixels", refuse)
         picture = program.open(image, len(keys) > 1)
-        if picture.plain_jpeg is not None and not program.make([picture] * len(keys), np.uint64(keys), claim, b"\0"):
-            return list(made.values())
+        if picture.plain_jpeg is not None:
+            views = program.make([picture] * len(keys), [None] * len(keys), np.uint64(keys), claim, b"\0")
+            if not any(work.error for works in views for work in works):
+                return list(made.values())
     return None
 
 

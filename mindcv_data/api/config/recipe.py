@@ -106,10 +106,10 @@ def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
         else:
             values[name] = key.check(name, value)
     values["dataset"] = dataset_name(values["dataset"])
-    if "color_jitter" not in given and values["dataset"] not in SMALL_SETS:
+    if "color_jitter" not in given and values["dataset"] not in SMALL_SETS and not values["recipe"]:
         values["color_jitter"] = _RECIPE_JITTER
     _check_together(values)
-    return values | _dataset_defaults(values)
+    return values | _dataset_defaults(values, given)
 
 
 def _as_meant(name: str, value: Any) -> Any:
@@ -211,17 +211,22 @@ def extra_configs(values: Mapping[str, Any]) -> list[Config]:
     return configs
 
 
-def _dataset_defaults(values: Mapping[str, Any]) -> dict[str, Any]:
+def _dataset_defaults(values: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """What the transforms will use where the file is silent, for the caller to read."""
     options = TransformOptions.from_keys(values).for_dataset(values["dataset"])
     defaults = {key: getattr(options, name) for key, name in TRANSFORM_KEYS.items() if values[key] is None} | {
         "re_value": values["re_value"] or 0
     }
     defaults["color_jitter"] = values["color_jitter"]
+    if values["recipe"]:  # its defaults depend on the mode, and not all options apply to it
+        defaults = {key: defaults[key] for key in ("mean", "std", "in_channels") if key in defaults}
+        if "color_jitter" in given and values["color_jitter"] is None:
+            defaults["color_jitter"] = 0
     if (values["mean"] is None) != (values["std"] is None):
         defaults |= {"mean": values["mean"], "std": values["std"]}  # the one given may be on the other scale
     if (
-        values["scale"] is None
+        not values["recipe"]
+        and values["scale"] is None
         and values["ratio"] is None
         and not resizes_crops(values["dataset"], read_size(values["image_resize"]))
     ):

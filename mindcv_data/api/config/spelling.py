@@ -7,7 +7,7 @@ from typing import Any
 from ...base.errors import ConfigError, DataError
 from ...files.text import check_encoding
 from ...sampling.weights import POWERS
-from ...sources.formats import FORMATS
+from ...sources.opening import FORMAT_NAMES
 from ...sources.registry import is_table_name
 from ...transforms.options import TransformOptions
 from .keys import KEYS, TRANSFORM_KEYS
@@ -67,7 +67,7 @@ _PYTHON_NAMES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "weights": ("sample_weights", _is_weighting),
     "labels": ("label_file", _is_table),
     "groups": ("split_groups", _is_text),
-    "format": ("dataset_format", lambda value: value in ("folder", *FORMATS)),
+    "format": ("dataset_format", lambda value: value in FORMAT_NAMES),
     "encoding": ("text_encoding", _is_encoding),
     "folds": ("cv_folds", _is_whole),
     "fold": ("cv_fold", _is_whole),

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from ...sampling.combining import join_selections, subset_selection
 from ...sampling.selection import SamplingOptions, Selection, select
 from ...sampling.splitting import fold_selection, split_selection
 from ...sampling.weights import POWERS
+from ...sources.annotations.options import AnnotationOptions
 from ...sources.base import Source
 from ...sources.opening import open_source
 from ...sources.request import SourceOptions, SplitTable
+from ...sources.schema import ANNOTATION_KINDS
 from .recipe import Config, extra_configs
 from .spelling import misspelt
 
@@ -69,7 +71,11 @@ def open_splits(
                 stacklevel=1,
             )
         for selection in splits.values():
-            found = config.num_classes and selection.source.targets.num_classes()
+            targets = selection.source.targets
+            # Counting the classes of masks would decode them all.
+            found = config.num_classes and (
+                targets.stated_classes() if targets.kind == "mask" else targets.num_classes()
+            )
             if found and config.num_classes < found:
                 raise ConfigError(
                     f"num_classes={config.num_classes} is smaller than the {found:,} classes of the data. Raise it, "
@@ -146,13 +152,20 @@ def _labels(config: Config, name: str, root: str) -> str | Literal[False] | None
 def _source_options(config: Config, labels: str | Literal[False] | None, train: Source | None) -> SourceOptions:
     """The options that apply to a split's kind of labels. It follows the training split's classes."""
     options = SourceOptions.from_keys(config, labels=labels)
-    if not labels and any(config[f"{split}label_file"] for split in ("", "train_", "val_", "test_")):
+    has_tables = any(config[f"{split}label_file"] for split in ("", "train_", "val_", "test_"))
+    if not labels and has_tables and options.label_type not in ANNOTATION_KINDS:
         options = replace(options, image_column=None, label_column=None, label_type=None, split_column=None)
         options = replace(options, drop_duplicates=None)
     if labels is False:
-        return replace(options, class_map=None, class_indexing=None, label_column=None, label_type=None)
+        about_labels = ("class_map", "class_indexing", "label_column", "label_type", *AnnotationOptions.declarations())
+        unset: dict[str, Any] = dict.fromkeys(about_labels)
+        return replace(options, **unset)
     if not options.is_labelled or train is None or config.dataset in SMALL_SETS:
         return options
+    if train.targets.kind in ANNOTATION_KINDS:
+        has_named_objects = train.targets.kind in ("boxes", "keypoints") and train.targets.class_names
+        class_map = train.targets.class_map if has_named_objects and options.class_map is None else options.class_map
+        return replace(options, label_type=train.targets.kind, class_map=class_map)
     if labels and train.targets.label:
         options = replace(options, label_type=options.label_type or train.targets.label.kind)
     if options.class_indexing is None and options.class_map in (None, "numeric", "sorted"):

@@ -15,7 +15,7 @@ from ..waits import Wait, waiting_for
 from .catalogue import CATALOGUE, MIRRORS_VARIABLE, choose_mirrors
 from .extract import gunzip, untar
 from .fetch import fetch, file_md5
-from .shapes import draw_shapes
+from .shapes import SCENES, draw_scenes, draw_shapes
 
 MARKER = ".mindcv_data.json"
 FOLDER_VERSION = 1
@@ -31,6 +31,8 @@ def install(name: str, root: str, mirrors: str | Sequence[str] | None = None) ->
     """Download a dataset of the catalogue, or draw `shapes`, and return its folder."""
     if name == "shapes":
         return _build_once(name, root, lambda _work, folder, _wait: draw_shapes(folder))
+    if name == SCENES:
+        return _build_once(name, root, lambda _work, folder, _wait: draw_scenes(folder))
     entry = CATALOGUE[name]
     urls = choose_mirrors(entry, mirrors)
     advice = f"Put {', '.join(entry.md5)} in {root} by hand and run again, or set mirrors= or {MIRRORS_VARIABLE}."

@@ -1,4 +1,4 @@
-/* The filters of transforms/filters.py other than warps. Each has its namesake's formula. */
+/* The filters of transforms/steps/colour.py. Each has its namesake's formula. */
 #include <math.h>
 #include <string.h>
 
@@ -99,6 +99,44 @@ void hue(Planes image, float turns) {
         red[n] = level_at(place + 5 * chroma, value, chroma);
         green[n] = level_at(place + 3 * chroma, value, chroma);
         blue[n] = level_at(place + chroma, value, chroma);
+    }
+}
+
+/* As `level_at`, where a sixth of a turn is 1024 long and `span` is the new chroma in 64ths of a level. */
+static inline uint8_t scaled_level(int16_t place, uint16_t value, uint16_t span) {
+    place -= place >= 6144 ? 6144 : 0;
+    const uint16_t share = (uint16_t)higher(0, lower(1023, lower(place, 4096 - place)));
+    return (uint8_t)((uint16_t)(value - (uint16_t)((uint32_t)span * (uint16_t)(share << 6) >> 16) + 32) >> 6);
+}
+
+/* In 16-bit steps around one division, so that the compiler can take many pixels at once. */
+void scale_hsv(Planes image, const float gains[3]) {
+    uint8_t *restrict red = plane(image, 0), *restrict green = plane(image, 1), *restrict blue = plane(image, 2);
+    const float hue_gain = 1024 * gains[0], saturation_gain = gains[1], value_gain = 64 * gains[2];
+    for (size_t n = 0; n < area(image); n++) {
+        const int16_t r = red[n], g = green[n], b = blue[n];
+        const int16_t value = higher(r, higher(g, b)), chroma = value - lower(r, lower(g, b));
+        const int16_t by_red = g - b + (g < b ? 6 * chroma : 0);
+        const int16_t by_green = 2 * chroma + b - r, by_blue = 4 * chroma + r - g;
+        const int16_t sixths = value == r ? by_red : value == g ? by_green : by_blue;
+        const float reciprocal = 1 / ((float)higher(chroma, 1) * (float)higher(value, 1));
+        int16_t place = (int16_t)(int)((float)sixths * (float)value * reciprocal * hue_gain);
+        place -= place >= 6144 ? 6144 : 0;
+        const int16_t new_value = lower((int16_t)(int)((float)value * value_gain), 255 * 64);
+        const float saturation = (float)chroma * (float)chroma * reciprocal * saturation_gain;
+        const int16_t span = lower((int16_t)(int)((float)new_value * saturation), new_value);
+        red[n] = scaled_level(place + 5120, (uint16_t)new_value, (uint16_t)span);
+        green[n] = scaled_level(place + 3072, (uint16_t)new_value, (uint16_t)span);
+        blue[n] = scaled_level(place + 1024, (uint16_t)new_value, (uint16_t)span);
+    }
+}
+
+void reverse_channels(Planes image) {
+    uint8_t *restrict red = plane(image, 0), *restrict blue = plane(image, 2);
+    for (size_t n = 0; n < area(image); n++) {
+        const uint8_t first = red[n];
+        red[n] = blue[n];
+        blue[n] = first;
     }
 }
 

@@ -59,13 +59,14 @@ static bool flip(Planes *image, bool across, Scratch *scratch) {
     return true;
 }
 
-/* What the box holds beyond the image is black. */
-static bool crop(Planes *image, Box box, Scratch *scratch) {
+/* What the box holds beyond the image has the fill. */
+static bool crop(Planes *image, Box box, const uint8_t fill[3], Scratch *scratch) {
     const Planes before = *image;
     const bool is_near = abs(box.top / 2) <= MOST_SIDE && abs(box.left / 2) <= MOST_SIDE;
     if (!is_near || !new_planes(scratch, box.rows, box.columns, image))
         return false;
-    memset(image->data, 0, 3 * area(*image));
+    for (int channel = 0; channel < 3; channel++)
+        memset(plane(*image, channel), fill[channel], area(*image));
     const int left = clamp(box.left, 0, before.width);
     const int right = clamp(box.left + box.columns, left, before.width);
     const int top = clamp(box.top, 0, before.height);
@@ -82,7 +83,7 @@ static bool crop(Planes *image, Box box, Scratch *scratch) {
 static bool follow(const Instruction *step, Planes *image, Array out, Scratch *scratch) {
     switch (step->verb) {
     case RESIZE: return resize_again(image, &step->window, scratch);
-    case CROP: return crop(image, step->box, scratch);
+    case CROP: return crop(image, step->crop.box, step->crop.fill, scratch);
     case HFLIP: return flip(image, true, scratch);
     case VFLIP: return flip(image, false, scratch);
     case LOOK_UP: look_up(*image, step->values.data); return true;
@@ -92,6 +93,8 @@ static bool follow(const Instruction *step, Planes *image, Array out, Scratch *s
     case EQUALIZE: equalize(*image); return true;
     case COLOR: color(*image, step->factor); return true;
     case HUE: hue(*image, step->factor); return true;
+    case SCALE_HSV: scale_hsv(*image, step->gains); return true;
+    case REVERSE_CHANNELS: reverse_channels(*image); return true;
     case BLUR: return blur(*image, (const int16_t *)step->values.data, step->values.shape[0], scratch);
     case SHARPNESS: return sharpness(image, step->factor, scratch);
     case WARP: return warp(image, step, scratch);

@@ -52,6 +52,7 @@ typedef struct {
 typedef enum {
     RESIZE, CROP, HFLIP, VFLIP, WARP,
     LOOK_UP, BRIGHTNESS, CONTRAST, AUTOCONTRAST, EQUALIZE, COLOR, HUE, BLUR, SHARPNESS,
+    SCALE_HSV, REVERSE_CHANNELS,
     JOIN, STORE,
 } Verb;
 
@@ -62,7 +63,8 @@ typedef struct {
         float factor;
         struct { int cubic; double matrix[6]; uint8_t fill[3]; } warp;
         Affine affine;
-        Box box;
+        struct { Box box; uint8_t fill[3]; } crop;
+        float gains[3];
     };
     Array values; /* LOOK_UP's table or BLUR's weights */
 } Instruction;
@@ -157,6 +159,8 @@ void autocontrast(Planes image);
 void equalize(Planes image);
 void color(Planes image, float factor);
 void hue(Planes image, float turns);
+void scale_hsv(Planes image, const float gains[3]);
+void reverse_channels(Planes image);
 bool blur(Planes image, const int16_t *weights, int taps, Scratch *scratch);
 bool sharpness(Planes *image, float factor, Scratch *scratch);
 

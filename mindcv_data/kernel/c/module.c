@@ -92,6 +92,7 @@ static bool parse_instruction(PyObject *kept, PyObject *tuple, Instruction *step
     static const char *const verbs[] = { /* in the order of Verb */
         "resize", "crop", "hflip", "vflip", "warp",
         "look_up", "brightness", "contrast", "autocontrast", "equalize", "color", "hue", "blur", "sharpness",
+        "scale_hsv", "reverse_channels",
         "join", "store",
     };
     const char *name = is_tuple(tuple) && PyTuple_GET_SIZE(tuple) ? PyUnicode_AsUTF8(PyTuple_GET_ITEM(tuple, 0)) : NULL;
@@ -102,9 +103,10 @@ static bool parse_instruction(PyObject *kept, PyObject *tuple, Instruction *step
     PyObject *values;
     const Py_buffer *table;
     Affine *a = &step->affine;
-    Box *box = &step->box;
+    Box *box = &step->crop.box;
+    float *gains = step->gains;
     double *m = step->warp.matrix;
-    uint8_t *fill = step->warp.fill;
+    uint8_t *fill = step->verb == CROP ? step->crop.fill : step->warp.fill;
     switch (step->verb) {
     case RESIZE:
         return PyArg_ParseTuple(tuple, "sO", &name, &values) && parse_window(values, &step->window);
@@ -134,7 +136,15 @@ static bool parse_instruction(PyObject *kept, PyObject *tuple, Instruction *step
         return PyArg_ParseTuple(tuple, "s|(fff)(fff)", &name, a->shift, a->shift + 1, a->shift + 2, a->scale,
                                 a->scale + 1, a->scale + 2);
     case CROP:
-        return PyArg_ParseTuple(tuple, "s(iiii)", &name, &box->top, &box->left, &box->rows, &box->columns);
+        return PyArg_ParseTuple(tuple, "s(iiii)(bbb)", &name, &box->top, &box->left, &box->rows, &box->columns, fill,
+                                fill + 1, fill + 2);
+    case SCALE_HSV:
+        if (!PyArg_ParseTuple(tuple, "s(fff)", &name, gains, gains + 1, gains + 2))
+            return false;
+        for (int n = 0; n < 3; n++)
+            if (!(gains[n] >= 0 && gains[n] <= 2))
+                return refuse("these gains");
+        return true;
     default:
         return PyArg_ParseTuple(tuple, "s", &name);
     }

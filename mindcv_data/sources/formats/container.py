@@ -5,6 +5,7 @@ What a file holds takes a pass over it to find out, so that is kept in the cache
 
 import bisect
 import contextlib
+import copy
 import functools
 import io
 import itertools
@@ -27,6 +28,7 @@ from ...files.indexes import Parts, kept_index
 from ...files.prefetch import RandomReader
 from ...files.stores import Store
 from ...files.waits import waiting_for
+from ..base import Source
 from ..records import Columns, Field, ImageRecords
 from ..request import Request
 
@@ -50,6 +52,7 @@ class Wanted(NamedTuple):
 
     image: str | None
     values: Sequence[str]
+    member: str | None = None  # to be read in place of each sample's image
 
 
 class Contents(NamedTuple):
@@ -140,6 +143,18 @@ class Container(ImageRecords):
         names = [self.fields[place].name for place in places if place is not None]
         self.wanted = Wanted(image.name if image.holds == "images" else None, list(dict.fromkeys(names)))
         self._id_place = columns.id
+
+    def files_in(self, place: int, rows: np.ndarray | None) -> Source:
+        field = self.fields[place]
+        if not field.is_member and field.holds != "images":
+            return super().files_in(place, rows)
+        other = copy.copy(self)
+        other._scanned = []
+        if field.is_member:
+            other.wanted = self.wanted._replace(member=field.name)
+        else:
+            other.wanted = self.wanted._replace(image=field.name)
+        return other.source(Columns(place, id=self._id_place), None, rows)
 
     def known_labels(self, columns: Columns) -> list[Any] | None:
         """The first file's, if the others need not be fetched and each label can be read alone."""

@@ -7,10 +7,12 @@ from ...base.launcher import is_scheduler
 from ...base.names import CIFAR_FAMILY, EMNIST_CLASSES, MNIST_FAMILY, SMALL_SETS, local_path
 from ...files.downloads.catalogue import CATALOGUE, get_dataset_download_root
 from ...files.downloads.install import dataset_folder, install
+from ...files.downloads.shapes import SCENES
 from ...files.local import DISK
 from ..base import Source
 from ..listing import subfolders
 from ..request import Mirrors, Request
+from ..schema import SPATIAL_KINDS
 from ..splits.folders import split_folder
 from ..splits.names import split_kind
 from .small import candidate_folders
@@ -45,6 +47,8 @@ def with_own_root(request: Request) -> Request:
     """For a known set of image files, the folder of its copy."""
     name = request.name
     root = request.root
+    if name == "shapes" and request.options.label_type in SPATIAL_KINDS:
+        return request._replace(root=_scenes(root))
     if name in DOWNLOADABLE and name not in SMALL_SETS:
         is_the_split = not request.split and os.path.isdir(root)
         if is_the_split:
@@ -60,6 +64,11 @@ def with_own_root(request: Request) -> Request:
             f"{root} yourself, as {form}. If it is there, leave download out."
         )
     return request
+
+
+def _scenes(root: str) -> str:
+    folder = dataset_folder(SCENES, root)
+    return folder if os.path.isdir(folder) and os.listdir(folder) else install(SCENES, root)
 
 
 def _copy_of(request: Request) -> str:

@@ -40,6 +40,7 @@ _BATCH_BYTES = 2**29
 _MOST_BATCH_ROWS = 4096
 _MOST_PAGE_HEADER_BYTES = 2**14
 _SAMPLED_BYTES = 2**13
+_EXAMPLE_OBJECTS = 32
 _MAGIC = b"PAR1"
 _SUFFIX = re.compile(r"\.(parquet|parq|pq)$", re.IGNORECASE)
 
@@ -125,7 +126,8 @@ def _arrays(
             if inflated > most_bytes:
                 raise too_large
             array = batch.column(0)
-            yield array.flatten()[0] if _struct_fields(array.type) else array
+            is_inner = _struct_fields(array.type) and column != batch.schema.names[0]
+            yield array.flatten()[0] if is_inner else array
     if count != rows:
         raise FormatError(f"{what} has {count:,} of its {rows:,} rows")
 
@@ -147,17 +149,28 @@ def _is_plain(kind: "pa.DataType") -> bool:
     return _pyarrow().types.is_integer(kind) or "string" in str(kind) or str(kind) in ("bool", "float", "double")
 
 
+def _holds_objects(kind: "pa.DataType") -> bool:
+    """A struct, or a list of them, with a plain field."""
+    inner = _struct_fields(getattr(kind, "value_type", kind)).values()
+    return any(map(_is_plain, inner)) and "binary" not in str(kind)
+
+
+def _class_labels(feature: Any) -> Iterator[list[str]]:
+    """The names of each ClassLabel in one of Hugging Face's features."""
+    if isinstance(feature, dict) and feature.get("_type") == "ClassLabel" and feature.get("names"):
+        yield list(map(str, feature["names"]))
+    elif isinstance(feature, dict | list):
+        for inner in feature.values() if isinstance(feature, dict) else feature:
+            yield from _class_labels(inner)
+
+
 def _class_names(schema: "pa.Schema") -> dict[str, list[str]]:
-    """By column, from Hugging Face's features: a ClassLabel, or a list of them."""
+    """By column, of those that have one ClassLabel at any depth."""
     found = {}
     with contextlib.suppress(KeyError, TypeError, ValueError, AttributeError, RecursionError):
         for name, feature in json.loads(schema.metadata[b"huggingface"])["info"]["features"].items():
-            if isinstance(feature, list) and feature:
-                inner = feature[0]
-            else:
-                inner = feature.get("feature", feature)
-            if isinstance(inner, dict) and inner.get("_type") == "ClassLabel" and inner.get("names"):
-                found[name] = list(map(str, inner["names"]))
+            if len(names := list(_class_labels(feature))) == 1:
+                found[name] = names[0]
     return found
 
 
@@ -320,6 +333,9 @@ class Parquet(Container):
                 fields += [plain_field(f"{column.name}.path")] if "path" in inner else []
             elif _is_plain(column.type):
                 fields.append(plain_field(column.name))
+            elif _holds_objects(column.type):
+                found = plain_field(column.name)
+                fields.append(found._replace(holds="anything", examples=found.examples[:_EXAMPLE_OBJECTS]))
             else:
                 fields.append(Field(column.name, holds="nothing usable"))
         return fields

@@ -75,7 +75,7 @@ class ListedTable(Table):
 
 def find_table(request: Request, roots: Sequence[str], formats: Mapping[str, Format]) -> Records:
     """Opens the file that `labels` names. Without a known suffix it is delimited text."""
-    path = _locate(request, roots)
+    path = locate_table(request, roots)
     readers = {name: format for name, format in formats.items() if format.open_table}
     by_suffix = [name for name, format in readers.items() if format.suffix and format.suffix.search(path)]
     name = request.options.format or next(iter(by_suffix), "csv")
@@ -88,7 +88,7 @@ def find_table(request: Request, roots: Sequence[str], formats: Mapping[str, For
     return table
 
 
-def _locate(request: Request, roots: Sequence[str]) -> str:
+def locate_table(request: Request, roots: Sequence[str]) -> str:
     disk = request.disk
     root = request.root
     in_working_directory = local_path("labels", request.options.labels)

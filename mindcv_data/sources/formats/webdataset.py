@@ -173,10 +173,14 @@ class WebDataset(Container):
         names = dict.fromkeys(name for row in rows for name in row if name not in (IMAGE, _ID))
         fields = [Field(IMAGE, holds="images"), Field(_ID)]
         label_files = set(_LABEL_FILES).intersection(texts)
-        fields += [Field(name, [row.get(name) for row in rows], is_label=name in label_files) for name in names]
+        for name in names:
+            examples = [row.get(name) for row in rows]
+            fields.append(Field(name, examples, is_label=name in label_files, is_member=name in texts))
         # Any other member may be asked for, as the image or as the label.
         others = [extension for extension in extensions if extension not in texts]
-        return fields + [Field(name, holds="images" if _is_image(name) else "anything") for name in others]
+        return fields + [
+            Field(name, (), "images" if _is_image(name) else "anything", is_member=True) for name in others
+        ]
 
     def scan(self, file: File, read_at: ReadAt, wanted: Wanted) -> Contents:
         stream = as_file(read_at, file.size)
@@ -190,7 +194,7 @@ class WebDataset(Container):
             image = _image_of(members, wanted.image)
             if image is None and not members.keys() & {*_LABEL_FILES, *wanted.values}:
                 continue  # a README, say
-            name, span = members[image] if image else (key, None)
+            name, span = members.get(wanted.member or image or "", (key, None))
             if span and span[1] > MOST_IMAGE_BYTES:
                 raise FormatError(f"its member {name!r} is over the limit of 1 GiB for an image")
             extensions = [field for field in wanted.values if field in members]
@@ -237,6 +241,8 @@ def _holds_samples(options: SourceOptions, path: str) -> bool:
     images = {key for key, extension in parts if _is_image(extension)}
     if any(key in images for key, extension in parts if extension == "json"):
         return numbered or is_flat or bool(options.label_column)
+    if options.label_type in ("mask", "text") and (numbered or is_flat):
+        return True
     may_be_a_class = base.partition(".")[0].isdecimal()
     return numbered and (not options.is_labelled or (is_flat and not may_be_a_class))
 

@@ -40,7 +40,7 @@ def refuse_a_class_for_each_row(names: Collection[str], rows: int, place: str, i
         return
     raise ConfigError(
         f"the labels in {place}, such as {example!r}, {what}, so they are hardly classes. Name another label_column, "
-        "or False for none. If they are classes, pass class_map='sorted'."
+        "or False for none. If they are masks or captions, pass label_type; if classes, class_map='sorted'."
     )
 
 

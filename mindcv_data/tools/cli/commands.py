@@ -15,17 +15,19 @@ from ...base.errors import ConfigError, listing
 from ...base.launcher import World
 from ...base.names import is_url, local_path
 from ...batching.collation import INDEX, Collation
+from ...batching.targets import TargetPlan, view_column
 from ...ms.batches import batches_of
 from ...sampling.info import DatasetInfo
 from ...sampling.schedule import Position, Schedule
 from ...sampling.selection import Selection
+from ...sources.annotations.values import column_names
 from ...sources.formats.known import DOWNLOADABLE, obtain
-from ...sources.schema import IMAGE, LABEL
+from ...sources.schema import IMAGE, LABEL, SPATIAL_KINDS
 from ...transforms.options import TransformOptions
 from ...transforms.program import compile_program
 from .. import bench as bench_tool
 from ..info import balance_line, describe_split
-from ..preview import captions, draw_grid, to_bytes
+from ..preview import captions, draw_grid, to_bytes, with_targets
 
 Outcome = tuple[dict[str, Any], list[str]]
 
@@ -65,7 +67,8 @@ def info(config: Config, args: Namespace) -> Outcome:
     for mode in ("train", "eval"):
         options = loader_options(config, mode == "train")
         program = compile_program(options.transform, options.separate)
-        mixup = Collation.of_source(options, program, selection.source).mixup
+        targets = TargetPlan(selection.source, program, options)
+        mixup = Collation.of_source(options, program, selection.source, targets).mixup
         for column, view in {view.column: view for view in program.views}.items():
             title = mode if column == IMAGE else f"{mode} {column}"
             ops = [*program.shared.ops, *view.chain.ops]
@@ -98,6 +101,7 @@ def preview(config: Config, args: Namespace) -> Outcome:
     name, selection = chosen_split(config, args)
     changes = {"batch_size": count, "drop_remainder": False, "pad_eval": False, "in_memory": None, "with_index": True}
     shown = selection.replanned(world=World(), shuffle=True)
+    changes |= {"box_format": None, "with_geometry": False}
     info = DatasetInfo(selection)
     if args.same is not None:
         index = checks.whole("--same", args.same, 0, len(selection) - 1)
@@ -110,17 +114,22 @@ def preview(config: Config, args: Namespace) -> Outcome:
         batch = dict(zip(batches.columns, next(stream)[0], strict=True))
     scale = TransformOptions.from_keys(config).for_dataset(config.dataset)
     label = selection.source.targets.label
-    views = [
-        part
-        for column in program.columns
-        for part in np.split(to_bytes(batch[column], scale.mean, scale.std), program.parts)
-    ]
+    views = []
+    for column in program.columns:
+        images = to_bytes(batch[column], scale.mean, scale.std)
+        if scale.channel_order == "bgr":
+            images = images[..., ::-1]
+        if label and label.kind in SPATIAL_KINDS:
+            targets = {name: batch[view_column(column, name)] for name in column_names(label)}
+            images = with_targets(images, targets, info.class_names, selection.source.targets.facts.ignore_label)
+        views += np.split(images, program.parts)
     indices = [index if args.same is None else args.same for index in batch[INDEX][: len(views[0])].tolist()]
     tiles = [{"index": index, "id": name} for index, name in zip(indices, info.ids[indices], strict=True)]
+    has_captions = label is not None and label.kind not in SPATIAL_KINDS
     texts = [
         [
             f"#{tile['index']} {os.path.basename(str(tile['id']))}",
-            *(captions(batch[LABEL][row], info.class_names, label.kind) if label else ()),
+            *(captions(batch[LABEL][row], info.class_names, label.kind) if label and has_captions else ()),
         ]
         for row, tile in enumerate(tiles)
     ]

@@ -12,6 +12,9 @@ from ...kernel import Instruction
 
 Size = tuple[int, int]  # height and width
 
+IDENTITY = np.eye(3)  # the matrix of every step that moves no pixel
+IDENTITY.flags.writeable = False
+
 
 class Undecoded(NamedTuple):
     """An image whose decoding waits for its first step, so that a crop can decode no more than it needs."""
@@ -48,7 +51,7 @@ class Step(ABC):
 
     def matrix(self) -> np.ndarray:
         """The 3 x 3 matrix that takes a point (x, y, 1) of the input to the output. Pixel (0, 0) covers 0 to 1."""
-        return np.eye(3)
+        return IDENTITY
 
 
 def affine(scale_x: float, shift_x: float, scale_y: float, shift_y: float) -> np.ndarray:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...base.errors import UnreadableImageError
-from .base import Size, Step, Undecoded, affine, matrix_of
+from .base import Size, Step, Undecoded
 from .running import Work, run_steps
 
 
 class Tile(NamedTuple):
     """One sample's part in a collage: its own steps, and where their result lies. It must fit."""
 
+    sample: int  # which of the row's
     steps: list[Step]
     top: int
     left: int
@@ -21,7 +22,7 @@ class Tile(NamedTuple):
 
 @dataclass(slots=True)
 class Collage(Step):
-    """Lays a tile of each of a row's samples on a grey canvas. It is always the row's first step."""
+    """Lays tiles of a row's samples on a grey canvas. It is always the row's first step."""
 
     size: Size
     grey: int
@@ -31,22 +32,14 @@ class Collage(Step):
         return self.size
 
     def apply(self, image: Sequence[Undecoded]) -> np.ndarray:
-        works = [Work(sample, list(tile.steps)) for sample, tile in zip(image, self.tiles, strict=True)]
+        works = [Work(image[tile.sample], list(tile.steps)) for tile in self.tiles]
         run_steps(works)
         canvas = np.full((*self.size, image[0].channels), self.grey, np.uint8)
-        for number, (work, tile) in enumerate(zip(works, self.tiles, strict=True)):
+        for work, tile in zip(works, self.tiles, strict=True):
             if isinstance(work.error, UnreadableImageError):
-                work.error.sample_in_row = number
+                work.error.sample_in_row = tile.sample
             if work.error:
                 raise work.error
             rows, columns, _ = work.image.shape
             canvas[tile.top : tile.top + rows, tile.left : tile.left + columns] = work.image
         return canvas
-
-
-def sample_matrices(steps: Sequence[Step]) -> list[np.ndarray]:
-    """For each of a row's samples, the matrix from its own image to the result of the row's steps."""
-    if not steps or not isinstance(steps[0], Collage):
-        return [matrix_of(steps)]
-    after = matrix_of(steps[1:])
-    return [after @ affine(1, tile.left, 1, tile.top) @ matrix_of(tile.steps) for tile in steps[0].tiles]

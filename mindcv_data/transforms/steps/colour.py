@@ -237,3 +237,35 @@ class Equalize(Step):
 
     def instruction(self, channels: int) -> Instruction:
         return ("equalize",)
+
+
+@dataclass(slots=True)
+class ScaleHsv(Step):
+    """Multiplies the hue, the saturation and the value, as YOLO does. The hue goes round; the others stop at full."""
+
+    hue: float
+    saturation: float
+    value: float
+
+    def apply(self, image: np.ndarray) -> np.ndarray:
+        if image.shape[2] == 1:
+            return with_channels(cv2.convertScaleAbs(image, alpha=self.value))
+        hsv = cv2.cvtColor(image.astype(np.float32), cv2.COLOR_RGB2HSV)
+        hsv *= np.array([self.hue, self.saturation, self.value], np.float32)
+        hsv[:, :, 0] %= 360
+        np.minimum(hsv, np.array([360, 1, 255], np.float32), out=hsv)
+        return cv2.convertScaleAbs(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB))
+
+    def instruction(self, channels: int) -> Instruction:
+        return "scale_hsv", (self.hue, self.saturation, self.value)
+
+
+@dataclass(slots=True)
+class ReverseChannels(Step):
+    """From RGB to BGR."""
+
+    def apply(self, image: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(image[:, :, ::-1])
+
+    def instruction(self, channels: int) -> Instruction:
+        return ("reverse_channels",)

@@ -15,7 +15,7 @@ from ...kernel import Instruction
 from .base import Size, Step, Undecoded, affine
 from .resample import KERNEL_MODES, Window, resize
 
-_SHRINK_MARGIN = 2  # decoding shrinks a JPEG only to twice the size wanted, so that the filter decides the look
+SHRINK_MARGIN = 2  # decoding shrinks a JPEG only to twice the size wanted, so that the filter decides the look
 _WARP_MODES = {"nearest": cv2.INTER_NEAREST, "bicubic": cv2.INTER_CUBIC, "lanczos": cv2.INTER_CUBIC}
 
 
@@ -49,7 +49,7 @@ class Resize(Step):
         """Without antialiasing a reduced decode would show, as it averages."""
         if not self.antialias:
             return 1
-        return picture.best_shrink(self.reduction() / _SHRINK_MARGIN)
+        return picture.best_shrink(self.reduction() / SHRINK_MARGIN)
 
     def apply(self, image: Undecoded | np.ndarray) -> np.ndarray:
         window = self.window()
@@ -127,23 +127,25 @@ class ResizeThenCrop(Resize):
 
 @dataclass(slots=True)
 class Crop(Step):
-    """Keeps a box, which may reach beyond the image. There it is black, so this also pads and shifts."""
+    """Keeps a box, which may reach beyond the image. There it has the `fill`, so this also pads and shifts."""
 
     box: Box
+    fill: tuple[float, ...] = (0, 0, 0)
 
     def output_size(self, size: Size) -> Size:
         return self.box.rows, self.box.columns
 
     def apply(self, image: np.ndarray) -> np.ndarray:
         top, left, rows, columns = self.box
-        result = np.zeros((rows, columns, image.shape[2]), image.dtype)
+        channels = image.shape[2]
+        result = np.full((rows, columns, channels), _rgb(self.fill, channels)[:channels], image.dtype)
         inside = image[max(top, 0) : max(top + rows, 0), max(left, 0) : max(left + columns, 0)]
         place = result[max(-top, 0) :, max(-left, 0) :]
         place[: inside.shape[0], : inside.shape[1]] = inside
         return result
 
     def instruction(self, channels: int) -> Instruction:
-        return "crop", self.box
+        return "crop", self.box, _rgb(self.fill, channels)
 
     def matrix(self) -> np.ndarray:
         return affine(1, -self.box.left, 1, -self.box.top)

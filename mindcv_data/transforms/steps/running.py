@@ -28,6 +28,7 @@ class Work:
     steps: list[Step] = field(default_factory=list)  # those that are still to do
     claim: Claim | None = None  # where the result goes, until it is there
     error: Exception | None = None  # one of READ_FAULTS
+    targets: Any = None  # the row's RowTargets, as they are once the steps are done
 
     @property
     def is_done(self) -> bool:

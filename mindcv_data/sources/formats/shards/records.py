@@ -13,8 +13,11 @@ from ....files.base import is_hidden
 from ....files.http import FetchError
 from ....files.local import DISK, LocalFiles
 from ....files.texts import CHUNK
+from ...annotations.packed import PackedAnnotations
+from ...annotations.source import AnnotatedSource
 from ...base import Source
 from ...labels.cells import plain
+from ...labels.classes import ClassMap
 from ...listing import subfolders
 from ...records import Columns, Field, ImageRecords, Labels
 from ...request import Request, SourceOptions
@@ -46,8 +49,12 @@ class ShardRecords(ImageRecords):
         shared = [one for one in manifest.blocks[0].columns if all(_has(layout, one.name) for layout in layouts)]
         self._encodings = {one.name: one.encoding for one in shared}
         self.fields = [self._field(one) for one in shared]
+        self._annotation: Column | None = None
         if manifest.sidecar and request.options.label_column is None:
-            self.has_labels = any(name == LABEL for name, *_ in manifest.sidecar.targets)
+            labels = [Column(*target) for target in manifest.sidecar.targets if target[0] == LABEL]
+            self._annotation = next((label for label in labels if label.varies), None)
+            self.has_labels = bool(labels) and not self._annotation
+            self.stated_kind = self._annotation and self._annotation.kind
 
     def _field(self, stored: index.Field) -> Field:
         name = stored.name
@@ -68,6 +75,8 @@ class ShardRecords(ImageRecords):
     def refuse_useless(self, options: SourceOptions) -> None:
         options.allow_only("shards", "class_map", "labels", "image_column", "label_column", "label_type")
         self._require_images(options.image_column)
+        if self.stated_kind and options.label_type not in (None, self.stated_kind):
+            raise ConfigError(f"{self.path} was packed with label_type={self.stated_kind!r}. Leave label_type out.")
         manifest = self._manifest
         may_be_ours = "x" in self._encodings and self._encodings.get("y") == "int"
         if options.class_map is not None and may_be_ours and not manifest.sidecar:
@@ -106,7 +115,28 @@ class ShardRecords(ImageRecords):
         return ShardFields(self._store, []).locate(row)
 
     def source(self, columns: Columns, labels: Labels | None, rows: np.ndarray | None) -> Source:
-        return ShardSource(self._manifest, self._store, self, columns, labels, self._request.name)
+        options = self._request.options
+        annotation = self._annotation if options.is_labelled else None
+        source = ShardSource(self._manifest, self._store, self, columns, labels, self._request.name, annotation)
+        if annotation is None:
+            return source
+        sidecar = self._manifest.sidecar
+        assert sidecar
+        if options.ignore_label not in (None, sidecar.annotations.ignore_label):
+            packed = sidecar.annotations.ignore_label
+            raise ConfigError(f"{self.path} was packed with ignore_label={packed}. Give that, or pack again.")
+        stored = None
+        if sidecar.class_names:
+            stored = ClassMap.in_given_order(sidecar.class_names, self.path)
+        elif sidecar.class_counts:
+            stored = ClassMap({}, self.path, len(sidecar.class_counts))
+        wanted = None if options.class_map is None else ClassMap.parse(options.class_map, encoding=options.encoding)
+        return AnnotatedSource(source, PackedAnnotations(annotation, sidecar.annotations, stored, wanted))
+
+    def files_in(self, place: int, rows: np.ndarray | None) -> Source:
+        if not is_image_encoding(self._encodings[self.fields[place].name]):
+            return super().files_in(place, rows)
+        return ShardFields(self._store, [], self.fields[place].name)
 
 
 def _has(layout: Sequence[index.Field], name: str) -> bool:

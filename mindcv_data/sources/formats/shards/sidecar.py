@@ -12,7 +12,7 @@ import numpy as np
 import pydantic
 
 from ....files.base import FormatError
-from ...schema import CLASS_COLUMN, LABEL, Column
+from ...schema import CLASS_COLUMN, LABEL, AnnotationFacts, Column
 from ...validation import first_complaint
 
 SIDECAR_NAME = "mindcv_data.json"
@@ -20,8 +20,9 @@ ROSTER_NAME = "mindcv_data.npz"
 SIDECAR_VERSION = 3
 
 _Count = Annotated[int, pydantic.Field(ge=0, lt=2**62)]
-_Dtype = Literal["bool", "int32", "int64", "float32"]
-_Target = tuple[str, Literal["class", "multilabel", "float", "other"], _Dtype, tuple[_Count, ...]]
+_Dtype = Literal["bool", "int32", "int64", "float32", "str"]
+_Kind = Literal["class", "multilabel", "float", "mask", "boxes", "keypoints", "text", "other"]
+_Target = tuple[str, _Kind, _Dtype, tuple[_Count, ...]]
 
 
 class _Versioned(pydantic.BaseModel):
@@ -40,6 +41,8 @@ class Sidecar(_Versioned):
     # Version 1 has neither of these.
     targets: list[_Target] = [(LABEL, "class", CLASS_COLUMN.dtype, ())]  # type: ignore[list-item]
     roster_sha256: str | None = None
+    # From version 3 on.
+    annotations: AnnotationFacts = AnnotationFacts()
 
     def dump(self) -> bytes:
         return json.dumps(self.model_dump(), indent=1).encode()

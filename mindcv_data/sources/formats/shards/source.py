@@ -87,9 +87,18 @@ class ShardSource(ShardFields):
     """The samples, with the targets that the sidecar lists or else with the chosen label."""
 
     def __init__(
-        self, manifest: Manifest, store: Store, records: Records, columns: Columns, labels: Labels | None, name: str
+        self,
+        manifest: Manifest,
+        store: Store,
+        records: Records,
+        columns: Columns,
+        labels: Labels | None,
+        name: str,
+        annotation: Column | None = None,
     ) -> None:
+        """With `annotation`, the label is that as it is stored."""
         self._sidecar = manifest.sidecar
+        self._annotation = annotation
         self._records = records
         self._reader = labels and labels.reader
         self._label_fields = [records.fields[place].name for place in columns.labels]
@@ -118,7 +127,8 @@ class ShardSource(ShardFields):
         """Each target by the name of its column in the shards."""
         if self._sidecar and self._label_fields in ([], ["y"]):
             targets = map(Column._make, self._sidecar.targets)
-            return {stored_name(target): target for target in targets if labels or target.name != LABEL}
+            has_label = labels or self._annotation
+            return {stored_name(target): target for target in targets if has_label or target.name != LABEL}
         if labels:
             return {self._label_fields[0]: labels.reader.column}
         return {}
@@ -159,6 +169,8 @@ class ShardSource(ShardFields):
         for name, column in self._stored.items():
             if name not in stored:
                 sample[LABEL] = self.targets.values(LABEL)[index]
+            elif column.varies:
+                sample[LABEL] = stored[name]
             elif column.kind == "class":
                 sample[LABEL] = self._class(index, stored[name])
             else:

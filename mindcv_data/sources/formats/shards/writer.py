@@ -6,14 +6,15 @@ import math
 import os
 import struct
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ....base.errors import ConfigError
 from ....files.compression import compress, parse_compression
 from ....files.stores import new_hash
-from ...schema import Column, Sample
+from ...annotations.packed import ENCODINGS
+from ...schema import IMAGE, Column, Sample
 from .encodings import target_encoding
 from .index import MARKS_START
 from .manifest import shards_digest
@@ -22,6 +23,28 @@ from .sidecar import ROSTER_NAME, SIDECAR_NAME, Roster, Sidecar, stored_name
 
 MOST_SHARD_BYTES = 2**32 - 1
 _MOST_WITH_MARKS = 2**31
+
+
+class _Field(NamedTuple):
+    """A column of the shards. One without a type and a size varies in length."""
+
+    name: str
+    encoding: str
+    column: str  # of the sample
+    dtype: np.dtype | None = None
+    size: int | None = None
+
+    def bytes_of(self, sample: Sample) -> bytes:
+        if self.size is None:
+            return sample[self.column]
+        return np.array(sample[self.column], self.dtype).tobytes()
+
+
+def _field_of(target: Column) -> _Field:
+    if target.varies:
+        return _Field(stored_name(target), ENCODINGS[target.kind], target.name)
+    encoding, dtype = target_encoding(target)
+    return _Field(stored_name(target), encoding, target.name, dtype, dtype.itemsize * math.prod(target.shape))
 
 
 class ShardWriter:
@@ -42,12 +65,11 @@ class ShardWriter:
         self._targets = targets
         self._hashes = hashes
         # mosaicml-streaming's own writer sorts the columns by name.
-        fields = sorted([("x", encoding, None), *((stored_name(t), target_encoding(t)[0], t) for t in targets)])
-        self._layout = [target and (target.name, target_encoding(target)[1]) for _, _, target in fields]
+        self._fields = sorted([_Field("x", encoding, IMAGE), *map(_field_of, targets)])
         self._shared = {
-            "column_encodings": [encoding for _, encoding, _ in fields],
-            "column_names": [name for name, _, _ in fields],
-            "column_sizes": [t and target_encoding(t)[1].itemsize * math.prod(t.shape) for _, _, t in fields],
+            "column_encodings": [field.encoding for field in self._fields],
+            "column_names": [field.name for field in self._fields],
+            "column_sizes": [field.size for field in self._fields],
             "compression": self._compression and "{}:{}".format(*self._compression),
             "format": "mds",
             "hashes": hashes,
@@ -59,9 +81,11 @@ class ShardWriter:
         self._samples: list[bytes] = []
         self._size = self._empty_size = 8 + len(self._description)
 
-    def add(self, image: bytes, sample: Sample, marks: bytes = b"") -> None:
-        fields = (np.array(sample[target[0]], target[1]).tobytes() if target else image for target in self._layout)
-        record = b"".join([struct.pack("<I", len(image) & MOST_SHARD_BYTES), *fields])
+    def add(self, image: bytes, targets: Sample, marks: bytes = b"") -> None:
+        """An annotation comes as its bytes."""
+        values = [field.bytes_of(targets | {IMAGE: image}) for field in self._fields]
+        sizes = [len(value) for field, value in zip(self._fields, values, strict=True) if field.size is None]
+        record = b"".join([*(struct.pack("<I", size & MOST_SHARD_BYTES) for size in sizes), *values])
         size = 4 + len(record)  # with its offset
         if self._empty_size + size > MOST_SHARD_BYTES:
             raise ConfigError(f"an image of {len(image):,} bytes does not fit a shard. Pack with short_side.")

@@ -1,0 +1,65 @@
+"""An image's size and orientation, from its header."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from . import jpeg, pillow
+from .formats import format_of
+from .picture import our_error, unreadable_type
+
+
+class Outline(NamedTuple):
+    """The size of an image as it is stored, and the EXIF orientation by which it is turned upright."""
+
+    height: int
+    width: int
+    orientation: int = 1
+
+    @property
+    def stored_size(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def upright_size(self) -> tuple[int, int]:
+        if self.orientation >= 5:
+            return self.width, self.height
+        return self.height, self.width
+
+    def matrix(self) -> np.ndarray:
+        """Takes a point (x, y, 1) of the stored image to the upright one."""
+        matrix = np.eye(3)
+        if self.orientation >= 5:
+            matrix = matrix[[1, 0, 2]]
+        height, width = self.upright_size
+        if self.orientation in (2, 3, 6, 7):
+            matrix[0] = width * matrix[2] - matrix[0]
+        if self.orientation in (3, 4, 7, 8):
+            matrix[1] = height * matrix[2] - matrix[1]
+        return matrix
+
+
+def outline_of(image: np.ndarray) -> Outline:
+    """Of a file's bytes, or of pixels."""
+    if image.ndim > 1:
+        return Outline(*image.shape[:2])
+    if found := jpeg.read_outline(image):
+        return Outline(*found[:3])
+    try:
+        return Outline(*_read_outline(image.tobytes()))
+    except Exception as error:
+        raise our_error(error, f"{len(image):,} bytes") from None
+
+
+def _read_outline(data: bytes) -> tuple[int, int, int]:
+    kind = format_of(data)
+    if kind == "TIFF":
+        from . import tiff
+
+        return tiff.read_outline(data)
+    if kind == "JPEG":  # of an unusual kind
+        pixels, orientation = jpeg.read(data)
+        return pixels.shape[0], pixels.shape[1], orientation
+    if kind in pillow.FORMATS:
+        return pillow.read_outline(kind, data)
+    raise unreadable_type(kind, data)

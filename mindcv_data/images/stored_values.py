@@ -1,0 +1,48 @@
+"""The numbers that an image file stores, as a mask needs them: a palette's indices stay indices."""
+
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from . import pillow
+from .formats import format_of
+from .picture import Picture, our_error, unreadable_type
+
+
+class StoredValues(NamedTuple):
+    """Height x width numbers, or height x width x bands."""
+
+    values: np.ndarray
+    palette: np.ndarray | None = None  # a row of red, green and blue for each index
+    orientation: int = 1
+    is_lossy: bool = False
+
+
+def read_stored_values(file: np.ndarray) -> StoredValues:
+    data = file.tobytes()
+    kind = format_of(data)
+    if kind == "JPEG":
+        picture = Picture(file, exif_transpose=False)
+        return StoredValues(picture.pixels(), is_lossy=True)
+    try:
+        if kind == "TIFF":
+            from . import tiff
+
+            return StoredValues(*tiff.read_as_stored(data))
+        if kind not in pillow.FORMATS:
+            raise unreadable_type(kind, data)
+        image, orientation = pillow.read_as_stored(kind, data)
+    except Exception as error:
+        raise our_error(error, f"{len(data):,} bytes") from None
+    return values_of_pillow(image)._replace(orientation=orientation)
+
+
+def values_of_pillow(image: Image.Image) -> StoredValues:
+    palette = None
+    if image.mode in ("P", "PA"):
+        palette = np.array(image.getpalette("RGB"), np.uint8).reshape(-1, 3)
+    values = np.asarray(image)
+    if image.mode == "1":  # whose True is stored as 255
+        values = values.astype(np.uint8)
+    return StoredValues(values, palette, is_lossy=image.format == "JPEG")

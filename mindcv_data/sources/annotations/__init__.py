@@ -1,0 +1,1 @@
+"""Masks, boxes, keypoints and captions: reading them, and fitting them to their images."""

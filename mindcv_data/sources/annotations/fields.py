@@ -1,0 +1,269 @@
+"""Which fields hold the annotations. Tables, containers and users' dicts are all asked here."""
+
+import itertools
+import json
+import numbers
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ...base.errors import ConfigError, listing
+from ..columns import LABEL_NAMES, NAMES_IMAGE, PATH_NAMES, SIDE_NAMES, bare
+from ..labels.cells import GAPS, plain
+from ..records import Field
+from ..schema import Column
+from .object_table import RawObjects
+
+MASK_NAMES = (
+    *("mask", "masks", "maskpath", "maskfile", "maskfilename", "segmentation", "segmentationmask", "segmap", "seg"),
+)
+_VAGUE_MASK_NAMES = ("annotation", "gt", "groundtruth")
+TEXT_NAMES = ("caption", "captions", "text", "txt", "sentences", "sentence", "title", "description", "comment")
+BOX_NAMES = ("boxes", "bboxes", "bbox", "box", "gtboxes", "gtbboxes", "boundingboxes", "boundingbox")
+KEYPOINT_NAMES = ("keypoints", "landmarks", "joints", "kpts")
+# Four columns that are one box, and the format that their names state.
+_COORDINATES = {
+    ("xmin", "ymin", "xmax", "ymax"): "xyxy",
+    ("x1", "y1", "x2", "y2"): "xyxy",
+    ("x0", "y0", "x1", "y1"): "xyxy",
+    ("left", "top", "right", "bottom"): "xyxy",
+    ("x", "y", "w", "h"): None,
+    ("x", "y", "width", "height"): None,
+}
+_CORNER_NAMES = ("xmin", "ymin", "xmax", "ymax", "bboxx1", "bboxy1", "bboxx2", "bboxy2")
+_CLASS_NAMES = (*LABEL_NAMES, "gtlabels", "gtclasses", "categoryids", "classnames")
+_NO_CLASS_NAMES = (*SIDE_NAMES, *PATH_NAMES, "area", "iscrowd", "crowd", "difficult", "numkeypoints")
+
+
+def short_name(name: str) -> str:
+    """`bbox` for `objects.bbox`, and `mask` for `mask.png`."""
+    return bare(re.sub(r"\.(png|tiff?|bmp|path)\Z", "", name).rpartition(".")[2])
+
+
+def is_spatial(name: str, shape: Sequence[int]) -> bool:
+    """Whether a sample's numbers are named or shaped as a mask, boxes or keypoints are."""
+    if len(shape) > 1 and (sorted(shape)[-2] > 2 or (shape[-1] in (2, 4) and max(shape) > 2)):
+        return True
+    names = {short_name(name), re.split(r"[\W_]", name.lower())[-1]}
+    if names.intersection(BOX_NAMES):
+        return tuple(shape[-1:]) in ((4,), (5,))
+    if names.intersection(MASK_NAMES):
+        return len(shape) > 1  # and so no attention mask
+    return bool(names.intersection(_CORNER_NAMES) or (shape and names.intersection(KEYPOINT_NAMES)))
+
+
+def spatial_label(names: Sequence[str], label: Column | None) -> str | None:
+    """Which of the fields that a label of floats was read from says where something lies."""
+    if label is None or label.kind != "float":
+        return None
+    return next((name for name in names if is_spatial(name, label.shape)), None)
+
+
+def flattened(row: Mapping[Any, Any]) -> dict[str, Any]:
+    """With `objects.bbox` for the key `bbox` of a dict `objects`, or of each dict in a list."""
+    flat: dict[str, Any] = {}
+    for name, value in row.items():
+        if isinstance(value, list | tuple) and value and all(isinstance(item, Mapping) for item in value):
+            value = {key: [item.get(key) for item in value] for key in value[0]}
+        if isinstance(value, Mapping) and value.keys() != {"bytes", "path"}:
+            flat |= {f"{name}.{key}": inner for key, inner in value.items()}
+        else:
+            flat[str(name)] = value
+    return flat
+
+
+def _with_inner_fields(field: Field) -> list[Field]:
+    names = dict.fromkeys(name for example in field.examples for name in flattened({field.name: example}))
+    inner = [name for name in names if name != field.name]
+    rows = [flattened({field.name: example}) for example in field.examples[:20]]
+    return [field._replace(name=name, examples=[row.get(name) for row in rows]) for name in inner] or [field]
+
+
+class ObjectFields(NamedTuple):
+    """The names of the fields that describe objects."""
+
+    boxes: Sequence[str]  # one field of boxes, or four of coordinates
+    classes: str | None  # None where all objects are of one class
+    keypoints: str | None
+    crowd: str | None
+    difficult: str | None
+    box_format: str
+    class_names: Sequence[str] | None
+
+    def uses(self, field: Field) -> bool:
+        names = filter(None, [*self.boxes, self.classes, self.keypoints, self.crowd, self.difficult])
+        return any(f"{name}.".startswith(f"{field.name}.") for name in names)
+
+    def objects_in(self, row: Mapping[Any, Any]) -> RawObjects:
+        """A row has a list of objects, or one object, or none."""
+        flat = flattened(row)
+        if len(self.boxes) == 1:
+            boxes = _parsed(flat.get(self.boxes[0]))
+        else:
+            boxes = tuple(_parsed(flat.get(name)) for name in self.boxes)
+            if all(isinstance(coordinates, tuple) for coordinates in boxes):
+                boxes = tuple(itertools.zip_longest(*boxes))
+        if not isinstance(boxes, tuple):
+            boxes = (boxes,)
+        if all(item is None for item in boxes):
+            return RawObjects()
+        is_one = not isinstance(boxes[0], tuple)
+
+        def for_each_box(name: str | None) -> Sequence[Any] | None:
+            if name is None:
+                return None
+            value = _parsed(flat.get(name))
+            is_listed = isinstance(value, tuple) and not (is_one and name == self.keypoints)
+            return value if is_listed else (value,)
+
+        if is_one:
+            boxes = (boxes,)
+        classes = for_each_box(self.classes)
+        if classes is None:
+            classes = (0,) * len(boxes)
+        keypoints, crowd, difficult = map(for_each_box, (self.keypoints, self.crowd, self.difficult))
+        return RawObjects(boxes, classes, keypoints, crowd, difficult)
+
+
+def _parsed(value: Any) -> Any:
+    """A text table holds a list as JSON."""
+    value = plain(value)
+    if not isinstance(value, str):
+        return value
+    if value.strip() in GAPS:
+        return None
+    if not value.lstrip().startswith(("[", "(")):
+        return value
+    try:
+        return plain(json.loads(value.translate(str.maketrans("()'", '[]"'))))
+    except (ValueError, RecursionError):
+        return value
+
+
+class AnnotationFields:
+    """Chooses among the fields, other than the image's, of the records that `place` names."""
+
+    def __init__(self, fields: Sequence[Field], place: str, label_column: object) -> None:
+        usable = [field for field in fields if field.holds != "nothing usable"]
+        self._fields = [inner for field in usable for inner in _with_inner_fields(field)]
+        self._place = place
+        self._label_column = label_column
+
+    def mask(self) -> Field:
+        files = [field for field in self._fields if field.holds == "images"]
+        return self._the_label("masks", [*MASK_NAMES, *_VAGUE_MASK_NAMES, *LABEL_NAMES, "png"], files or self._fields)
+
+    def text(self) -> Field:
+        values = [field for field in self._fields if field.holds != "images"]
+        members = [field for field in values if field.is_member and short_name(field.name) in TEXT_NAMES]
+        return self._the_label("captions", [*TEXT_NAMES, *LABEL_NAMES], members or values)
+
+    def objects(self, kind: str, box_format: str | None) -> ObjectFields:
+        boxes, named_format = self._boxes()
+        if not (box_format := box_format or named_format):
+            raise ConfigError(
+                f"{self._place} does not state how the boxes in {boxes[0]!r} are written. Pass box_format (in YAML, "
+                "stored_box_format): 'xywh' as in COCO, 'xyxy' as in VOC, or from 0 to 1, 'cxcywh' or 'xyxyn'."
+            )
+        # Beside `objects.bbox`, a field `label` is the whole image's.
+        group = boxes[0].rpartition(".")[0]
+        beside = [field for field in self._fields if field.name.rpartition(".")[0] == group and field.name not in boxes]
+        classes = self._asked() or _first(_CLASS_NAMES, beside)
+        if classes is None and (others := [field for field in beside if _may_name_objects(field)]):
+            advice = "Name it as label_column, or pass label_column=False if all objects are of one class."
+            if self._label_column is not False:
+                raise self._refuse(f"the objects' classes, unless it is {others[0].name!r}", advice)
+        keypoints = None
+        if kind == "keypoints" and not (keypoints := _first(KEYPOINT_NAMES, beside)):
+            raise self._refuse("keypoints", "Call their column keypoints.")
+        return ObjectFields(
+            boxes,
+            classes=_name(classes),
+            keypoints=_name(keypoints),
+            crowd=_name(_first(("iscrowd", "crowd"), beside)),
+            difficult=_name(_first(("difficult",), beside)),
+            box_format=box_format,
+            class_names=classes.class_names if classes else None,
+        )
+
+    def refuse_unread(self, labels: Sequence[Field]) -> None:
+        """Where no `label_type` was given, stops if the only target is a mask or boxes. `labels` would be read."""
+        is_a_class = bool(labels) and all(map(_may_be_a_class, labels))
+        files = [field for field in self._fields if field.holds == "images"]
+        large = [field for field in self._fields if _holds_many_numbers(field)]
+        found = {
+            "keypoints": _first(KEYPOINT_NAMES, large),
+            "boxes": _first(BOX_NAMES, large) or next(iter(self._coordinates()[0]), None),
+            "mask": _first(MASK_NAMES, large) or _first([*_VAGUE_MASK_NAMES, *LABEL_NAMES], files),
+        }
+        for kind, field in found.items():
+            if field and not is_a_class and self._label_column is None:
+                raise ConfigError(
+                    f"{self._place} has {field.name!r}, which must follow the image's crops and flips. Pass "
+                    f"label_type={kind!r}. To read another column or none, pass label_column."
+                )
+
+    def _boxes(self) -> tuple[list[str], str | None]:
+        if field := _first(BOX_NAMES, self._fields):
+            # These are torchvision's and ours. `bbox` is written in several ways.
+            is_corners = field.name in ("boxes", "label.boxes", "target.boxes")
+            return [field.name], "xyxy" if is_corners else None
+        fields, box_format = self._coordinates()
+        if not fields:
+            raise self._refuse("boxes", "Call their column boxes, or give the columns xmin, ymin, xmax and ymax.")
+        return [field.name for field in fields], box_format
+
+    def _coordinates(self) -> tuple[list[Field], str | None]:
+        for (names, box_format), prefix in itertools.product(_COORDINATES.items(), ("", "bbox", "box")):
+            fields = [field for name in names if (field := _first([prefix + name], self._fields))]
+            if len(fields) == len(names):
+                return fields, box_format
+        return [], None
+
+    def _the_label(self, what: str, names: Sequence[str], candidates: list[Field]) -> Field:
+        if field := self._asked() or _first(names, candidates):
+            return field
+        if len(candidates) == 1:
+            return candidates[0]
+        raise self._refuse(what, "Name it as label_column.")
+
+    def _asked(self) -> Field | None:
+        if not self._label_column:
+            return None
+        wanted = str(self._label_column)
+        exact = [field for field in self._fields if field.name == wanted]
+        if field := next(iter(exact), None) or _first([short_name(wanted)], self._fields):
+            return field
+        raise self._refuse(f"label_column={self._label_column!r}", "Name one of them.")
+
+    def _refuse(self, what: str, advice: str) -> ConfigError:
+        names = listing((repr(field.name) for field in self._fields), 12)
+        return ConfigError(f"{self._place} shows no column of {what} (it has: {names}). {advice}")
+
+
+def _first(names: Iterable[str], fields: Sequence[Field]) -> Field | None:
+    return next((field for name in names for field in fields if short_name(field.name) == name), None)
+
+
+def _name(field: Field | None) -> str | None:
+    return field.name if field else None
+
+
+def _may_be_a_class(field: Field) -> bool:
+    """Of the whole image. A list beside boxes has the class of each."""
+    return not (_holds_many_numbers(field) or short_name(field.name) in _CORNER_NAMES or field.name.endswith(".path"))
+
+
+def _holds_many_numbers(field: Field) -> bool:
+    """As a list, an array, an image or an image's path. A column `mask` of yes and no does not."""
+
+    def holds_many(value: Any) -> bool:
+        if isinstance(value, str):
+            return bool(NAMES_IMAGE.search(value)) or len(re.findall(r"[\s,\[(]-?\d", f" {value}")) >= 4
+        return not isinstance(value, numbers.Number | None)
+
+    return field.holds != "values" or any(map(holds_many, field.examples[:20]))
+
+
+def _may_name_objects(field: Field) -> bool:
+    return short_name(field.name) not in (*_NO_CLASS_NAMES, *BOX_NAMES, *KEYPOINT_NAMES, *MASK_NAMES)

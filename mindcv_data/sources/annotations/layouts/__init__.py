@@ -1,0 +1,83 @@
+"""The ways in which annotated sets lie in folders. Each module's `find` says which kinds of target a root has."""
+
+import os
+
+from ....base.errors import ConfigError, DatasetNotFoundError, MissingSplitError, listing
+from ...base import Source
+from ...labels.classes import is_word
+from ...listing import subfolders
+from ...request import Request
+from ...schema import ANNOTATION_KINDS
+from ...splits.folders import locate_split, unwrapped
+from ...splits.names import split_in_name
+from . import cityscapes, coco, mask_folders, text_files, voc, yolo
+from .folders import IMAGE_FOLDER_NAMES, Finder, Offers, folder_of_split, image_folder
+
+LAYOUTS: dict[str, Finder] = {
+    "coco": coco.find,
+    "voc": voc.find,
+    "yolo": yolo.find,
+    "cityscapes": cityscapes.find,
+    "ade20k": mask_folders.find_ade20k,
+    "masks": mask_folders.find,
+    "captions": text_files.find,
+}
+_MOST_WRAPPERS = 2
+
+
+def open_layout(request: Request) -> Source | None:
+    """None where the root is to be read in another way."""
+    options = request.options
+    if request.files.is_remote or not request.disk.is_folder(request.root):
+        return None
+    if options.has_table:
+        return coco.open_named_file(request)
+    is_asked_for = options.label_type in ANNOTATION_KINDS or options.format in LAYOUTS
+    if not options.is_labelled or not (is_asked_for or _may_be_annotated(request)):
+        return None
+    offers = _offers(request)
+    if not offers and is_asked_for:
+        has_split = folder_of_split(request.disk, request.root, request.split) or image_folder(request)
+        raise (DatasetNotFoundError if has_split else MissingSplitError)(
+            f"{request.root} has no annotations for the split {request.split!r} in a layout that is known "
+            f"({listing([options.format] if options.format else LAYOUTS)}). Check the root and the split, or give a "
+            "table or a COCO file as labels."
+        )
+    if not offers:
+        return None
+    kinds = list(dict.fromkeys(kind for of_layout in offers.values() for kind in of_layout))
+    kind = options.label_type or kinds[0]
+    if kind not in kinds or (len(kinds) > 1 and not options.label_type):
+        raise ConfigError(f"{request.root} has the targets {listing(map(repr, kinds))}. Pass one as label_type.")
+    layouts = [name for name in offers if kind in offers[name]]
+    if len(layouts) > 1:
+        raise ConfigError(
+            f"{request.root} has {kind} as {' and as '.join(layouts)}. Choose one with format (in YAML, "
+            "dataset_format)."
+        )
+    options.allow_only(f"a {layouts[0]} layout", "label_type", "class_map")
+    options.refuse_other_kinds(kind)
+    return offers[layouts[0]][kind]()
+
+
+def _may_be_annotated(request: Request) -> bool:
+    """Whether to look for annotations that nobody asked for. Class folders come first."""
+    options = request.options
+    if options.format or options.label_type or options.class_indexing or is_word(options.class_map, "sorted"):
+        return False
+    folder = locate_split(request.disk, unwrapped(request.disk, request.root), request.split, request.name)
+    children = subfolders(request.disk, folder) if folder else []
+    return not children or any(child.lower() in IMAGE_FOLDER_NAMES for child in children)
+
+
+def _offers(request: Request) -> dict[str, Offers]:
+    """By layout. The root may be what the set was unpacked into, as VOCdevkit is."""
+    root = unwrapped(request.disk, request.root)
+    names = [request.options.format] if request.options.format else list(LAYOUTS)
+    for _ in range(_MOST_WRAPPERS + 1):
+        found = {name: LAYOUTS[name](request._replace(root=root)) for name in names}
+        children = subfolders(request.disk, root)
+        if any(found.values()) or len(children) != 1 or split_in_name(children[0]):
+            break
+        root = os.path.join(root, children[0])
+    return {name: offers for name, offers in found.items() if offers}

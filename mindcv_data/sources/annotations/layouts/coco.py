@@ -1,0 +1,201 @@
+"""COCO: one JSON file for each split and kind of target."""
+
+import functools
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ....base.errors import ConfigError, DatasetNotFoundError, MissingSplitError, listing
+from ...base import Source
+from ...formats.tables import locate_table
+from ...labels.classes import ClassMap, is_word, nfc
+from ...matching import Wanted, match_files
+from ...named_files import NamedFiles
+from ...request import Request, SplitTable, is_frame
+from ...schema import ANNOTATION_KINDS
+from ...splits.folders import unwrapped
+from ...splits.names import split_in_name, split_kind, with_train_in_place_of_split
+from ...splits.tables import named_for
+from ...targets import Targets
+from ..captions import ListedCaptions, captions_in
+from ..objects import ListedObjects, ObjectFormat
+from ..source import AnnotatedSource
+from . import folders
+from .coco_file import Category, CocoFile, kinds_in, read_categories, read_file
+from .folders import Offers
+
+_KIND_OF_PREFIX = {"instances": "boxes", "person_keypoints": "keypoints", "captions": "text"}
+_PREFIX = re.compile(rf"\A({'|'.join(_KIND_OF_PREFIX)})_")
+_MOST_FILES = 100
+_NO_TARGETS = re.compile("(stuff|panoptic|image_info)_")
+
+
+def find(request: Request) -> Offers:
+    disk = request.disk
+    by_kind: dict[str, dict[str, str]] = {}  # each file's path, by what its name says of the split
+    for folder in filter(None, [folders.child(disk, request.root, "annotations"), request.root]):
+        for path, kinds in _files_in(request, folder).items():
+            for kind in kinds:
+                by_kind.setdefault(kind, {}).setdefault(_split_of(path), path)
+    found = {kind: _file_of_split(request, files) for kind, files in by_kind.items()}
+    if own_folder := folders.folder_of_split(disk, request.root, request.split):
+        for path, kinds in _files_in(request, own_folder).items():
+            found |= {kind: path for kind in kinds if not found.get(kind)}
+    return {kind: functools.partial(_open, request, path, kind) for kind, path in found.items() if path}
+
+
+def open_named_file(request: Request) -> Source | None:
+    """The file that was given as `labels`, if it is COCO's."""
+    options = request.options
+    if is_frame(options.labels) or not (options.format == "coco" or options.labels.lower().endswith(".json")):
+        return None
+    request = request._replace(root=unwrapped(request.disk, request.root))
+    path = locate_table(request, [request.root])
+    kinds = _kinds_of(request, path)
+    if options.format != "coco" and (options.format or not kinds):
+        return None
+    kind = options.label_type or next(iter(kinds), "boxes")
+    if kind not in ANNOTATION_KINDS or kind == "mask" or (len(kinds) > 1 and not options.label_type):
+        raise ConfigError(f"{path} has the targets {listing(map(repr, kinds))}. Pass one as label_type.")
+    options.allow_only("a COCO file", "labels", "label_type", "class_map")
+    options.refuse_other_kinds(kind)
+    if not _is_for_split(request, path):
+        raise MissingSplitError(
+            f"no split {request.split!r} in {path}. Give that split's own file (in YAML, val_label_file), or pass "
+            "split='' for all its images."
+        )
+    return _open(request, path, kind)
+
+
+def _is_for_split(request: Request, path: str) -> bool:
+    """A file for training, or one of undivided data, is never taken for evaluation."""
+    if split_kind(request.split) not in ("val", "test") or isinstance(request.options.labels, SplitTable):
+        return True
+    if named := named_for(path):
+        return named != "train"
+    return folders.folder_of_split(request.disk, request.root, request.split) is not None
+
+
+def _files_in(request: Request, folder: str) -> dict[str, list[str]]:
+    names = folders.file_names(request.disk, folder, "json")
+    if len(names) > _MOST_FILES:  # one for each image, which is another format
+        return {}
+    paths = [os.path.join(folder, name) for name in names if not _NO_TARGETS.match(name)]
+    return {path: _kinds_of(request, path) for path in paths}
+
+
+def _kinds_of(request: Request, path: str) -> list[str]:
+    if prefix := _PREFIX.match(os.path.basename(path)):
+        return [_KIND_OF_PREFIX[prefix[1]]]
+    return kinds_in(request, path)
+
+
+def _split_of(path: str) -> str:
+    """`val2017` for `instances_val2017.json`."""
+    return _PREFIX.sub("", os.path.splitext(os.path.basename(path))[0])
+
+
+def _file_of_split(request: Request, files: dict[str, str]) -> str | None:
+    if request.split and (name := folders.named_for_split(files, request.split, request.root)):
+        return files[name]
+    undivided = [name for name in files if not request.split or not split_in_name(name)]
+    if len(files) == len(undivided) == 1 and folders.is_everything(request.split):
+        return files[undivided[0]]
+    return None
+
+
+def _open(request: Request, path: str, kind: str) -> Source:
+    options = request.options
+    file = read_file(request, path, kind)
+    images = _images(request, path, file.names)
+    if file.table is None:
+        return AnnotatedSource(images, ListedCaptions(map(captions_in, file.captions)), file.ids)
+    class_map, labels, category_ids = _classes(request, path, file)
+    stated = ObjectFormat(kind, options.box_format or "xywh", _keypoint_names(file), None, category_ids)
+    table = replace(file.table, codes=labels[file.table.codes])
+    objects = ListedObjects(table, class_map, stated, options, functools.partial(_locate, path, file.ids))
+    return AnnotatedSource(images, objects, file.ids)
+
+
+def _locate(path: str, ids: Sequence[object], index: int) -> str:
+    return f"{path} (image {ids[index]})"
+
+
+def _images(request: Request, path: str, names: list[str]) -> NamedFiles:
+    disk = request.disk
+    if not names:
+        raise ConfigError(f"{path} lists no images. Check the file.")
+    own = os.path.dirname(path)
+    parents = list(filter(None, [request.root, folders.child(disk, request.root, *folders.IMAGE_FOLDER_NAMES)]))
+    near = [os.path.join(parent, _split_of(path)) for parent in parents]
+    near += filter(None, (folders.folder_of_split(disk, parent, request.split) for parent in parents))
+    if split_in_name(os.path.basename(own)):
+        near.insert(0, own)
+    near += [os.path.join(folder, inner) for folder in near for inner in ("images", "data")]
+    wanted = Wanted()
+    wanted.add(names)
+    matches = match_files(
+        disk, wanted, list(filter(disk.is_folder, near)), [*parents, own], split_in_name(request.split)
+    )
+    lacking = np.flatnonzero(matches.found < 0)
+    if len(lacking):
+        raise DatasetNotFoundError(
+            f"{path} lists {names[lacking[0]]!r}, and {matches.base} has no such file, or several ({len(lacking):,} of "
+            f"{len(names):,} images lack theirs). Check the root, or take the image out of the file."
+        )
+    return NamedFiles(disk, matches, Targets(), ())
+
+
+def _in_order(categories: Sequence[Category]) -> list[Category]:
+    return sorted(categories, key=lambda one: (int(one.id), "") if str(one.id).isdecimal() else (-1, str(one.id)))
+
+
+def _classes(request: Request, path: str, file: CocoFile) -> tuple[ClassMap, np.ndarray, list[int] | None]:
+    """The classes, the label of each of the file's categories, and the id of each label."""
+    assert file.table
+    given = request.options.class_map
+    training_file = _training_file(request, path)
+    deciding = _in_order(read_categories(request, training_file) if training_file else file.categories)
+    class_map = ClassMap.in_given_order([str(one.name) for one in deciding], training_file or path)
+    if is_word(given, "sorted"):
+        class_map = ClassMap.in_sorted_order(class_map.labels, class_map.origin)
+    elif given is not None:
+        class_map = ClassMap.parse(given, encoding=request.options.encoding)
+    # Two categories may have one name, as in Roboflow's exports.
+    keeps_order = class_map.names == [str(one.name) for one in deciding]
+    exact = {(one.id, one.name): label for label, one in enumerate(deciding) if keeps_order}
+
+    def label_of(category: Category) -> int:
+        return exact.get((category.id, category.name), class_map.labels.get(nfc(str(category.name)), -1))
+
+    labels = np.array(list(map(label_of, file.categories)), np.int32)
+    for place in np.unique(file.table.codes).tolist():
+        if labels[place] < 0:
+            raise ConfigError(
+                f"{path} has objects of the class {file.categories[place].name!r}, which {class_map.origin} lacks. "
+                "Give all splits a class_map that has it."
+            )
+    ids = {label_of(one): one.id for one in [*deciding, *file.categories] if str(one.id).isdecimal()}
+    has_all = ids.keys() >= set(range(class_map.count))
+    return class_map, labels, [int(ids[label]) for label in range(class_map.count)] if has_all else None
+
+
+def _training_file(request: Request, path: str) -> str | None:
+    """The twin of another split's file. Its classes are all the splits', so that their labels never move."""
+    above, folder = os.path.split(os.path.dirname(path))
+    name = os.path.basename(path)
+    twins = [os.path.join(above, folder, twin) for twin in with_train_in_place_of_split(name)]
+    if split_in_name(folder):
+        twins += [os.path.join(above, twin, name) for twin in with_train_in_place_of_split(folder)]
+    if "train" in (split_in_name(name), split_in_name(folder)):
+        return None
+    return next((twin for twin in twins if twin != path and request.disk.is_file(twin)), None)
+
+
+def _keypoint_names(file: CocoFile) -> list[str] | None:
+    """None where the categories name theirs differently."""
+    lists = {tuple(map(str, one.keypoints)) for one in file.categories if one.keypoints}
+    return list(lists.pop()) if len(lists) == 1 else None

@@ -1,0 +1,245 @@
+"""What the layouts share: finding a split's images, and the file that goes with each."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ....base.errors import ConfigError, DatasetNotFoundError, MissingSplitError
+from ....files.base import is_hidden, suffix_of
+from ....files.indexes import kept_index
+from ....files.local import LocalFiles
+from ....files.text import as_text, wrong_encoding
+from ....files.texts import Texts
+from ...base import Source, digest
+from ...labels.classes import ClassMap, nfc
+from ...listing import holds_images, is_folder, is_image_name, subfolders
+from ...matching import Matches
+from ...named_files import NamedFiles
+from ...request import Request
+from ...scan import Scan
+from ...splits.folders import IMAGE_FOLDERS
+from ...splits.names import called, mentioning, split_in_name, split_kind
+from ...targets import Targets
+from ..object_table import ObjectTable, RawObjects
+
+Offers = dict[str, Callable[[], Source]]  # by the kind of target, how to open it
+Finder = Callable[[Request], Offers]
+
+IMAGE_FOLDER_NAMES = (*IMAGE_FOLDERS, "img_dir", "leftimg8bit")
+NO_IMAGE = "annotation files without an image"
+_FEWEST_CACHED_FILES = 1000
+_PROBED_FOLDERS = 20
+
+
+def child(files: LocalFiles, folder: str, *names: str) -> str | None:
+    """The first of these folders that a folder has, in any case."""
+    children = {name.lower(): name for name in subfolders(files, folder)}
+    return next((os.path.join(folder, children[name]) for name in names if name in children), None)
+
+
+def file_names(files: LocalFiles, folder: str, suffix: str) -> list[str]:
+    names = (entry.name for entry in files.entries(folder) if suffix_of(entry.name) == suffix and not is_folder(entry))
+    return sorted(name for name in names if not is_hidden(name))
+
+
+def first_file(files: LocalFiles, folder: str, is_wanted: Callable[[str], bool], depth: int = 2) -> str | None:
+    """Some file of a folder or of its first subfolders, without listing all of them."""
+    for entry in files.entries(folder):
+        if not is_hidden(entry.name) and is_wanted(entry.name) and not is_folder(entry):
+            return entry.path
+    inner = subfolders(files, folder)[:_PROBED_FOLDERS] if depth else []
+    return next(
+        filter(None, (first_file(files, os.path.join(folder, name), is_wanted, depth - 1) for name in inner)), None
+    )
+
+
+def files_beside_images(files: LocalFiles, folder: str, suffix: str) -> list[str]:
+    """The paths of the files with this suffix that have an image of their name beside them."""
+    names = file_names(files, folder, suffix)
+    stems = {stem(entry.name) for entry in files.entries(folder) if is_image_name(entry.name)} if names else set()
+    return [os.path.join(folder, name) for name in names if stem(name) in stems]
+
+
+def named_for_split(names: Iterable[str], split: str, place: str) -> str | None:
+    """The name that is the split's, or else mentions it, as `val2017` does."""
+    candidates = list(names)
+    found = called(candidates, split) or mentioning(candidates, split)
+    if len(found) > 1:
+        raise DatasetNotFoundError(f"the split {split!r} could mean {' or '.join(found)} in {place}. Pass one of them.")
+    return next(iter(found), None)
+
+
+def folder_of_split(files: LocalFiles, parent: str, split: str) -> str | None:
+    name = named_for_split(subfolders(files, parent), split, parent) if split else None
+    return name and os.path.join(parent, name)
+
+
+def is_everything(split: str) -> bool:
+    """Data that is not divided is the training split."""
+    return not split or split_kind(split) == "train"
+
+
+class ImageFolder(NamedTuple):
+    """A split's images lie in `parent/name/rest`, and their annotations in another folder of `parent`."""
+
+    parent: str
+    name: str
+    rest: str = ""
+
+    @property
+    def path(self) -> str:
+        return os.path.normpath(os.path.join(*self))
+
+    def twin(self, files: LocalFiles, *names: str) -> Iterator[str]:
+        """The folders that stand as this one does, under these names."""
+        for name in names:
+            folder = child(files, self.parent, name)
+            if folder and files.is_folder(path := os.path.normpath(os.path.join(folder, self.rest))):
+                yield path
+
+
+def image_folder(request: Request) -> ImageFolder | None:
+    """`<split>/images`, `images/<split>`, or an `images` that is not divided."""
+    files = request.disk
+    outer = folder_of_split(files, request.root, request.split)
+    if outer and (inner := child(files, outer, *IMAGE_FOLDER_NAMES)):
+        return ImageFolder(*os.path.split(inner))
+    images = child(files, request.root, *IMAGE_FOLDER_NAMES)
+    if images is None:
+        return None
+    if inner := folder_of_split(files, images, request.split):
+        return ImageFolder(*os.path.split(images), os.path.basename(inner))
+    is_divided = any(map(split_in_name, subfolders(files, images)))
+    if not request.split or (not is_divided and (is_everything(request.split) or split_list(request))):
+        return ImageFolder(*os.path.split(images))
+    return None
+
+
+def flat_folder(request: Request) -> str | None:
+    """A split's folder that holds the images itself, with their annotations beside them."""
+    folder = folder_of_split(request.disk, request.root, request.split)
+    if folder is None and is_everything(request.split):
+        folder = request.root
+    if folder and holds_images(request.disk, folder):
+        return folder
+    return None
+
+
+def split_list(request: Request, *folders: str) -> str | None:
+    """The text file that lists a split's images. Where only other splits have one, it is an error."""
+    files = request.disk
+    if not request.split:
+        return None
+    for relative in folders or ("", "splits", "ImageSets", "ImageSets/Segmentation"):
+        folder = os.path.normpath(os.path.join(request.root, relative))
+        names = file_names(files, folder, "txt") if files.is_folder(folder) else []
+        stems = {os.path.splitext(name)[0]: name for name in names}
+        if found := called(stems, request.split):
+            return os.path.join(folder, stems[found[0]])
+        if others := [stem for stem in stems if split_kind(stem) or stem == "trainval"]:
+            raise MissingSplitError(f"no split {request.split!r} in {folder}. Pass one of {', '.join(others)}.")
+    return None
+
+
+def read_lines(request: Request, path: str) -> list[tuple[int, str]]:
+    """Those that are not blank, trimmed, each with its number."""
+    with as_text(request.disk.open(path), path, request.options.encoding) as text:
+        lines = [(number, line.strip()) for number, line in enumerate(text, 1) if line.strip()]
+    if any("\0" in line for _, line in lines):
+        raise wrong_encoding(path, request.options.encoding)
+    return lines
+
+
+def read_class_names(request: Request, folders: Iterable[str], names: Iterable[str]) -> ClassMap | None:
+    """From the first such file. labelme's begin with a line that is no class."""
+    for path in (os.path.join(folder, name) for folder in folders for name in names):
+        if request.disk.is_file(path):
+            lines = [line for _, line in read_lines(request, path) if line != "__ignore__"]
+            return ClassMap.in_given_order(lines, path) if lines else None
+    return None
+
+
+def stem(name: str) -> str:
+    return nfc(os.path.splitext(name)[0])
+
+
+def files_under(files: LocalFiles, folder: str, suffixes: Collection[str] | None = None) -> list[str]:
+    """Images, or the files with these suffixes, at any depth and in order."""
+    return Scan(files, folder, {"": folder}, suffixes).names_of(0)
+
+
+def images_of_split(request: Request, folder: str, listed: str | None) -> list[str]:
+    """All in the folder, or those that a list names."""
+    names = files_under(request.disk, folder)
+    if listed is not None:
+        by_stem = index_by_stem(names, folder)
+        names = []
+        for number, line in read_lines(request, listed):
+            name = next((by_stem[key] for key in _stems_in(line) if key in by_stem), None)
+            if name is None:
+                raise DatasetNotFoundError(
+                    f"{listed}, line {number}: there is no image {line!r} in {folder}. Restore it, or remove the line."
+                )
+            names.append(name)
+    if not names:
+        raise DatasetNotFoundError(f"{listed or folder} has no images. Check the root and the split.")
+    return names
+
+
+def _stems_in(line: str) -> Iterator[str]:
+    """A line is a name or a path, and may go on with its mask's path."""
+    for text in (line, line.split()[0]):
+        parts = nfc(text).replace("\\", "/").split("/")
+        for start in range(len(parts)):
+            path = "/".join(parts[start:])
+            yield stem(path) if is_image_name(parts[-1]) else path
+
+
+def index_by_stem(names: Sequence[str], folder: str) -> dict[str, str]:
+    by_stem: dict[str, str] = {}
+    for name in names:
+        if by_stem.setdefault(stem(name), name) != name:
+            raise ConfigError(
+                f"{folder} has both {by_stem[stem(name)]} and {name}, and files are paired by their names without "
+                "the suffix. Rename or remove one."
+            )
+    return by_stem
+
+
+def partners(images: Sequence[str], images_folder: str, found: dict[str, str], folder: str, what: str) -> list[str]:
+    """For each image, the file that `found` has under its stem."""
+    lacking = [name for name in images if stem(name) not in found]
+    if lacking:
+        raise DatasetNotFoundError(
+            f"{os.path.join(images_folder, lacking[0])} has no {what} in {folder} ({len(lacking):,} of "
+            f"{len(images):,} images lack theirs). Add it, or take the image out of the split."
+        )
+    return [found[stem(name)] for name in images]
+
+
+def named_files(files: LocalFiles, folder: str, names: Sequence[str]) -> NamedFiles:
+    return NamedFiles(files, Matches(folder, Texts(names), np.arange(len(names))), Targets(), ())
+
+
+def path_in(folder: str, names: Sequence[str], index: int) -> str:
+    return os.path.join(folder, names[index])
+
+
+def read_object_files(
+    request: Request, paths: Sequence[str | None], read: Callable[[str], RawObjects], how: object
+) -> ObjectTable:
+    """A file for each image, or None for one without objects. Many files are read once, and kept in the cache."""
+
+    def read_all() -> ObjectTable:
+        return ObjectTable.of((read(path) if path else RawObjects() for path in paths), lambda at: str(paths[at]))
+
+    if len(paths) < _FEWEST_CACHED_FILES:
+        return read_all()
+    key = "objects", digest(ascii(paths).encode()), how, request.options.encoding
+    state = digest(ascii([path and request.disk.stamp(path) for path in paths]).encode())
+    title = f"the objects in {request.root}"
+    return ObjectTable.from_parts(
+        kept_index(request.options.cache_folder, key, state, lambda: read_all().as_parts(), title)
+    )

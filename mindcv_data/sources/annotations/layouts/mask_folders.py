@@ -1,0 +1,98 @@
+"""Masks in a folder beside the images', paired by name. ADE20K is such a set, with a numbering of its own."""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Mapping
+
+from ....base.errors import ConfigError
+from ...base import Source
+from ...labels.classes import ClassMap
+from ...listing import is_image_name
+from ...request import Request
+from ..masks import Masks, masked_source
+from ..source import PairedSource
+from . import folders
+from .folders import ImageFolder, Offers
+
+CLASS_FILES = ("class_names.txt", "classes.txt", "labels.txt")
+_MASK_FOLDERS = ("masks", "mask", "annotations", "labels", "label", "ann_dir", "segmentations", "gt")
+_MASK_ENDING = re.compile(r"[_-](mask|label|seg|segmentation|gt|lab)\Z", re.IGNORECASE)
+_ADE20K_CLASSES = 150
+
+
+def find(request: Request) -> Offers:
+    images, masks = _folders(request)
+    if images is None or masks is None or (request.options.format is None and _is_ade20k(request, masks)):
+        return {}
+    return {"mask": functools.partial(_open, request, images, masks)}
+
+
+def find_ade20k(request: Request) -> Offers:
+    images, masks = _folders(request)
+    if images is None or masks is None or not (request.options.format or _is_ade20k(request, masks)):
+        return {}
+    classes = ClassMap({}, "ADE20K", _ADE20K_CLASSES)
+    renumbering = {0: None} | {label + 1: label for label in range(_ADE20K_CLASSES)}
+    return {"mask": functools.partial(open_masks, request, images.path, masks, None, classes, renumbering)}
+
+
+def _folders(request: Request) -> tuple[ImageFolder | None, str | None]:
+    images = folders.image_folder(request)
+    if images is None or images.name.lower() == "leftimg8bit":
+        return None, None
+    twins = images.twin(request.disk, *_MASK_FOLDERS)
+    return images, next((twin for twin in twins if folders.first_file(request.disk, twin, is_image_name)), None)
+
+
+def _has_ade20k_folders(masks: str) -> bool:
+    return masks.endswith(("/annotations/training", "/annotations/validation"))
+
+
+def _is_ade20k(request: Request, masks: str) -> bool:
+    if not _has_ade20k_folders(masks):
+        return False
+    names = [
+        os.path.basename(path) for path in (request.root, str(folders.first_file(request.disk, masks, is_image_name)))
+    ]
+    has_class_list = request.disk.is_file(os.path.join(request.root, "objectInfo150.txt"))
+    return has_class_list or any(re.match("ADE|ade(?![a-z])|ade20k", name) for name in names)
+
+
+def _open(request: Request, images: ImageFolder, masks: str) -> Source:
+    options = request.options
+    if _has_ade20k_folders(masks) and options.format is None and options.class_map is None:
+        raise ConfigError(
+            f"{request.root} has ADE20K's folders, but not its file names. Pass format='ade20k' if 0 is to be ignored "
+            "and the classes start at 1, or format='masks' if 0 is a class (in YAML, dataset_format)."
+        )
+    is_undivided = images.parent == request.root and not images.rest
+    listed = folders.split_list(request) if is_undivided else None
+    has_yolo_labels = any(folders.file_names(request.disk, twin, "txt") for twin in images.twin(request.disk, "labels"))
+    classes = None if has_yolo_labels else folders.read_class_names(request, [request.root], CLASS_FILES)
+    return open_masks(request, images.path, masks, listed, classes)
+
+
+def open_masks(
+    request: Request,
+    images_folder: str,
+    masks_folder: str,
+    listed: str | None,
+    classes: ClassMap | None,
+    renumbering: Mapping[int, int | None] | None = None,
+    image_stem: Callable[[str], str | None] | None = None,
+) -> Source:
+    """`image_stem` takes the stem of a file in the masks' folder to its image's, or to None if it is no mask."""
+    options = request.options
+    images = folders.images_of_split(request, images_folder, listed)
+    by_own_stem = folders.index_by_stem(folders.files_under(request.disk, masks_folder), masks_folder)
+    if image_stem:
+        found = {key: name for own, name in by_own_stem.items() if (key := image_stem(own))}
+    else:
+        found = {_MASK_ENDING.sub("", own): name for own, name in by_own_stem.items()} | by_own_stem
+    masks = folders.partners(images, images_folder, found, masks_folder, "mask")
+    paired = PairedSource(
+        folders.named_files(request.disk, images_folder, images), folders.named_files(request.disk, masks_folder, masks)
+    )
+    reader = Masks(options, options.class_map, classes, renumbering, paired.locate_label, options.encoding)
+    return masked_source(paired, reader)

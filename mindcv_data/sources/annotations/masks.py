@@ -1,0 +1,253 @@
+"""Reads masks: from a file's stored values to labels."""
+
+import numbers
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeGuard
+
+import cv2
+import numpy as np
+from PIL import ImageColor
+
+from ...base import checks
+from ...base.errors import ConfigError, UnreadableImageError, listing
+from ...images.modes import upright
+from ...images.outline import outline_of
+from ...images.stored_values import StoredValues, read_stored_values
+from ..base import Source, spread
+from ..labels.classes import ClassMap
+from ..schema import LABEL, MASK_COLUMN, AnnotationFacts
+from .alignment import needs_turning
+from .options import AnnotationOptions
+from .source import AnnotatedSource, Annotations
+from .values import DEFAULT_IGNORE_LABEL, mask_dtype
+
+Colour = tuple[int, ...]
+
+_MOST_LABELS = 2**16
+_PROBED_MASKS = 16
+_COLOUR_TEXT = re.compile(r"#[0-9a-fA-F]{6}|\(?\d{1,3}(?:\s*,\s*\d{1,3}){2}\)?")
+
+
+class Masks(Annotations):
+    """Checks and renumbers masks.
+
+    Args:
+        options: The user's.
+        class_map: From each stored value or colour to its label, or else the classes' names.
+        names: The classes, where the data states them.
+        renumbering: The data's own, from a stored value to its label or to None for one that is ignored.
+        locate: Names a sample's mask.
+        encoding: Of a file of names.
+    """
+
+    column = MASK_COLUMN
+
+    def __init__(
+        self,
+        options: AnnotationOptions,
+        class_map: object,
+        names: ClassMap | None = None,
+        renumbering: Mapping[int, int | None] | None = None,
+        locate: Callable[[int], str] | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        self._drawn_on = options.drawn_on
+        self._locate = locate
+        self._ignored = DEFAULT_IGNORE_LABEL if options.ignore_label is None else options.ignore_label
+        self.facts = AnnotationFacts(self._ignored)
+        self.class_map = names
+        self._labels: dict[Any, int] = {}  # by stored value or by colour. Empty where each value is its label
+        if _is_renumbering(class_map):
+            self._labels = _read_renumbering(class_map, self._ignored)
+            count = 1 + max((label for label in self._labels.values() if label != self._ignored), default=0)
+            self.class_map = ClassMap({}, "class_map", count)
+        else:
+            if class_map is not None:
+                self.class_map = ClassMap.parse(class_map, encoding=encoding)
+            for value, label in (renumbering or {}).items():
+                self._labels[value] = self._ignored if label is None else label
+        self._by_colour = any(isinstance(key, tuple) for key in self._labels)
+        self.is_explained = bool(self._labels) or options.ignore_label is not None
+
+    def digest(self) -> str:
+        return ascii([self._ignored, sorted(self._labels.items())])
+
+    def read(self, index: int, image: np.ndarray, stored: Any) -> np.ndarray:
+        what = f"its mask {self._locate(index)}" if self._locate else "its mask"
+        try:
+            found = stored_values(stored)
+        except UnreadableImageError as error:
+            raise UnreadableImageError(f"{what} cannot be read: {error}") from None
+        mask = upright(self._numbered(found, what), found.orientation)[:, :, 0]
+        outline = outline_of(image)
+        drawn_on = self._drawn_on if found.orientation == 1 else "upright"
+        if needs_turning(outline, mask.shape[:2], drawn_on, what):
+            return upright(mask, outline.orientation)[:, :, 0]
+        return mask
+
+    def _numbered(self, found: StoredValues, what: str) -> np.ndarray:
+        values = _without_alpha(found.values, what)
+        if found.is_lossy:
+            return self._by_nearest_colour(values, what)
+        if self._by_colour:
+            return self._by_exact_colour(values, found.palette, what)
+        if values.ndim == 3:
+            if (values != values[:, :, :1]).any():
+                raise _needs_colours(f"{what} is in colour", "{(0, 0, 0): 0, (128, 0, 0): 1}")
+            values = values[:, :, 0]
+        return self._looked_up(values, self._label_of_value, what)
+
+    def _looked_up(self, values: np.ndarray, label_of: Callable[[int], int | None], what: str) -> np.ndarray:
+        """Each distinct value is looked up once."""
+        if values.dtype == np.uint8:
+            present = np.flatnonzero(_byte_counts(values))
+            places = values
+            slots = present
+        else:
+            present, places = np.unique(values, return_inverse=True)
+            slots = np.arange(len(present))
+        labels = [self._checked(label_of(value), value, what) for value in present.tolist()]
+        dtype = mask_dtype(self._ignored, *labels)
+        if labels == present.tolist():
+            return values.astype(dtype, copy=False)
+        table = np.zeros(slots[-1] + 1, dtype)
+        table[slots] = labels
+        return table.take(places).reshape(values.shape)
+
+    def _label_of_value(self, value: Any) -> int | None:
+        if value in self._labels:
+            return self._labels[value]
+        count = self.class_map.count if self.class_map else DEFAULT_IGNORE_LABEL
+        # No file can hold a negative ignore_label, so the usual one stands for it there.
+        if value == self._ignored or (self._ignored < 0 and value == DEFAULT_IGNORE_LABEL >= count):
+            return self._ignored
+        is_whole = 0 <= value < _MOST_LABELS and value == int(value)
+        if is_whole and not self._labels and (self.class_map is None or value < count):
+            return int(value)
+        return None
+
+    def _checked(self, label: int | None, value: Any, what: str) -> int:
+        if label is not None:
+            return label
+        classes = f"one of the {self.class_map.count} classes" if self.class_map else "a class"
+        shown = f"the colour {tuple(value.to_bytes(3, 'big'))}" if self._by_colour else f"the value {value}"
+        raise UnreadableImageError(
+            f"{what} has {shown}, which is neither {classes} nor ignore_label={self._ignored}. Pass a class_map that "
+            "gives each stored value its label, or the ignore_label"
+        )
+
+    def _by_exact_colour(self, values: np.ndarray, palette: np.ndarray | None, what: str) -> np.ndarray:
+        if palette is not None:
+            values = palette.take(values, axis=0, mode="clip")
+        red, green, blue = np.moveaxis(_as_colours(values).astype(np.int32), 2, 0)
+        packed = red << 16 | green << 8 | blue
+        return self._looked_up(packed, lambda value: self._labels.get(tuple(value.to_bytes(3, "big"))), what)
+
+    def _by_nearest_colour(self, values: np.ndarray, what: str) -> np.ndarray:
+        if not self._labels:
+            raise _needs_colours(f"{what} is a JPEG, which blurs its values", "{0: 0, 255: 1}")
+        colours = _as_colours(values).astype(np.int32)
+        mask = np.zeros(values.shape[:2], mask_dtype(self._ignored, *self._labels.values()))
+        least = np.full(mask.shape, np.iinfo(np.int32).max)
+        for colour, label in self._labels.items():
+            distance = np.square(colours - np.array(colour, np.int32)).sum(axis=2)
+            mask[distance < least] = label
+            least = np.minimum(least, distance)
+        return mask
+
+
+def masked_source(stored: Source, masks: Masks) -> AnnotatedSource:
+    """`stored` has each mask as its label, as `stored_values` takes it."""
+    if not masks.is_explained:
+        _refuse_black_and_white(stored)
+    return AnnotatedSource(stored, masks)
+
+
+def stored_values(stored: Any) -> StoredValues:
+    """From a file's bytes or an array, or the error that reading it gave."""
+    if isinstance(stored, UnreadableImageError):
+        raise UnreadableImageError(str(stored))
+    if isinstance(stored, StoredValues):
+        return stored
+    if stored.ndim == 1:
+        return read_stored_values(stored)
+    return StoredValues(stored)
+
+
+def _refuse_black_and_white(stored: Source) -> None:
+    """Taken at their values, such masks would have all their foreground ignored."""
+    if stored.storage.reads_anywhere:
+        indices = spread(len(stored), _PROBED_MASKS)
+    else:
+        indices = list(range(min(len(stored), _PROBED_MASKS)))
+    is_white_somewhere = False
+    for sample in stored.read(indices):
+        try:
+            values = stored_values(sample[LABEL]).values
+        except (KeyError, UnreadableImageError):
+            continue  # which is reported when it is used
+        is_white = values == DEFAULT_IGNORE_LABEL
+        if (values.astype(bool) & ~is_white).any():
+            return
+        is_white_somewhere |= bool(is_white.any())
+    if is_white_somewhere:
+        raise ConfigError(
+            f"the masks of {stored.locate(0)} and others hold only 0 and 255, and 255 would be ignored. If it is the "
+            "foreground, pass class_map={0: 0, 255: 1}. If not, pass ignore_label=255."
+        )
+
+
+def _byte_counts(values: np.ndarray) -> np.ndarray:
+    return cv2.calcHist([np.ascontiguousarray(values)], [0], None, [256], [0, 256]).ravel()
+
+
+def _without_alpha(values: np.ndarray, what: str) -> np.ndarray:
+    if values.ndim == 3 and values.shape[2] in (2, 4):
+        colours = values[:, :, :-1]
+        alpha = values[:, :, -1]
+        if alpha.min() != alpha.max() and (colours == colours[0, 0]).all():
+            raise UnreadableImageError(f"{what} shows its shapes only in its transparency. Save that band as grey")
+        values = colours
+    if values.ndim == 3 and values.shape[2] == 1:
+        return values[:, :, 0]
+    return values
+
+
+def _as_colours(values: np.ndarray) -> np.ndarray:
+    if values.ndim == 2:
+        return np.stack([values] * 3, axis=2)
+    return values
+
+
+def _needs_colours(why: str, example: str) -> UnreadableImageError:
+    return UnreadableImageError(f"{why}. Pass a class_map from each colour to its label, such as {example}")
+
+
+def _is_renumbering(class_map: object) -> TypeGuard[Mapping[Any, Any]]:
+    return isinstance(class_map, Mapping) and any(_stored_value(key) is not None for key in class_map)
+
+
+def _stored_value(key: object) -> int | Colour | None:
+    """A key of a class_map as a number or a colour. In YAML both are text."""
+    if isinstance(key, numbers.Integral) or (isinstance(key, str) and key.isdecimal()):
+        return int(key)
+    if isinstance(key, str) and _COLOUR_TEXT.fullmatch(key):
+        if key.startswith("#"):
+            return ImageColor.getrgb(key)
+        return tuple(map(int, re.findall(r"\d+", key)))
+    if isinstance(key, Sequence) and len(key) == 3 and all(isinstance(level, numbers.Integral) for level in key):
+        return tuple(map(int, key))
+    return None
+
+
+def _read_renumbering(class_map: Mapping[Any, Any], ignored: int) -> dict[Any, int]:
+    labels: dict[Any, int] = {}
+    for key, label in class_map.items():
+        if label != ignored:
+            checks.whole(f"class_map[{key!r}]", label, 0, _MOST_LABELS - 1)
+        labels[_stored_value(key)] = int(label)
+    if None in labels or len(set(map(type, labels))) > 1 or len(labels) < len(class_map):
+        keys = listing(map(repr, class_map))
+        raise ConfigError(f"class_map has the keys {keys}. For masks, give stored values or colours, each once.")
+    return labels

@@ -1,0 +1,40 @@
+"""The options that say how to read masks, boxes and keypoints."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...base import checks
+from ...base.errors import ConfigError
+from ...base.options import Options, option
+
+# A final `n`, and cxcywh, count from 0 to 1. The others count pixels.
+BOX_FORMATS = ("xyxy", "xywh", "cxcywh", "xyxyn")
+
+_KINDS_OF_OPTION = {
+    "ignore_label": ("mask",),
+    "box_format": ("boxes", "keypoints"),
+    "keypoint_names": ("keypoints",),
+    "drawn_on": ("mask", "boxes", "keypoints"),
+}
+
+
+def _names(name: str, value: object) -> list[str]:
+    if not isinstance(value, list | tuple) or not value or not all(isinstance(item, str) for item in value):
+        raise checks.refuse(name, value, "a list of names, such as ['nose', 'left_eye', 'right_eye']")
+    return list(value)
+
+
+@dataclass(frozen=True)
+class AnnotationOptions(Options):
+    """Each applies to only some kinds of target."""
+
+    ignore_label: int | None = option(None, checks.whole, -(2**31), 2**31 - 1)
+    box_format: str | None = option(None, checks.choice, BOX_FORMATS, key="stored_box_format")
+    keypoint_names: Sequence[str] | None = option(None, _names, form="texts")
+    drawn_on: str | None = option(None, checks.choice, ("upright", "stored"))
+
+    def refuse_other_kinds(self, kind: str | None) -> None:
+        for name, kinds in _KINDS_OF_OPTION.items():
+            if getattr(self, name) is not None and kind not in kinds:
+                wanted = " or ".join(map(repr, kinds))
+                raise ConfigError(f"{name} applies to label_type={wanted}. Pass that, or leave {name} out.")

@@ -1,0 +1,212 @@
+"""The geometry of segmentation and detection: operations that scale an image and place it on a canvas."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..base.errors import ConfigError
+from ..sampling.draws import Draws
+from .geometry import pick_interpolation
+from .operation import Operation
+from .steps.base import Size, Step
+from .steps.collage import Collage, Tile
+from .steps.geometric import Box, Crop, ResizeThenCrop
+from .targets.moving import MovingObjects
+from .targets.row import RowTargets
+
+YOLO_GREY = 114
+
+# A box stays in a mosaic if it has more pixels each way and more of its area than these, and a smaller aspect.
+_LEAST_PIXELS = 2
+_LEAST_AREA_SHARE = 0.1
+_MOST_ASPECT = 20
+
+
+class _Placement(NamedTuple):
+    """An image that is resized to `scaled` and laid with its corner at `top` and `left` of a canvas."""
+
+    scaled: Size
+    top: int
+    left: int
+
+    def shown_in(self, frame: Box) -> Box | None:
+        """The part of the resized image that lies in this part of the canvas."""
+        top = max(frame.top - self.top, 0)
+        left = max(frame.left - self.left, 0)
+        bottom = min(frame.top + frame.rows - self.top, self.scaled[0])
+        right = min(frame.left + frame.columns - self.left, self.scaled[1])
+        if bottom <= top or right <= left:
+            return None
+        return Box(top, left, bottom - top, right - left)
+
+
+def _scaled(size: Size, factor: float) -> Size:
+    return max(1, round(size[0] * factor)), max(1, round(size[1] * factor))
+
+
+@dataclass(eq=False)
+class Placing(Operation):
+    """Makes a canvas of `size`. Only the part of a file that shows is decoded, and it is resampled once."""
+
+    moves_pixels = True
+    resizes_first = True
+
+    size: Size
+    fill: tuple[float, ...]
+    interpolation: str
+    antialias: bool
+
+    def _fitting_factor(self, size: Size) -> float:
+        return min(self.size[0] / size[0], self.size[1] / size[1])
+
+    def _placed(self, size: Size, placement: _Placement, interpolation: str) -> list[Step]:
+        shown = placement.shown_in(Box(0, 0, *self.size))
+        if shown is None:  # any part will do, since it is cropped away
+            shown = Box(0, 0, 1, 1)
+        resize = ResizeThenCrop(interpolation, self.antialias, size, placement.scaled, shown)
+        canvas = Box(-placement.top - shown.top, -placement.left - shown.left, *self.size)
+        if canvas == (0, 0, shown.rows, shown.columns):
+            return [resize]
+        return [resize, Crop(canvas, self.fill)]
+
+
+@dataclass(eq=False)
+class FitInside(Placing):
+    """Keeps the whole image and its aspect, and pads the rest.
+
+    It lies at the top left, or as a `letterbox` in the centre, and then it is never enlarged.
+    """
+
+    letterbox: bool
+
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        factor = self._fitting_factor(size)
+        if not self.letterbox:
+            return self._placed(size, _Placement(_scaled(size, factor), 0, 0), self.interpolation)
+        rows, columns = scaled = _scaled(size, min(factor, 1))
+        placement = _Placement(scaled, (self.size[0] - rows) // 2, (self.size[1] - columns) // 2)
+        return self._placed(size, placement, self.interpolation)
+
+    def antialiased_reduction(self, size: Size) -> float:
+        return 1 / self._fitting_factor(size) + 1 if self.antialias else 1  # with room for rounding
+
+
+@dataclass(eq=False)
+class RandomScaleCrop(Placing):
+    """DeepLab's: scales by a factor from `scale`, pads below and right if need be, and crops at a uniform place."""
+
+    stream = "RandomScaleCrop"
+
+    scale: tuple[float, float]
+
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        rows, columns = scaled = _scaled(size, draws.uniform(*self.scale))
+        top = draws.below(max(rows - self.size[0], 0) + 1)
+        left = draws.below(max(columns - self.size[1], 0) + 1)
+        return self._placed(size, _Placement(scaled, -top, -left), pick_interpolation(self.interpolation, draws))
+
+    def antialiased_reduction(self, size: Size) -> float:
+        return 1 / max(self.scale[0], 1e-3) + 1 if self.antialias else 1
+
+
+@dataclass(eq=False)
+class RandomScaleShift(Placing):
+    """YOLO's without the mosaic: fits the image inside, scales it, and moves it by up to `shift` of the size."""
+
+    stream = "RandomScaleShift"
+
+    scale: tuple[float, float]
+    shift: float
+
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        rows, columns = scaled = _scaled(size, self._fitting_factor(size) * draws.uniform(*self.scale))
+        y, x = self._draw_centre(draws)
+        placement = _Placement(scaled, round(y - rows / 2), round(x - columns / 2))
+        return self._placed(size, placement, pick_interpolation(self.interpolation, draws))
+
+    def steps_and_targets(self, size: Any, draws: Draws, targets: RowTargets) -> tuple[list[Step], RowTargets]:
+        steps = self.steps(size, draws)
+        return steps, _without_slivers(targets, steps[0]).after(steps)
+
+    def antialiased_reduction(self, size: Size) -> float:
+        return 1 / (self._fitting_factor(size) * max(self.scale[0], 1e-3)) + 1 if self.antialias else 1
+
+    def _draw_centre(self, draws: Draws) -> tuple[float, float]:
+        y, x = (side * draws.uniform(0.5 - self.shift, 0.5 + self.shift) for side in self.size)
+        return y, x
+
+
+@dataclass(eq=False)
+class Mosaic(RandomScaleShift):
+    """YOLO's: four images meet at a random point of a canvas of twice the size, which is then scaled and shifted.
+
+    The three others come from the epoch's order, so they are the same on any ranks and after a resume.
+    """
+
+    stream = "Mosaic"
+    samples_a_row = 4
+    resizes_first = False
+
+    off_epoch: int | None = None
+
+    def in_epoch(self, epoch: int) -> Operation:
+        if self.off_epoch is None or epoch < self.off_epoch:
+            return self
+        return RandomScaleShift(self.size, self.fill, self.interpolation, self.antialias, self.scale, self.shift)
+
+    def steps(self, size: Any, draws: Draws) -> list[Step]:
+        if not isinstance(size, list):
+            raise ConfigError(
+                "a mosaic takes its other images from the loader. Give create_loader one of our datasets and this "
+                "list, with the mosaic straight after Decode, or pass mosaic_off_epoch=0."
+            )
+        height, width = self.size
+        factor = draws.uniform(*self.scale)
+        y, x = self._draw_centre(draws)
+        canvas = Box(round(y - height * factor), round(x - width * factor), *_scaled(self.size, 2 * factor))
+        frame = _Placement((canvas.rows, canvas.columns), canvas.top, canvas.left).shown_in(Box(0, 0, height, width))
+        meeting_y = round(y + height * factor * draws.uniform(-0.5, 0.5))
+        meeting_x = round(x + width * factor * draws.uniform(-0.5, 0.5))
+        interpolation = pick_interpolation(self.interpolation, draws)
+        tiles = []
+        for sample, own_size in enumerate(size):
+            rows, columns = scaled = _scaled(own_size, self._fitting_factor(own_size) * factor)
+            is_below, is_right = divmod(sample, 2)
+            placement = _Placement(scaled, meeting_y - rows * (1 - is_below), meeting_x - columns * (1 - is_right))
+            shown = frame and placement.shown_in(
+                frame._replace(top=canvas.top + frame.top, left=canvas.left + frame.left)
+            )
+            if shown:
+                resize = ResizeThenCrop(interpolation, self.antialias, own_size, scaled, shown)
+                tiles.append(Tile(sample, [resize], placement.top + shown.top, placement.left + shown.left))
+        return [Collage(self.size, round(self.fill[0]), tiles)]
+
+    def steps_and_targets(self, size: Any, draws: Draws, targets: RowTargets) -> tuple[list[Step], RowTargets]:
+        (collage,) = self.steps(size, draws)
+        assert isinstance(collage, Collage)
+        if targets.moving is None:
+            return [collage], replace(targets, size=self.size)
+        samples = [targets, *targets.partners]
+        tiles = [_without_slivers(samples[tile.sample], tile.steps[0]).after(tile.steps) for tile in collage.tiles]
+        corners = [(tile.top, tile.left) for tile in collage.tiles]
+        if not tiles:
+            return [collage], targets.after([Crop(Box(-self.size[0], -self.size[1], *self.size))])
+        parts: Any = [tile.moving for tile in tiles]
+        return [collage], targets.with_moving(targets.moving.joined(parts, corners, self.size))
+
+
+def _without_slivers(targets: RowTargets, resize: Step) -> RowTargets:
+    """Without the boxes of which this step would leave too little to learn from."""
+    objects = targets.moving
+    if not isinstance(objects, MovingObjects) or not len(objects.boxes):
+        return targets
+    (scale_x, _, shift_x), (_, scale_y, shift_y), _ = resize.matrix().tolist()
+    height, width = resize.output_size(objects.size)
+    whole = objects.boxes.reshape(-1, 2, 2) * (scale_x, scale_y) + (shift_x, shift_y)
+    shown = np.minimum(np.maximum(whole, 0), (width, height))
+    sides = shown[:, 1] - shown[:, 0]
+    shorter = sides.min(axis=1)
+    keeps_area = sides.prod(axis=1) > _LEAST_AREA_SHARE * (whole[:, 1] - whole[:, 0]).prod(axis=1)
+    kept = (shorter > _LEAST_PIXELS) & keeps_area & (sides.max(axis=1) < _MOST_ASPECT * shorter)
+    return targets.with_moving(objects.keeping(kept))

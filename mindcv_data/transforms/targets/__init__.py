@@ -1,0 +1,1 @@
+"""Targets on their way through the steps of an image."""
