@@ -14,7 +14,7 @@ from pathlib import Path
 from subprocess import PIPE
 
 import psutil
-from inputs import link_photos, save_again, served, write_cifar, write_tar
+from inputs import link_photos, save_again, served, write_annotated, write_cifar, write_tar
 from tqdm import tqdm
 
 Run = tuple[str, str, str]  # contender, work, data
@@ -57,6 +57,10 @@ COMPARISONS: dict[str, tuple[str, Run, list[Run]]] = {
         [("torchvision", "views", "files"), ("ours", "view", "files")],
     ),
     "cifar": ("CIFAR-10 training", ("ours", "cifar", "cifar"), [("mindcv", "cifar", "cifar")]),
+    "deeplab": ("DeepLab at 513", ("ours", "deeplab", "annotated"), [("mindcv_deeplab", "deeplab", "annotated")]),
+    "ssd": ("SSD at 300", ("ours", "ssd", "annotated"), [("mindcv_ssd", "ssd", "annotated")]),
+    "yolo": ("YOLO's mosaic at 640", ("ours", "yolo", "annotated"), [("mindyolo", "yolo", "annotated")]),
+    "clip": ("CLIP", ("ours", "clip", "annotated"), [("open_clip", "clip", "annotated")]),
 }
 NAMES = {
     "ours": "ours, {} on {}",
@@ -67,8 +71,12 @@ NAMES = {
     "timm": "timm",
     "torchvision": "torchvision",
     "floor": "JPEG decoding alone",
+    "mindcv_deeplab": "MindCV's example",
+    "mindcv_ssd": "MindCV's example",
+    "mindyolo": "MindYOLO",
+    "open_clip": "open_clip",
 }
-TORCH_PEERS = ("timm", "torchvision", "dali", "turboloader")
+TORCH_PEERS = ("timm", "torchvision", "dali", "turboloader", "open_clip")
 SAMPLES = 1024
 # Other forms of the photos: how many samples each has, of how many photos, and how they are saved.
 SAVED_AGAIN = {
@@ -98,7 +106,8 @@ def heats(chosen: list[str]) -> list[list[Run]]:
 
 def environment(checkout: str) -> dict[str, str]:
     """With another checkout first on the path, or else the one that this script is in."""
-    return os.environ | {"PYTHONPATH": checkout or str(Path(__file__).resolve().parents[1])}
+    paths = [checkout or str(Path(__file__).resolve().parents[1]), os.environ.get("PYTHONPATH")]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "NO_ALBUMENTATIONS_UPDATE": "1"}
 
 
 class Contender:
@@ -200,6 +209,8 @@ def prepare(photos: Path, folder: Path, checkout: str, chosen: list[str]) -> dic
         roots[name] = link_photos(
             save_again(photos, folder / f"{name}-photos", count, **saving), folder / name, samples
         )
+    if any(COMPARISONS[key][1][2] == "annotated" for key in chosen):
+        roots["annotated"] = write_annotated(photos, folder / "annotated", SAMPLES // 2)
     for name, options in (("packed", ["--shard-size=8MiB"]), ("raw", ["--encoding=raw"])):
         command = [sys.executable, "-m", "mindcv_data", "pack", str(files), f"--out={name}", "--short-side=256"]
         done = subprocess.run(

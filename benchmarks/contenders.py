@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import annotated
 import psutil
 
 Epoch = Callable[[], Iterable[Any]]
@@ -76,8 +77,10 @@ def ours(anew: bool = False) -> Callable[[str, str], Epoch]:
     from mindcv_data import create_dataset, create_loader, kernel  # noqa: F401  (imports are not timed)
 
     def build(work: str, root: str) -> Epoch:
-        if work != "again" and Path(root, "train", "class0").exists():
+        if work != "again" and not Path(root, "train", "index.json").exists() and "://" not in root:
             kernel.book = bytearray(8)  # no room for marks: as in a first epoch, or on a dataset of ImageNet's size
+        if work in annotated.RECIPES:
+            return annotated.our_epoch(mindcv_data, work, root)
         return mindspore_epoch(mindcv_data, work, root, anew, cache_dir="cache")
 
     return build
@@ -205,7 +208,8 @@ def status_bytes(key: str) -> int:
 
 def main(contender: str, work: str, root: str) -> None:
     name, _, way = contender.partition("+")
-    build = globals()[name](True) if way == "anew" else globals()[name]()
+    builder = globals().get(name) or getattr(annotated, name)
+    build = builder(True) if way == "anew" else builder()
     after_imports, started = status_bytes("VmRSS"), time.perf_counter()
     epoch, first_batch = build(work, root), 0.0
     for _ in epoch():  # a whole epoch of warm-up, which also fills every queue

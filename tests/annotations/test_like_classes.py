@@ -202,9 +202,7 @@ def test_the_commands_know_annotations(tmp_path, capsys):
     write(root / "labels/train/orphan.txt", "")
 
     def run(command, *arguments, data=root):
-        code = main(
-            [command, str(data), "recipe=yolo", "image_resize=128", "batch_size=2", "--json", *arguments]
-        )
+        code = main([command, str(data), "recipe=yolo", "image_resize=128", "batch_size=2", "--json", *arguments])
         printed = capsys.readouterr()
         assert not printed.err
         return code, json.loads(printed.out)
