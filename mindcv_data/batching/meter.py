@@ -8,7 +8,14 @@ from .batches import Pass
 
 
 class Stats(TypedDict):
-    """What `loader.stats()` returns."""
+    """What `loader.stats()` returns: a dict with these keys.
+
+    Attributes:
+        wait_share: The share of `seconds` that was spent waiting for a batch.
+        images_per_second: `images` over `seconds`.
+        images: The rows that were handed over.
+        seconds: The time inside passes.
+    """
 
     wait_share: float
     images_per_second: float

@@ -13,7 +13,10 @@ class DeviceNormalize(ms.nn.Cell):
     """The first layer of a network that is fed `dtype="uint8"` batches.
 
     Args:
-        dataset_name, mean, std, in_channels: As in `create_transforms`.
+        dataset_name: Chooses the defaults, as in `create_transforms`.
+        mean: Subtracted from each channel, as in `create_transforms`.
+        std: Divides each channel, as in `create_transforms`.
+        in_channels: The images' channels, as in `create_transforms`.
 
     Example:
         >>> network = nn.SequentialCell(DeviceNormalize("cifar10"), backbone)

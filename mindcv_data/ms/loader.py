@@ -63,7 +63,8 @@ class Loader(ds.GeneratorDataset):
 
     def __init__(self, batches: Batches, cursor: Cursor, info: DatasetInfo | None) -> None:
         super().__init__(_unparsed, batches.columns, shuffle=False, python_multiprocessing=False)
-        self.info = info
+        self.info: DatasetInfo | None = info
+        """What the dataset holds; None for a dataset that does not say."""
         self._batches = batches
         self._direct = batches  # for our own iterators; the engine always takes the host's
         self._cursor = cursor
@@ -105,6 +106,7 @@ class Loader(ds.GeneratorDataset):
         self._cursor.move_to(self._batches.timeline.advance(Position(), self._init_step))
 
     def get_init_step(self) -> int:
+        """The step that you last gave to `set_init_step`, or 0."""
         # The loader has skipped these itself, so the engine must not.
         if stack.mindspore_caller() is None:
             return self._init_step
@@ -172,7 +174,7 @@ class Loader(ds.GeneratorDataset):
         output_numpy: bool = False,
         do_copy: bool = False,
     ) -> LoaderIterator[Any]:
-        """`do_copy` has no effect, since a batch is never overwritten while anything refers to it."""
+        """Batches as lists. `do_copy` has no effect, since a batch is never overwritten while anything refers to it."""
         if columns is None:
             columns = self._col_names
         names = [columns] if isinstance(columns, str) else columns
@@ -183,6 +185,7 @@ class Loader(ds.GeneratorDataset):
     def create_dict_iterator(
         self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = False
     ) -> LoaderIterator[Any]:
+        """Batches as dicts, by column name. `do_copy` has no effect."""
         names = self._col_names
         convert = _as_arrays if output_numpy else _as_tensors
         return self._iterator(num_epochs, lambda batch: dict(zip(names, convert(batch), strict=True)))
@@ -203,6 +206,7 @@ class Loader(ds.GeneratorDataset):
         return self._batches.timeline.steps()
 
     def get_batch_size(self) -> int:
+        """The rows of a full batch on this rank, or -1 where `batch_size` is a function."""
         size = self._batches.options.batch_size
         return -1 if callable(size) else size
 
@@ -210,18 +214,22 @@ class Loader(ds.GeneratorDataset):
         return 1
 
     def num_classes(self) -> int | None:
+        """With mixing, the length of a label's row; otherwise the dataset's number of classes, if known."""
         mixup = self._batches.mixup
         if mixup:
             return mixup.num_classes
         return self.info.num_classes if self.info else None
 
     def get_class_indexing(self) -> dict[str, int]:
+        """From each class's name to its label."""
         return self.info.class_indexing if self.info else {}
 
     def output_shapes(self, estimate: bool = False) -> list[list[int]]:
+        """Each column's shape in a batch. Asking does not move the loader."""
         return [list(shape) for shape, _ in self._first_batch]
 
     def output_types(self) -> list[np.dtype]:
+        """Each column's type. Asking does not move the loader."""
         return [dtype for _, dtype in self._first_batch]
 
     @functools.cached_property
@@ -235,12 +243,15 @@ class Loader(ds.GeneratorDataset):
     # Further operations
 
     def map(self, *args: Any, **kwargs: Any) -> "Loader":
+        """MindSpore's `map`, on whole batches. The result shares this loader's epoch and state."""
         return self._derived(methodcaller("map", *args, **kwargs))
 
     def project(self, *args: Any, **kwargs: Any) -> "Loader":
+        """MindSpore's `project`. The result shares this loader's epoch and state."""
         return self._derived(methodcaller("project", *args, **kwargs))
 
     def rename(self, *args: Any, **kwargs: Any) -> "Loader":
+        """MindSpore's `rename`. The result shares this loader's epoch and state."""
         return self._derived(methodcaller("rename", *args, **kwargs))
 
     def _derived(self, operation: methodcaller) -> "Loader":

@@ -130,7 +130,10 @@ class DistributedSampler(PlanSampler):
 
     Args:
         dataset_size: Of the whole dataset.
-        num_shards, rank_id, shuffle, seed: As in `create_dataset`.
+        num_shards: How many ranks share it, or `"auto"` to ask the launcher.
+        rank_id: This rank, counted from 0.
+        shuffle: Another order in each epoch.
+        seed: Of the order. Give every rank the same.
         pad: Up to `num_shards - 1` samples come twice, so that all shards are equally long.
 
     Example:
@@ -156,9 +159,13 @@ class RepeatAugSampler(PlanSampler):
     """Repeated augmentation: each chosen sample comes `num_repeats` times in a row of the global order.
 
     Args:
-        dataset_size, num_shards, rank_id, shuffle, seed: As for `DistributedSampler`.
+        dataset_size: Of the whole dataset.
+        num_shards: How many ranks share it, or `"auto"` to ask the launcher.
+        rank_id: This rank, counted from 0.
+        shuffle: Another order in each epoch.
         num_repeats: An epoch is as long as without them.
         selected_round: Rounds an epoch down to a multiple, unless nothing would be left.
+        seed: Of the order. Give every rank the same.
 
     Example:
         >>> dataset = ds.ImageFolderDataset(folder, sampler=RepeatAugSampler(1_281_167, "auto"))

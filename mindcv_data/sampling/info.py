@@ -53,6 +53,7 @@ class DatasetInfo:
 
     @property
     def num_samples(self) -> int:
+        """How many samples there are, over all ranks."""
         return len(self._selection)
 
     @property
@@ -62,6 +63,7 @@ class DatasetInfo:
 
     @property
     def class_names(self) -> list[str] | None:
+        """In label order; None where the classes have no names."""
         if self._source.targets.class_names is None:
             return None
         return list(self._source.targets.class_names)
@@ -74,7 +76,7 @@ class DatasetInfo:
 
     @property
     def class_counts(self) -> list[int] | None:
-        """How many samples have each class."""
+        """How many samples have each class, in label order; None without classes."""
         counts = self._selection.class_counts()
         return None if counts is None else counts.tolist()
 
@@ -85,7 +87,10 @@ class DatasetInfo:
 
     @functools.cached_property
     def labels(self) -> np.ndarray | None:
-        """Every sample's label. None without labels, and for annotations, which `target` gives one at a time."""
+        """Every sample's label, read-only and in the order of `ids`.
+
+        None without labels, and for annotations, which `target` gives one at a time.
+        """
         if self._source.targets.kind in (None, *ANNOTATION_KINDS):
             return None
         labels = self._selection.labels()

@@ -106,8 +106,8 @@ def pack_dataset(
     Args:
         dataset: One of ours, before any `map`.
         out: The split's folder.
-        short_side, quality: Larger images are shrunk to this short side, as JPEG files of this quality. Other files
-            keep their bytes.
+        short_side: Larger images are shrunk to this short side, as JPEG files. Other files keep their bytes.
+        quality: Of those JPEG files.
         shard_size: Bytes, or a size such as `64MiB`. None picks one that shuffles well.
         compression: `gz`, `bz2` or `zstd`, with an optional `:level`.
         overwrite: Replaces shards that are there.

@@ -39,10 +39,14 @@ def compute_mean_std(
 
     Args:
         dataset: One of ours, before any `map`.
-        num_samples, seed: Measures a seeded sample of this size.
+        num_samples: Measures a random sample of this size.
         transform: Measures this list's output, on that output's scale.
+        seed: Chooses that sample.
         num_parallel_workers: Threads.
         value_range: Black and white in images deeper than 8 bits, unless `transform` decodes them.
+
+    Returns:
+        The means and the deviations: two lists, with a value for each channel.
 
     Example:
         >>> mean, std = compute_mean_std(dataset)

@@ -32,13 +32,15 @@ class Mixup(CalledDirectly):
     """Mixes each sample with its mirror in the batch: the first with the last, and so on.
 
     Args:
-        mixup_alpha, cutmix_alpha: Of the Beta distributions; 0 is off.
+        mixup_alpha: Of Mixup's Beta distribution; 0 is off.
+        cutmix_alpha: Of CutMix's Beta distribution; 0 is off.
         cutmix_minmax: Draws CutMix's sides from this range in place of lambda.
         prob: The chance of mixing at all.
         switch_prob: The chance of CutMix when both are on.
         mode: What shares one draw: the `batch`, a `pair`, or each `elem` alone.
         correct_lam: Weighs the labels by the box as it was clipped.
-        label_smoothing, num_classes: For the rows of class weights.
+        label_smoothing: The share of each row of class weights that is spread over all classes.
+        num_classes: The length of those rows.
 
     Example:
         >>> images, weights = Mixup(0.8, 1.0, num_classes=10)(images, labels)

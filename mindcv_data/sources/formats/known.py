@@ -119,7 +119,9 @@ class _Downloader:
     _name: str
 
     def __init__(self, root: str | os.PathLike[str] | None = None, *, mirrors: Mirrors = None) -> None:
-        """Args:
+        """Nothing is fetched before `download()`.
+
+        Args:
             root: The folder to download under; `~/.mindspore/datasets/<name>` by default.
             mirrors: Base URLs in place of the built-in ones.
 
