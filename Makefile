@@ -9,7 +9,7 @@ PIXEL_TESTS := tests/golden tests/transforms tests/images/test_decode.py tests/b
 OLDEST_MINDSPORE := 2.7.0
 OLDEST := $(VENV)/mindspore-$(OLDEST_MINDSPORE)
 
-.PHONY: demo test test-quick test-oldest test-without-kernel lint
+.PHONY: demo test test-quick test-oldest test-without-kernel lint docs wheel
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/train.py -c configs/demo.yaml
@@ -30,6 +30,17 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(VENV)/.installed-dev
+	$(BIN)/mkdocs build --strict
+
+# The wheel is built from the sdist, which proves that whole, and keeps an editable install's kernel out.
+# auditwheel gives it the oldest manylinux tag that its symbols allow, and looks for patchelf on PATH.
+wheel: $(VENV)/.installed-dev
+	rm -rf build/release dist
+	MINDCV_DATA_BUILD=strict $(BIN)/python -m build --outdir build/release
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build/release/*.whl
+	cp build/release/*.tar.gz dist
 
 $(OLDEST): | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-deps --no-compile --target $@ mindspore==$(OLDEST_MINDSPORE)
