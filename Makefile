@@ -34,11 +34,12 @@ lint: $(VENV)/.installed-dev
 docs: $(VENV)/.installed-dev
 	$(BIN)/mkdocs build --strict
 
-# The wheel is built from the sdist, which proves that whole, and keeps an editable install's kernel out.
+# The wheel is built from the sdist, so a file that the sdist lacks fails the build.
+# Python's own LDSHARED may write this machine's library folder into the kernel as a search path.
 # auditwheel gives it the oldest manylinux tag that its symbols allow, and looks for patchelf on PATH.
 wheel: $(VENV)/.installed-dev
 	rm -rf build/release dist
-	MINDCV_DATA_BUILD=strict $(BIN)/python -m build --outdir build/release
+	MINDCV_DATA_BUILD=strict LDSHARED="$(CC) -shared" $(BIN)/python -m build --outdir build/release
 	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --wheel-dir dist build/release/*.whl
 	cp build/release/*.tar.gz dist
 
