@@ -22,6 +22,11 @@ class LoaderCheckpoint(ms.train.Callback):
     It is an ordinary MindSpore checkpoint of the network and the optimiser, with the loader's state inside, and it is
     replaced in one rename, so the two cannot disagree.
 
+    Args:
+        loader: The training loader, as `create_loader` returned it.
+        path: A local file whose name ends in `.ckpt`.
+        every_steps: None saves only after each epoch.
+
     Example:
         >>> checkpoint = LoaderCheckpoint(loader, "ckpt/run.ckpt", every_steps=500)
         >>> first = checkpoint.restore(network, optimizer) if os.path.exists(checkpoint.path) else 0

@@ -46,7 +46,7 @@ def compute_mean_std(
         value_range: Black and white in images deeper than 8 bits, unless `transform` decodes them.
 
     Returns:
-        The means and the deviations: two lists, with a value for each channel.
+        A list of means and a list of deviations, with a value for each channel.
 
     Example:
         >>> mean, std = compute_mean_std(dataset)
