@@ -32,7 +32,7 @@ def main() -> None:
     os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")  # as in train.py
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--root", default="data")
-    parser.add_argument("--epochs", type=int, default=8)
+    parser.add_argument("--epochs", type=int, default=6)
     args = parser.parse_args()
 
     training = create_dataset("shapes", args.root, "train", label_type="mask")

@@ -82,3 +82,12 @@ def test_two_ranks_under_msrun_then_one(serve):
     assert on_two[1] == 10_000
     assert score(output_of(start("mnist.yaml", *alone, "epoch_size=4")))[0] > on_two[0]
     assert weights("ckpt/mnist.ckpt")["global_step"] == 80
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("example", "score", "least"), [("segmentation", "mIoU", 0.3), ("detection", "AP", 0.1)])
+def test_the_examples_with_masks_and_boxes_learn(example, score, least):
+    """In a fraction of their epochs, so the scores are only far above those of wrong targets."""
+    command = [sys.executable, PROJECT / f"examples/{example}.py", "--epochs=1"]
+    output = output_of(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True), 300)
+    assert float(re.search(rf"{score}: ([\d.]+)", output)[1]) > least
