@@ -1,4 +1,3 @@
-import inspect
 import os
 import re
 import shlex
@@ -87,11 +86,7 @@ def test_the_readmes_have_the_same_links_and_code():
 
 
 def test_everything_public_is_documented():
-    arguments = [
-        name
-        for function in (md.create_dataset, md.create_loader, md.pack_dataset)
-        for name in inspect.signature(function).parameters
-    ]
-    for page, names in {"api": [*md.__all__, *arguments], "yaml": KEYS, "transforms": TRANSFORM_KEYS.values()}.items():
+    """The API page has the arguments from the docstrings, and tests/golden/test_signatures.py checks those."""
+    for page, names in {"api": md.__all__, "yaml": KEYS, "transforms": TRANSFORM_KEYS.values()}.items():
         words = re.findall(r"\w+", (PROJECT / f"docs/{page}.md").read_text())
         assert set(names) - set(words) == set(), f"these are missing from docs/{page}.md"

@@ -389,3 +389,13 @@ def test_real_sets_open_and_load(root, split, kind, count, classes):
     loader = md.create_loader(dataset, 4, transform=md.create_transforms("", 32, recipe="ssd"))
     assert sum(len(batch[0]) for batch in loader) == (count or dataset.info.num_samples) > 0
     assert dataset.num_classes() == (classes or dataset.num_classes()) > 1
+
+
+def test_coco_as_python_and_windows_write_it(tmp_path):
+    write_coco(tmp_path, "train", SPLITS["train"])
+    content = coco_content(SPLITS["train"], names=[" ant ", "NaN", 'a "cat", NaN'])
+    content["annotations"][0]["area"] = float("nan")
+    write(tmp_path / "annotations/instances_train2017.json", "\ufeff" + json.dumps(content, indent=1))
+    dataset = md.create_dataset("", tmp_path)
+    assert_objects(dataset, SPLITS["train"])
+    assert dataset.info.class_names == ["ant", "NaN", 'a "cat", NaN']

@@ -208,7 +208,7 @@ def test_a_table_with_a_row_for_each_box(files):
     records += [(f"{number}.png", *[None] * 5) for number, one in enumerate(SCENES) if not len(one.boxes)]
     frame = pd.DataFrame(records, columns=["filename", "xmin", "ymin", "xmax", "ymax", "class"])
     frame = frame.sample(frac=1, random_state=0)
-    frame.to_csv(files / "train.csv", index=False)
+    frame.to_csv(files / "train.csv", index=False, sep=";", decimal=",")
     frame[frame["class"] == "cat"].to_csv(files / "val.csv", index=False)
     for dataset in (
         md.create_dataset("", files / "pics", labels=files / "train.csv", label_type="boxes"),

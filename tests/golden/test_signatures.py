@@ -43,6 +43,11 @@ def arguments(function):
     ]
 
 
+def documented_arguments(function):
+    entries = re.findall(r"^ {4}(\w+(?:, \w+)*): ", inspect.getdoc(function), re.MULTILINE)
+    return sorted(", ".join(entries).split(", "))
+
+
 def offered():
     return {
         "names": md.__all__,
@@ -83,10 +88,17 @@ def test_help_shows_every_option_with_its_default(function, kinds):
     declared = {name: one.default for kind in kinds for name, one in kind.declarations().items()}
     assert {name: parameters[name].default for name in declared} == declared
     assert all(parameter.annotation is not parameter.empty for parameter in parameters.values())
-    documented = re.findall(r"^ {4}([\w, ]+): ", inspect.getdoc(function), re.MULTILINE)
-    assert sorted(", ".join(documented).split(", ")) == sorted(parameters)
+    assert documented_arguments(function) == sorted(parameters)
     with pytest.raises(md.ConfigError, match=f"Did you mean '{list(declared)[-1]}'"):
         function(**{list(declared)[-1] + "s": 1})
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["create_loader", "from_arrays", "split_dataset", "subset_dataset", "concat_datasets", "pack_dataset", "seeded"],
+)
+def test_each_argument_is_explained(name):
+    assert documented_arguments(getattr(md, name)) == sorted(inspect.signature(getattr(md, name)).parameters)
 
 
 def test_yaml_keys_keep_their_defaults(released):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ...base.errors import ConfigError, listing
 from ..columns import LABEL_NAMES, NAMES_IMAGE, PATH_NAMES, SIDE_NAMES, bare
 from ..labels.cells import GAPS, plain
+from ..labels.grammar import DECIMAL_COMMA
 from ..records import Field
 from ..schema import Column
 from .object_table import RawObjects
@@ -100,7 +101,7 @@ class ObjectFields(NamedTuple):
         if len(self.boxes) == 1:
             boxes = _parsed(flat.get(self.boxes[0]))
         else:
-            boxes = tuple(_parsed(flat.get(name)) for name in self.boxes)
+            boxes = tuple(_coordinate(flat.get(name)) for name in self.boxes)
             if all(isinstance(coordinates, tuple) for coordinates in boxes):
                 boxes = tuple(itertools.zip_longest(*boxes))
         if not isinstance(boxes, tuple):
@@ -138,6 +139,13 @@ def _parsed(value: Any) -> Any:
         return plain(json.loads(value.translate(str.maketrans("()'", '[]"'))))
     except (ValueError, RecursionError):
         return value
+
+
+def _coordinate(value: Any) -> Any:
+    """`4,5` is a decimal. `1,234` may be a thousand or one, and so stays text, which is refused."""
+    if isinstance(value, str) and (comma := DECIMAL_COMMA(value.strip())) and len(comma[1]) != 3:
+        return value.replace(",", ".")
+    return _parsed(value)
 
 
 class AnnotationFields:

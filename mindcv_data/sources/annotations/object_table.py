@@ -135,8 +135,13 @@ def _keypoints(values: Sequence[Any], each: int | None) -> np.ndarray:
     points = _numbers(values, (len(values), each or -1, 2 if is_pairs else 3), allowed)
     if is_pairs:
         points = np.concatenate([points, np.full((*points.shape[:2], 1), 2)], axis=2)
-    points[~np.isfinite(points).all(axis=2)] = 0  # as some tools write an unlabelled one
-    return points.astype(np.float32)
+    return unlabelled_where_nan(points.astype(np.float32))
+
+
+def unlabelled_where_nan(keypoints: np.ndarray) -> np.ndarray:
+    """In place. Some tools write an unlabelled keypoint so."""
+    keypoints[~np.isfinite(keypoints).all(axis=2)] = 0
+    return keypoints
 
 
 def _flags(values: list[Any]) -> np.ndarray:

@@ -13,7 +13,7 @@ from ....base.errors import ConfigError
 from ....files.indexes import Parts, kept_index
 from ....files.text import as_text, wrong_encoding
 from ...request import Request
-from ..object_table import ObjectTable
+from ..object_table import ObjectTable, unlabelled_where_nan
 
 Id = int | str
 Parsed = TypeVar("Parsed")
@@ -21,6 +21,7 @@ Parsed = TypeVar("Parsed")
 _MOST_BYTES = 2**33
 _PROBED_BYTES = 2**16
 _TOP_LEVEL_LIST = re.compile(rb'"(images|annotations|categories|licenses)"\s*:\s*\[\s*[{\]]')
+_TEXT_OR_NAN = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")|NaN|-?Infinity')
 _JSON_LINES = re.compile(rb"\}[ \t\r]*\n\s*\{")
 
 
@@ -31,6 +32,9 @@ class Category(msgspec.Struct):
     id: Id
     name: str | int
     keypoints: list[str | int] | None = None
+
+    def __post_init__(self) -> None:
+        self.name = str(self.name).strip()
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -132,17 +136,24 @@ def _decode(request: Request, path: str, kind: type[Parsed]) -> Parsed:
         file.seek(0)
         if encoding:
             with as_text(file, path, encoding) as text:
-                data: Any = text.read()
+                data = text.read().encode(errors="replace")
         else:  # the parser takes UTF-8 as it is, which saves a copy
             data = file.read().removeprefix(codecs.BOM_UTF8)
     if not encoding and b"\0" in data[:_PROBED_BYTES]:
         raise wrong_encoding(path, encoding)
     try:
-        return msgspec.json.decode(data, type=kind, strict=False)
+        return msgspec.json.decode(_without_nan(data), type=kind, strict=False)
     except UnicodeError:
         raise wrong_encoding(path, encoding) from None
     except (msgspec.DecodeError, RecursionError) as error:
         raise ConfigError(f"{path} cannot be read as a COCO file: {error}. Correct it, or check label_type.") from None
+
+
+def _without_nan(data: bytes) -> bytes:
+    """Python's own `json.dump` writes NaN and Infinity, which JSON lacks. They become null."""
+    if b"NaN" not in data and b"Infinity" not in data:
+        return data
+    return _TEXT_OR_NAN.sub(lambda found: found[1] or b"null", data)
 
 
 def _parse(request: Request, path: str, kind: str) -> Parts:
@@ -205,7 +216,7 @@ def _table(parsed: Any, owners: np.ndarray, path: str, kind: str) -> ObjectTable
 
 def _keypoints(annotations: Sequence[_Keypoints], categories: Sequence[Category], path: str) -> np.ndarray:
     """An object without any has them all unlabelled."""
-    decode = msgspec.json.Decoder(list[float] | None, strict=False).decode
+    decode = msgspec.json.Decoder(list[float | None] | None, strict=False).decode
     each = max((len(category.keypoints or ()) for category in categories), default=0)
     points = np.zeros((len(annotations), 3 * each), np.float32)
     for number, annotation in enumerate(annotations):
@@ -214,10 +225,10 @@ def _keypoints(annotations: Sequence[_Keypoints], categories: Sequence[Category]
                 if not each:
                     each = len(values) // 3
                     points = np.zeros((len(annotations), 3 * each), np.float32)
-                points[number] = np.reshape(values, 3 * each)
+                points[number] = np.array(values, np.float32).reshape(3 * each)
         except (msgspec.DecodeError, ValueError):
             raise ConfigError(
                 f"in {path}, an object of image {annotation.image_id!r} does not have {each} keypoints as the others "
                 "do. Give each object x, y and visibility for all of them."
             ) from None
-    return points.reshape(len(annotations), each, 3)
+    return unlabelled_where_nan(points.reshape(len(annotations), each, 3))
