@@ -38,7 +38,10 @@ class ConvNet(nn.Cell):
 
 class ProgressBar(ms.train.Callback):
     def __init__(self, bar: tqdm) -> None:
-        self.bar, self.first = bar, bar.n
+        self.bar = bar
+
+    def on_train_begin(self, run_context: ms.train.RunContext) -> None:
+        self.first = self.bar.n - run_context.original_args().cur_step_num
 
     def on_train_step_end(self, run_context: ms.train.RunContext) -> None:
         self.bar.set_postfix(loss=f"{float(run_context.original_args().net_outputs):.3f}", refresh=False)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .api.config.recipe import load_config as load_config
     from .api.datasets import *  # noqa: F403
     from .api.loaders import create_loader as create_loader
+    from .api.scoring import mask_to_source as mask_to_source
     from .api.transforms import create_transforms as create_transforms
     from .auto_augment import *  # noqa: F403
     from .base.errors import *  # noqa: F403
@@ -55,6 +56,7 @@ _MODULES = {
         "subset_dataset",
     ],
     "api.loaders": ["create_loader"],
+    "api.scoring": ["mask_to_source"],
     "ms.metrics": ["exact_metrics"],
     "ms.samplers": ["DistributedSampler", "RepeatAugSampler"],
     "sources.formats.known": ["Cifar10Download", "Cifar100Download", "FashionMnistDownload", "MnistDownload"],

@@ -30,7 +30,8 @@ class LoaderCheckpoint(ms.train.Callback):
     Example:
         >>> checkpoint = LoaderCheckpoint(loader, "ckpt/run.ckpt", every_steps=500)
         >>> first = checkpoint.restore(network, optimizer) if os.path.exists(checkpoint.path) else 0
-        >>> model.train(90, loader, [checkpoint], initial_epoch=first)
+        >>> if first < 90:
+        ...     model.train(90, loader, [checkpoint], initial_epoch=first)
     """
 
     def __init__(self, loader: Loader, path: str | os.PathLike[str], *, every_steps: int | None = None) -> None:
@@ -92,11 +93,14 @@ class LoaderCheckpoint(ms.train.Callback):
         steps = len(self._loader)
         self._start = self._loader._cursor.start
         self._saved_steps = 0
-        self._first_step = trainer.cur_step_num or 0
         if getattr(trainer, "dataset_sink_mode", False):
             size = trainer.sink_size
         else:
             size = -1
+            # LossMonitor and ModelCheckpoint work out the step within the epoch from this count.
+            steps_done = steps - self._loader._batches.timeline.steps_left(self._start)
+            trainer.cur_step_num = trainer.cur_step_num or steps_done
+        self._first_step = trainer.cur_step_num or 0
         self._sink_size = -1 if size == steps else size
         restored, moves = self._restored_for
         if moves == self._loader._cursor.moves and restored not in (self._sink_size, size if size > 0 else steps):

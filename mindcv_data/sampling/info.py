@@ -58,7 +58,7 @@ class DatasetInfo:
 
     @property
     def num_classes(self) -> int | None:
-        """None without classes, and for remote data that records none."""
+        """None without classes, and for remote data that records none. Masks without named classes are all read."""
         return self._source.targets.num_classes()
 
     @property
@@ -147,7 +147,7 @@ class DatasetInfo:
         return self._source.targets.facts.ignore_label if self._source.targets.kind == "mask" else None
 
     def column(self, name: str) -> np.ndarray:
-        """Every sample's value of a target, or of a further column such as a table has."""
+        """Every sample's value of a target, or of a further column such as a table has. `ids` has the images'."""
         return self._selection.column(name)
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..base import checks
+from ..base.errors import ConfigError
 from ..base.launcher import Sharding, resolve_world
 from ..base.options import Options, option
 from ..sources.base import Fingerprint, Source, digest
@@ -88,12 +89,12 @@ class Selection:
     def column(self, name: str, argument: str = "column") -> np.ndarray:
         """A target, or a further column such as a table has."""
         targets = [column.name for column in self.source.schema[1:] if not column.varies]
-        checks.choice(
-            argument, name, [*targets, *self.source.targets.side_columns] or ["nothing: the data has no columns"]
-        )
-        return (self.source.targets.values(name) if name in targets else self.source.targets.side_columns[name])[
-            self.indices()
-        ]
+        side_columns = self.source.targets.side_columns
+        if not targets and not side_columns:
+            raise ConfigError(f"{argument}={name!r} names a column, and this data has none beside its images.")
+        checks.choice(argument, name, [*targets, *side_columns])
+        values = self.source.targets.values(name) if name in targets else side_columns[name]
+        return values[self.indices()]
 
     def expected_draws(self) -> np.ndarray:
         """How often each sample comes in an epoch of training, on average."""

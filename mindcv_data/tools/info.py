@@ -8,7 +8,7 @@ import numpy as np
 from ..base.errors import listing
 from ..sampling.info import DatasetInfo
 from ..sampling.selection import Selection
-from ..sources.schema import LABEL, MultiHot
+from ..sources.schema import LABEL, SPATIAL_KINDS, MultiHot
 
 
 def describe_split(selection: Selection) -> dict[str, Any]:
@@ -67,6 +67,8 @@ def balance_line(facts: Mapping[str, Any]) -> str:
     }
     line = f"{facts['num_samples']:,} samples, {targets.get(facts['label_type'], classes)}"
     line += _spread(facts["class_counts"], facts["class_names"])
+    if facts["label_type"] in SPATIAL_KINDS:
+        line += " (counting images)"
     if facts["weighted_class_counts"]:
         line += "; after weights" + _spread(facts["weighted_class_counts"], facts["class_names"])
     return line + (f"; none of {listing(facts['missing_classes'])}" if facts["missing_classes"] else "")

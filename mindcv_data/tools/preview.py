@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from ..base.errors import printable
-from ..sources.schema import BOXES, KEYPOINTS, LABEL
+from ..sources.schema import BOXES, KEYPOINTS, LABEL, SPATIAL_KINDS
 
 _SMALLEST_CELL = 112
 _GAP = 6
@@ -30,7 +30,10 @@ def to_bytes(images: np.ndarray, mean: Sequence[float], std: Sequence[float]) ->
 def with_targets(
     images: np.ndarray, targets: Mapping[str, np.ndarray], names: Sequence[str] | None, ignore_label: int
 ) -> np.ndarray:
-    """The images with their masks laid over them, or with their objects drawn. Ignored pixels are hatched."""
+    """The images with their masks laid over them, or with their objects drawn.
+
+    Ignored pixels are hatched, and class 0 is left clear.
+    """
     drawn = []
     for row, image in enumerate(images):
         own = {name: values[row] for name, values in targets.items()}
@@ -47,7 +50,8 @@ def _with_mask(image: np.ndarray, mask: np.ndarray, ignore_label: int) -> np.nda
     colours = np.array([_colour_of(label) for label in labels.tolist()], np.uint8)[places.reshape(mask.shape)]
     stripes = np.add(*np.indices(mask.shape)) // 3 % 2 * 255
     colours[mask == ignore_label] = stripes[mask == ignore_label, None]
-    return image // 2 + colours // 2
+    is_background = (mask == 0) & (ignore_label != 0)
+    return np.where(is_background[:, :, None], image, image // 2 + colours // 2)
 
 
 def _with_objects(image: np.ndarray, targets: Mapping[str, np.ndarray], names: Sequence[str] | None) -> np.ndarray:
@@ -90,12 +94,14 @@ def draw_grid(views: Sequence[np.ndarray], texts: Sequence[Sequence[str]]) -> Im
     return grid
 
 
-def captions(label: np.ndarray, names: Sequence[str] | None, kind: str = "class") -> list[str]:
+def captions(label: np.ndarray, names: Sequence[str] | None, kind: str = "class", ignore_label: int = -1) -> list[str]:
     def name(number: int) -> str:
         if names and number < len(names):
             return names[number]
         return str(number)
 
+    if kind in SPATIAL_KINDS:
+        return [", ".join(name(number) for number in np.unique(label).tolist() if number not in (-1, ignore_label))]
     if kind == "text":
         return textwrap.wrap(str(label), _CAPTION_WIDTH, max_lines=3, placeholder="...")
     if kind == "float":

@@ -211,6 +211,14 @@ def test_evaluation_targets_mapped_back_score_1(kind, recipe):
     assert judge.stats[0] == pytest.approx(1)
 
 
+@pytest.mark.parametrize("recipe", ["deeplab", "ssd"])
+def test_an_enlarged_mask_maps_back_to_its_file(recipe):
+    batch = load(masks(shuffle=False), ops(400, recipe=recipe), with_geometry=True)
+    for one, *row in zip(SCENES, batch["label"], batch["to_source"], batch["source_size"], strict=True):
+        np.testing.assert_array_equal(md.mask_to_source(*row), one.mask)
+    assert md.mask_to_source([[7]], [[1, 0, 1], [0, 1, 0]], [1, 3], outside=-1).tolist() == [[-1, 7, -1]]
+
+
 def test_geometry_also_comes_with_classes():
     dataset = md.from_arrays(np.zeros((2, 20, 40, 3), np.uint8), [0, 1])
     batch = load(dataset, ops(10, crop_pct=1), with_geometry=True)

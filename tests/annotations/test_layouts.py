@@ -173,6 +173,7 @@ def halves(left, right):
         (halves(7, 26), {"class_map": {7: 0, 26: 1}}, [0, 1]),
         (halves(7, 255), {"class_map": {"7": 2}, "ignore_label": -100}, [2, -100]),
         (halves(0, 255), {"class_map": {0: 0, 255: 1}}, [0, 1]),
+        (halves(0, 255), {"class_map": {0: "skin", 255: "lesion"}}, [0, 1]),
         (halves(0, 255), {"ignore_label": 255}, [0, 255]),
         (Image.fromarray(halves(0, 255)).convert("1"), {}, [0, 1]),
         (halves((0, 0, 0), (128, 0, 64)), {"class_map": {(0, 0, 0): 0, "#800040": 5}}, [0, 5]),

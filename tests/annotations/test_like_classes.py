@@ -71,8 +71,9 @@ def test_the_mosaic_ends_at_its_epoch_and_shapes_stay_for_the_engine():
 
 
 def test_a_state_is_refused_once_the_annotations_change():
-    state = training(dataset_of("boxes"), 4).state_dict()
-    moved = [SCENES[0]._replace(boxes=SCENES[0].boxes + 1), *SCENES[1:]]
+    many = scenes(60)  # of which the second is not among the few that are read
+    state = training(dataset_of("boxes", many), 4).state_dict()
+    moved = [many[0], many[1]._replace(boxes=many[1].boxes + 1), *many[2:]]
     with pytest.raises(md.ConfigError, match="data"):
         training(dataset_of("boxes", moved), 4).load_state_dict(state)
 

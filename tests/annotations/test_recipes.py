@@ -79,6 +79,8 @@ def test_a_mosaic_has_four_images_and_no_slivers():
     assert sides.min() > 2 and (sides.max(axis=1) < 20.001 * sides.min(axis=1)).all()
     whole = (batch["label"] == 0).sum(axis=1)
     assert whole.max() == 4 and whole.mean() > 2
+    whole_areas = (batch["boxes"][..., 2:] - batch["boxes"][..., :2]).prod(axis=2)[batch["label"] == 0]
+    assert whole_areas.min() > 0.1 * 60 * 45  # a tenth, at the smallest scale
     widths = (batch["boxes"][..., 2] - batch["boxes"][..., 0])[batch["label"] == 1]
     assert 2.9 < widths.max() <= 3.01  # 2 pixels at the largest scale
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 
 import mindspore as ms
 import pytest
@@ -14,6 +15,7 @@ import mindcv_data as md
 from mindcv_data.ms import stack
 from support.data import numbered, rows
 from support.fake_device import fake_device
+from support.scenes import items, scenes
 
 pytestmark = pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
 both_modes = pytest.mark.parametrize("graph", [False, True])
@@ -378,3 +380,32 @@ def test_data_sink_gets_the_batches_and_keeps_no_count():
         job.loader.set_init_step(15)
         assert taken(job.loader) == plain()[15:18]
     assert job.network.seen == plain()[3:15]
+
+
+def test_mindspores_callbacks_name_the_right_steps_after_a_resume(capsys):
+    job = Job(every_steps=4)
+    with pytest.raises(KeyboardInterrupt):
+        job.model.train(2, job.loader, [job.checkpoint, Stop(steps=5)], dataset_sink_mode=False)
+    job = Job(every_steps=4)
+    first = job.checkpoint.restore(job.network)
+    job.model.train(2, job.loader, [ms.train.LossMonitor(), job.checkpoint], False, initial_epoch=first)
+    printed = re.findall(r"epoch: (\d) step: (\d)", capsys.readouterr().out)
+    assert ["".join(pair) for pair in printed] == ["15", "16", "21", "22", "23", "24", "25", "26"]
+
+
+@both_modes
+def test_a_mosaics_boxes_reach_the_device_in_fixed_shapes(graph):
+    def make_loader():
+        dataset = md.from_samples(items(scenes(12)), label_type="boxes")
+        transform = md.create_transforms("", 32, True, recipe="yolo", mosaic_off_epoch=1)
+        return md.create_loader(dataset, 2, is_training=True, transform=transform)
+
+    class TakesBoxes(Recorder):
+        def construct(self, images, boxes, labels):
+            return labels
+
+    network = TakesBoxes()
+    with fake_device(graph):
+        ms.train.Model(network).train(2, make_loader(), dataset_sink_mode=True)
+    loader = make_loader()
+    assert network.seen == taken(loader) + taken(loader)

@@ -26,7 +26,7 @@ class Loaders(NamedTuple):
 
 
 def loader_options(config: Config, training: bool, **changes: object) -> LoaderOptions:
-    """Evaluation never drops a sample."""
+    """Evaluation never drops a sample, and only evaluation has a use for the geometry."""
     separate = training and config.aug_splits == 3
     views = view_keys(config) if training else {}
 
@@ -36,7 +36,11 @@ def loader_options(config: Config, training: bool, **changes: object) -> LoaderO
 
     transform = {name: transform_of(keys) for name, keys in views.items()} or transform_of(config)
     own = {"is_training": training, "transform": transform, "separate": separate}
-    return LoaderOptions.from_keys(config, **own | {"drop_remainder": training and config.drop_remainder} | changes)
+    own |= {
+        "drop_remainder": training and config.drop_remainder,
+        "with_geometry": config.with_geometry and not training,
+    }
+    return LoaderOptions.from_keys(config, **own | changes)
 
 
 def create_loaders(config: Mapping[str, Any] | str | os.PathLike[str]) -> Loaders:

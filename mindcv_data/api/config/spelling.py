@@ -58,7 +58,7 @@ def _fits_transform(name: str) -> Callable[[Any], bool]:
 
 
 # The Python functions' names for some keys. Each is the user's own key unless its value fits the option.
-_PYTHON_NAMES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+PYTHON_NAMES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "root": ("data_dir", _always),
     "split": ("train_split", _always),
     "download": ("dataset_download", _always),
@@ -82,7 +82,7 @@ def check_spelling(given: Mapping[str, Any]) -> None:
     for name, value in given.items():
         if name in KEYS or name in _MINDCV_LOOKALIKES:
             continue
-        key, fits = _PYTHON_NAMES.get(name, (None, _always))
+        key, fits = PYTHON_NAMES.get(name, (None, _always))
         meant = key if key and fits(value) else _near_miss(str(name))
         if meant:
             raise misspelt(name, meant)

@@ -15,7 +15,7 @@ from ...images.modes import upright
 from ...images.outline import outline_of
 from ...images.stored_values import StoredValues, read_stored_values
 from ..base import Source, spread
-from ..labels.classes import ClassMap
+from ..labels.classes import ClassMap, nfc
 from ..schema import LABEL, MASK_COLUMN, AnnotationFacts
 from .alignment import needs_turning
 from .options import AnnotationOptions
@@ -34,7 +34,7 @@ class Masks(Annotations):
 
     Args:
         options: The user's.
-        class_map: From each stored value or colour to its label, or else the classes' names.
+        class_map: From each stored value or colour to its label or its class's name, or else the classes' names.
         names: The classes, where the data states them.
         renumbering: The data's own, from a stored value to its label or to None for one that is ignored.
         locate: Names a sample's mask.
@@ -58,7 +58,11 @@ class Masks(Annotations):
         self.facts = AnnotationFacts(self._ignored)
         self.class_map = names
         self._labels: dict[Any, int] = {}  # by stored value or by colour. Empty where each value is its label
-        if _is_renumbering(class_map):
+        if _is_renumbering(class_map) and all(isinstance(name, str) for name in class_map.values()):
+            self.class_map = ClassMap.in_given_order(list(dict.fromkeys(class_map.values())), "class_map")
+            by_number = {value: self.class_map.labels[nfc(name)] for value, name in class_map.items()}
+            self._labels = _read_renumbering(by_number, self._ignored)
+        elif _is_renumbering(class_map):
             self._labels = _read_renumbering(class_map, self._ignored)
             count = 1 + max((label for label in self._labels.values() if label != self._ignored), default=0)
             self.class_map = ClassMap({}, "class_map", count)

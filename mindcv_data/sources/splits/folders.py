@@ -10,7 +10,7 @@ from ...files.base import is_hidden
 from ...files.local import LocalFiles
 from ..listing import archives, holds_images, subfolders
 from ..registry import is_table_name
-from .names import called, split_in_name, split_kind, split_spellings, words_of
+from .names import called, mentioning, split_in_name, split_kind, split_spellings, words_of
 
 OTHER_LABELS = (
     "pass labels='<table>.csv' if a table has the labels, or labels=False if there are none (in YAML, label_file, "
@@ -151,10 +151,12 @@ def _advice(files: LocalFiles, root: str, split: str) -> str:
             return f"The root is one level too high: pass root={path!r}."
     tables = sorted(entry.name for entry in files.entries(root) if is_table_name(entry.name))
     tables = [name for name in tables if not name.lower().endswith(".txt")]
+    tables.sort(key=lambda name: not mentioning([name], split))
     table = ""
     if tables:
         table = f"If {tables[0]} has the labels, pass it as labels (in YAML, label_file). "
     if named := [child for child in [*children, *packed] if split_in_name(child)]:
+        named = mentioning(named, split) or named
         return f"{table}Pass the one that you mean, such as split={named[0]!r}."
     if children or len(packed) > 1:
         return f"{table}If these are the classes, pass split='', and carve out splits with split_dataset()."

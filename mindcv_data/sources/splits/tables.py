@@ -53,5 +53,6 @@ def rows_by_column(records: Records, request: Request, column: SplitColumn | Non
 def no_split(records: Records, split: str, why: str) -> MissingSplitError:
     return MissingSplitError(
         f"no split {split!r} in {records.path}: {why}. Give that split's own table (in YAML, val_label_file or "
-        "test_label_file), or pass split='' for all its rows, and carve out splits with split_dataset()."
+        "test_label_file, or false for none), or pass split='' for all its rows, and carve out splits with "
+        "split_dataset()."
     )

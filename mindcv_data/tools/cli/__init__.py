@@ -81,13 +81,15 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 def _config(args: argparse.Namespace) -> "Config":
     from ...api.config.keys import KEYS
     from ...api.config.recipe import Config, load_config
+    from ...api.config.spelling import PYTHON_NAMES
     from ...base.names import dataset_name
     from ...sources.formats.known import DOWNLOADABLE, resolve_root
 
     pairs = [word for word in args.words if re.match(r"[\w-]+=", word) and not os.path.exists(word)]
     overrides = dict(word.split("=", 1) for word in pairs)
     for key in overrides.keys() - KEYS.keys():
-        raise ConfigError(f"{key!r} is no data key.{did_you_mean(key, KEYS) or ' docs/yaml.md lists them.'}")
+        hint = f" Did you mean {PYTHON_NAMES[key][0]!r}?" if key in PYTHON_NAMES else did_you_mean(key, KEYS)
+        raise ConfigError(f"{key!r} is no data key.{hint or ' docs/yaml.md lists them.'}")
     data = [*filter(None, [args.config]), *(word for word in args.words if word not in pairs)]
     if len(data) == 1 and (args.config or data[0].lower().endswith((".yaml", ".yml"))):
         return load_config(data[0], **overrides)
@@ -96,7 +98,10 @@ def _config(args: argparse.Namespace) -> "Config":
         is_name = name in DOWNLOADABLE or args.command == "download"
         data = [name, resolve_root(name, None)] if is_name else ["", data[0]]
     if len(data) != 2 or args.config:
-        raise ConfigError(f"give {_DATA}, and not {len(data)} such words. Other settings are written key=value.")
+        raise ConfigError(
+            f"give {_DATA}, and not {len(data)} such words. Other settings are written key=value, in quotes if they "
+            "have spaces."
+        )
     return Config({"dataset": data[0], "data_dir": data[1]} | overrides, "")
 
 

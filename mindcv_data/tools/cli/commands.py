@@ -114,6 +114,7 @@ def preview(config: Config, args: Namespace) -> Outcome:
         batch = dict(zip(batches.columns, next(stream)[0], strict=True))
     scale = TransformOptions.from_keys(config).for_dataset(config.dataset)
     label = selection.source.targets.label
+    ignore_label = -1 if info.ignore_label is None else info.ignore_label
     views = []
     for column in program.columns:
         images = to_bytes(batch[column], scale.mean, scale.std)
@@ -121,15 +122,15 @@ def preview(config: Config, args: Namespace) -> Outcome:
             images = images[..., ::-1]
         if label and label.kind in SPATIAL_KINDS:
             targets = {name: batch[view_column(column, name)] for name in column_names(label)}
-            images = with_targets(images, targets, info.class_names, selection.source.targets.facts.ignore_label)
+            images = with_targets(images, targets, info.class_names, ignore_label)
         views += np.split(images, program.parts)
     indices = [index if args.same is None else args.same for index in batch[INDEX][: len(views[0])].tolist()]
     tiles = [{"index": index, "id": name} for index, name in zip(indices, info.ids[indices], strict=True)]
-    has_captions = label is not None and label.kind not in SPATIAL_KINDS
+    labels = batch.get(LABEL, batch.get(view_column(program.columns[0], LABEL), ()))
     texts = [
         [
             f"#{tile['index']} {os.path.basename(str(tile['id']))}",
-            *(captions(batch[LABEL][row], info.class_names, label.kind) if label and has_captions else ()),
+            *(captions(labels[row], info.class_names, label.kind, ignore_label) if label else ()),
         ]
         for row, tile in enumerate(tiles)
     ]

@@ -11,7 +11,7 @@ from ...schema import ANNOTATION_KINDS
 from ...splits.folders import locate_split, unwrapped
 from ...splits.names import split_in_name
 from . import cityscapes, coco, mask_folders, text_files, voc, yolo
-from .folders import IMAGE_FOLDER_NAMES, Finder, Offers, folder_of_split, image_folder
+from .folders import IMAGE_FOLDER_NAMES, Finder, Offers, child, folder_of_split, image_folder
 
 LAYOUTS: dict[str, Finder] = {
     "coco": coco.find,
@@ -37,12 +37,7 @@ def open_layout(request: Request) -> Source | None:
         return None
     offers = _offers(request)
     if not offers and is_asked_for:
-        has_split = folder_of_split(request.disk, request.root, request.split) or image_folder(request)
-        raise (DatasetNotFoundError if has_split else MissingSplitError)(
-            f"{request.root} has no annotations for the split {request.split!r} in a layout that is known "
-            f"({listing([options.format] if options.format else LAYOUTS)}). Check the root and the split, or give a "
-            "table or a COCO file as labels."
-        )
+        raise _no_annotations(request)
     if not offers:
         return None
     kinds = list(dict.fromkeys(kind for of_layout in offers.values() for kind in of_layout))
@@ -58,6 +53,21 @@ def open_layout(request: Request) -> Source | None:
     options.allow_only(f"a {layouts[0]} layout", "label_type", "class_map")
     options.refuse_other_kinds(kind)
     return offers[layouts[0]][kind]()
+
+
+def _no_annotations(request: Request) -> DatasetNotFoundError:
+    disk = request.disk
+    root = request.root
+    has_split = folder_of_split(disk, root, request.split) or image_folder(request)
+    parents = filter(None, [root, child(disk, root, *IMAGE_FOLDER_NAMES)])
+    splits = [name for parent in parents for name in subfolders(disk, parent) if split_in_name(name)]
+    if splits and not has_split:
+        return MissingSplitError(f"no split {request.split!r} in {root}. Pass one of {listing(map(repr, splits))}.")
+    return (DatasetNotFoundError if has_split else MissingSplitError)(
+        f"{root} has no annotations for the split {request.split!r} in a layout that is known "
+        f"({listing([request.options.format] if request.options.format else LAYOUTS)}). Check the root and the split, "
+        "or give a table or a COCO file as labels."
+    )
 
 
 def _may_be_annotated(request: Request) -> bool:
