@@ -1,7 +1,7 @@
 """From a batch's images and stored targets to the columns that the caller gets."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -99,7 +99,12 @@ class Collation:
 
     def _refuse_masks(self, batch: dict[str, np.ndarray]) -> None:
         for name, values in batch.items():
-            if self._moves_pixels and name not in self._of_views and is_spatial(name, values.shape[1:]):
+            if (
+                self._moves_pixels
+                and name in self.columns
+                and name not in self._of_views
+                and is_spatial(name, values.shape[1:])
+            ):
                 raise would_not_follow(
                     name,
                     "Give create_dataset or from_samples a label_type, and the loader that dataset before any map. Or "
@@ -112,6 +117,10 @@ class Collation:
             rows = [label if are_captions else np.array(label) for label in labels]
             for op in self.label_ops:
                 rows = [op(row) for row in rows]
+            if isinstance(rows[0], Mapping):
+                raise ConfigError(
+                    f"target_transform gave a dict of {listing(rows[0])}. Return one array, such as the ids."
+                )
             if len(shapes := set(map(np.shape, rows))) > 1:
                 raise ConfigError(f"target_transform gave the shapes {listing(shapes, 3)}. Pad its results to one.")
             labels = np.stack(rows)

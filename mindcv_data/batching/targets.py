@@ -8,6 +8,7 @@ import numpy as np
 from ..base.errors import ConfigError
 from ..images.outline import outline_of
 from ..sampling.draws import Draws, derive_key
+from ..sources.annotations.fields import BOX_NAMES, is_spatial, short_name
 from ..sources.annotations.values import column_names
 from ..sources.base import Source
 from ..sources.schema import BOXES, IMAGE, KEYPOINTS, LABEL, SPATIAL_KINDS, Column, Sample
@@ -55,6 +56,8 @@ class TargetPlan:
         self._label_ops = label_operations(options)
         self.is_spatial = source.targets.kind in SPATIAL_KINDS
         others = [column for column in source.targets.columns if column.kind not in SPATIAL_KINDS]
+        if source.targets.kind in ("class", "multilabel") and any(map(moves_pixels, program.ops)):
+            others = [column for column in others if program.takes_whole_samples or not _is_a_box(column)]
         self._handed_on = others if program.takes_whole_samples else []
         self.copied = [] if program.takes_whole_samples else others
         self.goes_with_image = self.is_spatial or program.takes_whole_samples or options.with_geometry
@@ -85,6 +88,11 @@ class TargetPlan:
         columns = targets.columns()
         if targets.moving and self._label_ops:
             columns[LABEL] = self._relabelled(columns[LABEL])
+            if BOXES in columns and np.shape(columns[LABEL])[:1] != (len(columns[BOXES]),):
+                raise ConfigError(
+                    "target_transform must return a label for each box. To leave boxes out, use seeded(function, "
+                    "sample=True)."
+                )
         if isinstance(targets.moving, MovingObjects):
             if self._options.box_format == "cxcywh":
                 columns[BOXES] = _as_centres(targets.moving.boxes, *targets.size)
@@ -118,7 +126,8 @@ class TargetPlan:
                 f"a row has {len(values)} boxes, and there is room for {self._most_boxes}. Raise pad_boxes. If a "
                 "seeded function makes them from anchors, return them under other names than boxes and label."
             )
-        padded = np.full((self._most_boxes, *values.shape[1:]), unused, values.dtype)
+        dtype = np.int32 if values.dtype.kind in "ub" else values.dtype  # which can hold -1
+        padded = np.full((self._most_boxes, *values.shape[1:]), unused, dtype)
         padded[: len(values)] = values
         return padded
 
@@ -148,6 +157,11 @@ class TargetPlan:
                 )
             if isinstance(op, Decode) and not op.exif_transpose:
                 raise ConfigError("targets and geometry are those of the upright image. Leave exif_transpose on.")
+
+
+def _is_a_box(column: Column) -> bool:
+    """Beside a class, as Stanford Cars has it, one stays out of a batch whose images it would no longer fit."""
+    return short_name(column.name) in BOX_NAMES and is_spatial(column.name, column.shape)
 
 
 def _as_centres(boxes: np.ndarray, height: int, width: int) -> np.ndarray:

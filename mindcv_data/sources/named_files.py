@@ -299,7 +299,7 @@ class NamedFilesOpener:
             raise ConfigError(
                 f"{self._records.locate(int(rows[conflict]))}: {matches.names[matches.found[conflict]]} has another "
                 f"label in {self._records.locate(int(rows[firsts[conflict]]))}. Keep one row, or pass "
-                "label_type='multilabel' if an image has a row for each of its labels."
+                "label_type='multilabel' if an image has a row for each of its labels, or 'boxes' for each object."
             )
         if not self._request.options.drop_duplicates:
             self._choices.append("a repeated row counts each time; drop_duplicates=True counts it once")

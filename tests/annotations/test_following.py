@@ -312,3 +312,16 @@ def test_mindspores_colour_operations_are_welcome_and_its_map_cannot_crop():
         md.create_loader(masks().take(4), 1, transform=ops())
     with pytest.raises(md.ConfigError, match="a mosaic has four images"):
         load(md.from_arrays(np.zeros((4, 8, 8, 3), np.uint8), [0, 1, 2, 3]), ops(is_training=True, recipe="yolo"))
+
+
+def test_boxes_keep_the_types_that_a_function_gives_and_their_labels():
+    def retyped(sample, rng):
+        return sample | {"boxes": sample["boxes"].astype(np.float16), "label": sample["label"].astype(np.int64)}
+
+    batch = load(boxes(), [ops()[0], md.seeded(retyped, sample=True), *ops()[1:]])
+    assert (batch["boxes"].dtype, batch["label"].dtype) == (np.float16, np.int64)
+    assert load(boxes(), ops(), target_transform=lambda labels: labels.astype(np.uint8))["label"].min() == -1
+    with pytest.raises(md.ConfigError, match="a label for each box"):
+        load(boxes(), ops(), target_transform=lambda labels: labels[1:])
+    with pytest.raises(md.ConfigError, match="an array or a string"):
+        load(boxes(), [*ops(), md.seeded(lambda sample, rng: sample | {"more": [[1], []]}, sample=True)])

@@ -263,13 +263,15 @@ def test_yolo_takes_polygons_and_keypoints(tmp_path):
         ("0 0.5 0.5 0.2", "a.txt, line 1"),
         ("\n0 0,5 0,5 0,2 0,2", "a.txt, line 2"),
         ("2 0.5 0.5 0.2 0.2", "a.txt has the label 2"),
-        ("0 10 5 4 4", "a.txt has a box .* wholly outside"),
+        ("0 1.5 0.5 0.4 0.4", "a.txt has a box .* wholly outside"),
+        ("0 2 2 10 10", "a.txt has a box that reaches far beyond"),
+        ("0 0.5 0.5 0.4 0.4" + " 0.4 0.6" * 4, "polygons, or boxes with keypoints"),
         ("0 nan 0.5 0.2 0.2", "a.txt has the box"),
     ],
 )
 def test_a_wrong_yolo_file_stops_with_its_name(text, message, tmp_path):
     with pytest.raises(md.DataError, match=message):
-        one_txt(tmp_path, text).info.target(0)
+        one_txt(tmp_path, text, "" if len(text) > 40 else "names: [a, b]").info.target(0)
 
 
 def test_label_files_that_fit_no_image_are_not_taken_for_empty_images(tmp_path):
@@ -400,3 +402,101 @@ def test_coco_as_python_and_windows_write_it(tmp_path):
     dataset = md.create_dataset("", tmp_path)
     assert_objects(dataset, SPLITS["train"])
     assert dataset.info.class_names == ["ant", "NaN", 'a "cat", NaN']
+
+
+ROW = "0 0.5 0.5 1 1"
+MASK = halves(0, 1)
+
+
+def write_all(root, **patterns):
+    """Each keyword's value is a pattern of paths and what each holds, for the images a, b and c."""
+    for pattern, content in patterns.values():
+        for name in "abc":
+            write(root / pattern.format(name), content)
+
+
+@pytest.mark.parametrize(
+    ("image", "target", "content", "lists"),
+    [
+        ("{}.png", "{}.txt", ROW, "{}.txt"),
+        ("images/{}.png", "labels/{}.txt", ROW, "autosplit_{}.txt"),
+        ("images/{}.png", "masks/{}.png", MASK, "{}_list.txt"),
+        ("JPEGImages/{}.png", "SegmentationClass/{}.png", MASK, "ImageSets/Main/{}.txt"),
+        ("{}.png", "{}_mask.png", MASK, "splits/{}.txt"),
+    ],
+)
+def test_lists_divide_the_images_wherever_they_lie(image, target, content, lists, tmp_path):
+    write_all(tmp_path, images=(image, BLANK), targets=(target, content))
+    assert len(md.create_dataset("", tmp_path)) == 3
+    write(tmp_path / lists.format("val"), f"./{image.format('c')} {target.format('c')}\n")
+    with pytest.raises(md.DatasetNotFoundError):
+        md.create_dataset("", tmp_path)
+    write(tmp_path / lists.format("train"), "a\nb\n")
+    assert [list(md.create_dataset("", tmp_path, split).info.ids) for split in SPLITS] == [
+        ["a.png", "b.png"],
+        ["c.png"],
+    ]
+
+
+def test_a_table_of_validation_images_keeps_the_folder_from_being_the_training_split(tmp_path):
+    write_all(tmp_path, images=("images/{}.png", BLANK), masks=("masks/{}.png", MASK))
+    write(tmp_path / "val.csv", "image,mask\nimages/c.png,masks/c.png\n")
+    with pytest.raises(md.DatasetNotFoundError, match=r"val\.csv"):
+        md.create_dataset("", tmp_path, label_type="mask")
+
+
+def test_one_coco_file_is_divided_by_its_images_folders(tmp_path):
+    content = coco_content(SPLITS["train"])
+    for number, (image, one) in enumerate(zip(content["images"], SPLITS["train"], strict=True)):
+        image["file_name"] = f"{'val' if number < 2 else 'train'}/{number}.png"
+        write(tmp_path / image["file_name"], one.image)
+    write(tmp_path / "annotations/all.json", json.dumps(content))
+    for options in ({}, {"labels": "annotations/all.json"}):
+        assert_objects(md.create_dataset("", tmp_path, "val", **options), SPLITS["train"][:2])
+        assert_objects(md.create_dataset("", tmp_path, "train", **options), SPLITS["train"][2:])
+        with pytest.raises(md.DatasetNotFoundError, match="no split 'test'"):
+            md.create_dataset("", tmp_path, "test", **options)
+
+
+def test_yolo_settings_may_lie_elsewhere_and_name_several_folders(tmp_path):
+    root = tmp_path / "set"
+    write_all(root, a=("images/train2007/{}.png", BLANK), b=("labels/train2007/{}.txt", ROW))
+    write(root / "images/train2012/empty.png", BLANK)
+    settings = write(tmp_path / "voc.yaml", "train: [images/train2007, images/train2012]\nnames: [a]")
+    info = md.create_dataset("", root, labels=settings).info
+    assert (info.num_samples, info.class_counts) == (4, [3])
+    write(settings, "train: [images/train2007, images/extar]\nnames: [a]")
+    with pytest.raises(md.ConfigError, match="images/extar"):
+        md.create_dataset("", root, labels=settings)
+
+
+def test_each_folders_own_list_of_classes_follows_the_training_splits(tmp_path):
+    for split, names in (("train", "a\nb"), ("val", "b\na")):
+        write_all(tmp_path / "boxes" / split, images=("{}.png", BLANK), labels=("{}.txt", ROW))
+        write(tmp_path / "boxes" / split / "classes.txt", names)
+        write_all(tmp_path / split, images=("images/{}.png", BLANK), masks=("masks/{}.png", MASK))
+        write(tmp_path / split / "class_names.txt", names)
+    assert md.create_dataset("", tmp_path / "boxes", "val").info.target(0)["label"].tolist() == [1]
+    loaders = md.create_loaders(
+        {"dataset": "", "data_dir": tmp_path / "train", "val_data_dir": tmp_path / "val", "batch_size": 1}
+    )
+    np.testing.assert_array_equal(loaders.val.info.target(0)["label"], 1 - MASK)
+
+
+@pytest.mark.parametrize("rare", [halves(0, 255), halves(128, 255), np.arange(56, 256, dtype=np.uint8).reshape(10, 20)])
+def test_white_foreground_is_noticed_among_blank_masks(rare, tmp_path):
+    for number in range(60):
+        write(tmp_path / f"images/{number:02}.png", BLANK)
+        write(tmp_path / f"masks/{number:02}.png", rare if number == 2 else halves(0, 0))
+    with pytest.raises(md.ConfigError, match="255 would be ignored"):
+        md.create_dataset("", tmp_path)
+
+
+def test_two_masks_for_an_image_are_asked_about(tmp_path):
+    write_all(tmp_path, images=("images/{}.png", BLANK), a=("masks/{}.png", MASK), b=("labels/{}.png", 1 - MASK))
+    with pytest.raises(md.ConfigError, match="label_column"):
+        md.create_dataset("", tmp_path)
+    assert md.create_dataset("", tmp_path, label_column="labels").info.target(0)["label"][0, 0] == 1
+    write(tmp_path / "labels/a_seg.png", MASK)
+    with pytest.raises(md.ConfigError, match=r"a\.png and a_seg\.png"):
+        md.create_dataset("", tmp_path, label_column="labels")

@@ -222,6 +222,6 @@ def test_the_commands_know_annotations(tmp_path, capsys):
     run("preview", "--out", "boxes.png", "--count", "4", "hsv_gains=0")
     colours = {colour for _, colour in Image.open("boxes.png").getcolors(2**20)}
     assert (255, 25, 25) in colours  # the first class's frame
-    write(root / "labels/train/0.txt", "0 5 5 1 1")
+    write(root / "labels/train/0.txt", "0 1.5 1.5 0.2 0.2")
     code, report = run("verify")
     assert code == 1 and "0.txt has a box" in report["splits"]["train"]["unreadable"][0]["reason"]

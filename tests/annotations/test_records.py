@@ -242,7 +242,15 @@ def test_boxes_beside_a_class_stay_out_and_alone_never_pass_a_crop(files):
         md.create_loader(as_floats, 1, transform=crop)
     with pytest.raises(md.ConfigError, match="label_type='boxes'"):
         md.from_samples(items(SCENES))
-    one_each = md.from_samples([{"image": SCENES[0].image, "label": 0, "bbox": [1, 2, 3, 4]}])
+    beside = md.from_samples([{"image": SCENES[0].image, "label": 0, "bbox": [1, 2, 3, 4]}])
+    assert list(batches(md.create_loader(beside, 1, transform=crop))[0]) == ["image", "label"]
+    assert md.create_loader(beside, 1, transform=[]).get_col_names() == ["image", "label", "bbox"]
+    for header in ("x1,y1,x2,y2", "cx,cy,w,h", "eye_x,eye_y,nose_x,nose_y"):
+        write(files / "four.csv", f"path,{header}\npics/0.png,1,2,3,4\n")
+        floats = md.create_dataset("", files, labels="four.csv", label_type="float", label_column=header)
+        with pytest.raises(md.ConfigError, match="is named or shaped"):
+            md.create_loader(floats, 1, transform=crop)
+    one_each = md.from_samples([{"image": SCENES[0].image, "bbox": [1, 2, 3, 4]}])
     with pytest.raises(md.ConfigError, match="'bbox' is named or shaped"):
         batches(md.create_loader(one_each, 1, transform=crop))
 
@@ -253,6 +261,8 @@ def test_boxes_beside_a_class_stay_out_and_alone_never_pass_a_crop(files):
         ({"boxes": [[1, 1, 5, 5]], "label": [0, 1]}, "item 0 .* one entry in label"),
         ({"boxes": [[1, 1, 5]], "label": [0]}, "item 0 .* four numbers"),
         ({"boxes": [[0.1, 0.1, 0.5, 0.5]], "label": [0]}, "box_format='xyxyn'"),
+        ({"boxes": [[0.1, 0.1, 0.5, 1.002]], "label": [0]}, "box_format='xyxyn'"),
+        ({"boxes": [], "label": [0]}, "one entry in label"),
         ({"boxes": [[8, 8, 2, 2]], "label": [0]}, "ends before it starts"),
         ({"boxes": [[1, 1, 5, 5]], "breed": ["pug"]}, "unless it is 'breed'"),
     ],
@@ -267,3 +277,55 @@ def test_a_class_or_a_vector_may_be_called_mask(files):
     assert md.create_dataset("", files, labels="faces.csv").info.class_names == ["absent", "worn"]
     dataset = md.from_samples([{"image": SCENES[0].image, "attention_mask": [1, 1, 0, 0]}])
     assert md.create_loader(dataset, 1).output_shapes() == [[1, 3, 224, 224], [1, 4]]
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("image,width,height,x,y,bbox_width,bbox_height,label", "{size},5,6,20,30,0"),
+        ("id,x,y,width,height,Target", "5,6,20,30,0"),
+        ("image,bbox", "5 6 20 30"),
+        ("image,width,height,bbox", '{size},"[5, 6, 20, 30]"'),
+        ("image,annotations", "\"[{{'x': 5, 'y': 6, 'width': 20, 'height': 30}}]\""),
+    ],
+)
+def test_boxes_as_competitions_write_them(header, row, files):
+    def target(size):
+        write(files / "t.csv", f"{header}\n0,{row.format(size=size)}\n")
+        options = {"labels": files / "t.csv", "label_type": "boxes", "box_format": "xywh"}
+        return md.create_dataset("", files / "pics", **options).info.target(0)
+
+    assert target("{1},{0}".format(*SCENES[0].mask.shape))["boxes"].tolist() == [[5, 6, 25, 36]]
+    if "size" in row:
+        with pytest.raises(md.CorruptDataError, match="is for 640 x 480"):
+            target("640,480")
+
+
+def test_a_gap_or_a_printed_list_is_no_caption(files):
+    with pytest.raises(md.CorruptDataError, match="no caption"):
+        md.from_samples([SCENES[0].image], [float("nan")], label_type="text").info.target(0)
+    pd.DataFrame({"image": ["0.png", "1.png"], "caption": [["a dog's", "b"], "[sic] c"]}).to_csv(files / "t.csv")
+    dataset = md.create_dataset("", files / "pics", labels=files / "t.csv", label_type="text")
+    assert captions_of(dataset) == [["a dog's", "b"], ["[sic] c"]]
+    with pytest.raises(md.ConfigError, match="a dict of input_ids"):
+        batches(md.create_loader(dataset, 2, target_transform=lambda text: {"input_ids": [1]}))
+
+
+def test_the_mask_is_known_whatever_the_image_is_called(tmp_path):
+    columns = hugging_face().rename_columns({"image": "pixel_values", "annotation": "label"})
+    columns.to_parquet(tmp_path / "train-00000-of-00001.parquet")
+    assert_masks(md.create_dataset("", tmp_path, label_type="mask"), SCENES)
+
+
+@pytest.mark.parametrize(
+    ("names", "swapped"),
+    [("lshoulder rshoulder", True), ("tl tr", True), ("LHip RHip", True), ("左眼 右眼", True), ("head tail", False)],
+)
+def test_keypoints_pair_by_their_names(names, swapped):
+    item = {"image": SCENES[0].image, "boxes": [[0, 0, 50, 50]], "keypoints": [[[9, 1, 1], [9, 2, 2]]]}
+    dataset = md.from_samples([item], label_type="keypoints", keypoint_names=names.split())
+    flip = md.create_transforms("", 200, True, recipe="deeplab", scale=(1, 1), hflip=1)
+    assert batches(md.create_loader(dataset, 1, transform=flip))[0]["keypoints"][0, 0, 0, 2] == 1 + swapped
+    for wrong in ([3], [[10, 11, 20, 21, 30, 31]]):
+        with pytest.raises(md.ConfigError, match="item 0 has objects that cannot be read"):
+            md.from_samples([item | {"keypoints": wrong}], label_type="keypoints")

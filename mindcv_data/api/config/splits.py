@@ -163,8 +163,8 @@ def _source_options(config: Config, labels: str | Literal[False] | None, train: 
     if not options.is_labelled or train is None or config.dataset in SMALL_SETS:
         return options
     if train.targets.kind in ANNOTATION_KINDS:
-        has_named_objects = train.targets.kind in ("boxes", "keypoints") and train.targets.class_names
-        class_map = train.targets.class_map if has_named_objects and options.class_map is None else options.class_map
+        follows_training = train.targets.class_names and options.class_map is None
+        class_map = train.targets.class_map if follows_training else options.class_map
         return replace(options, label_type=train.targets.kind, class_map=class_map)
     if labels and train.targets.label:
         options = replace(options, label_type=options.label_type or train.targets.label.kind)

@@ -22,7 +22,7 @@ def captions_in(value: Any) -> tuple[str, ...]:
     items = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(item, str | int | float | None) for item in items):
         raise ValueError(f"the caption {checks.brief(value)}: give a text, or a list of them")
-    texts = (str(item).strip() for item in items if item is not None)
+    texts = (str(item).strip() for item in items if item is not None and item == item)  # NaN is a gap
     return tuple(text.replace(SEPARATOR, " ") for text in texts if text)
 
 

@@ -1,5 +1,7 @@
 """Which fields hold the annotations. Tables, containers and users' dicts are all asked here."""
 
+import ast
+import contextlib
 import itertools
 import json
 import numbers
@@ -10,6 +12,7 @@ from typing import Any, NamedTuple
 from ...base.errors import ConfigError, listing
 from ..columns import LABEL_NAMES, NAMES_IMAGE, PATH_NAMES, SIDE_NAMES, bare
 from ..labels.cells import GAPS, plain
+from ..labels.classes import is_numeral
 from ..labels.grammar import DECIMAL_COMMA
 from ..records import Field
 from ..schema import Column
@@ -28,8 +31,11 @@ _COORDINATES = {
     ("x1", "y1", "x2", "y2"): "xyxy",
     ("x0", "y0", "x1", "y1"): "xyxy",
     ("left", "top", "right", "bottom"): "xyxy",
-    ("x", "y", "w", "h"): None,
-    ("x", "y", "width", "height"): None,
+    **{
+        (*place, *size): None
+        for size in (("w", "h"), ("width", "height"))
+        for place in (("x", "y"), ("xmin", "ymin"), ("left", "top"), ("cx", "cy"), ("xcenter", "ycenter"))
+    },
 }
 _CORNER_NAMES = ("xmin", "ymin", "xmax", "ymax", "bboxx1", "bboxy1", "bboxx2", "bboxy2")
 _CLASS_NAMES = (*LABEL_NAMES, "gtlabels", "gtclasses", "categoryids", "classnames")
@@ -57,6 +63,10 @@ def spatial_label(names: Sequence[str], label: Column | None) -> str | None:
     """Which of the fields that a label of floats was read from says where something lies."""
     if label is None or label.kind != "float":
         return None
+    short = set(map(short_name, names))
+    pairs = [name for name in short if re.sub(r"\Ax|x\Z", "y", name) in short - {name}]  # as nose_x and nose_y
+    if len(pairs) > 1 or any(short.issuperset(four) for four in _COORDINATES):
+        return names[0]
     return next((name for name in names if is_spatial(name, label.shape)), None)
 
 
@@ -64,6 +74,8 @@ def flattened(row: Mapping[Any, Any]) -> dict[str, Any]:
     """With `objects.bbox` for the key `bbox` of a dict `objects`, or of each dict in a list."""
     flat: dict[str, Any] = {}
     for name, value in row.items():
+        if isinstance(value, str) and re.match(r"\s*\[\s*[{\]]", value):
+            value = listed_in(value)
         if isinstance(value, list | tuple) and value and all(isinstance(item, Mapping) for item in value):
             value = {key: [item.get(key) for item in value] for key in value[0]}
         if isinstance(value, Mapping) and value.keys() != {"bytes", "path"}:
@@ -90,9 +102,10 @@ class ObjectFields(NamedTuple):
     difficult: str | None
     box_format: str
     class_names: Sequence[str] | None
+    size: Sequence[str] = ()  # the height and the width of the image that they were drawn on
 
     def uses(self, field: Field) -> bool:
-        names = filter(None, [*self.boxes, self.classes, self.keypoints, self.crowd, self.difficult])
+        names = filter(None, [*self.boxes, self.classes, self.keypoints, self.crowd, self.difficult, *self.size])
         return any(f"{name}.".startswith(f"{field.name}.") for name in names)
 
     def objects_in(self, row: Mapping[Any, Any]) -> RawObjects:
@@ -100,6 +113,8 @@ class ObjectFields(NamedTuple):
         flat = flattened(row)
         if len(self.boxes) == 1:
             boxes = _parsed(flat.get(self.boxes[0]))
+            if isinstance(boxes, str):
+                boxes = tuple(re.split(r"[\s,;]+", boxes.strip()))
         else:
             boxes = tuple(_coordinate(flat.get(name)) for name in self.boxes)
             if all(isinstance(coordinates, tuple) for coordinates in boxes):
@@ -107,7 +122,8 @@ class ObjectFields(NamedTuple):
         if not isinstance(boxes, tuple):
             boxes = (boxes,)
         if all(item is None for item in boxes):
-            return RawObjects()
+            classes = _parsed(flat.get(self.classes or ""))
+            return RawObjects(classes=classes if isinstance(classes, tuple) else ())
         is_one = not isinstance(boxes[0], tuple)
 
         def for_each_box(name: str | None) -> Sequence[Any] | None:
@@ -123,22 +139,29 @@ class ObjectFields(NamedTuple):
         if classes is None:
             classes = (0,) * len(boxes)
         keypoints, crowd, difficult = map(for_each_box, (self.keypoints, self.crowd, self.difficult))
-        return RawObjects(boxes, classes, keypoints, crowd, difficult)
+        sides = [str(flat.get(name)).strip().removesuffix(".0") for name in self.size]
+        size = (int(sides[0]), int(sides[1])) if sides and all(map(is_numeral, sides)) else (0, 0)
+        return RawObjects(boxes, classes, keypoints, crowd, difficult, size)
 
 
 def _parsed(value: Any) -> Any:
-    """A text table holds a list as JSON."""
+    """A cell as a plain value, and a gap as None."""
     value = plain(value)
     if not isinstance(value, str):
         return value
     if value.strip() in GAPS:
         return None
-    if not value.lstrip().startswith(("[", "(")):
-        return value
-    try:
-        return plain(json.loads(value.translate(str.maketrans("()'", '[]"'))))
-    except (ValueError, RecursionError):
-        return value
+    return plain(listed_in(value))
+
+
+def listed_in(text: str) -> Any:
+    """The list that a table's cell holds, as JSON or as Python prints it, or else the text."""
+    if text.lstrip().startswith(("[", "(")):
+        for parse in (json.loads, ast.literal_eval):
+            with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                if isinstance(value := parse(text.strip()), list | tuple):
+                    return value
+    return text
 
 
 def _coordinate(value: Any) -> Any:
@@ -184,6 +207,8 @@ class AnnotationFields:
         keypoints = None
         if kind == "keypoints" and not (keypoints := _first(KEYPOINT_NAMES, beside)):
             raise self._refuse("keypoints", "Call their column keypoints.")
+        outer = [field for field in self._fields if "." not in field.name and field.name not in boxes]
+        size = [field.name for side in ("height", "width") if (field := _first([side, f"image{side}"], outer))]
         return ObjectFields(
             boxes,
             classes=_name(classes),
@@ -192,13 +217,14 @@ class AnnotationFields:
             difficult=_name(_first(("difficult",), beside)),
             box_format=box_format,
             class_names=classes.class_names if classes else None,
+            size=size if len(size) == 2 else (),
         )
 
     def refuse_unread(self, labels: Sequence[Field]) -> None:
         """Where no `label_type` was given, stops if the only target is a mask or boxes. `labels` would be read."""
         is_a_class = bool(labels) and all(map(_may_be_a_class, labels))
         files = [field for field in self._fields if field.holds == "images"]
-        large = [field for field in self._fields if _holds_many_numbers(field)]
+        large = [field for field in self._fields if _holds_many_numbers(field) and not _holds_lists_of_names(field)]
         found = {
             "keypoints": _first(KEYPOINT_NAMES, large),
             "boxes": _first(BOX_NAMES, large) or next(iter(self._coordinates()[0]), None),
@@ -211,6 +237,9 @@ class AnnotationFields:
                     f"label_type={kind!r}. To read another column or none, pass label_column."
                 )
 
+    def coordinate_names(self) -> list[str]:
+        return [field.name for field in self._coordinates()[0]]
+
     def _boxes(self) -> tuple[list[str], str | None]:
         if field := _first(BOX_NAMES, self._fields):
             # These are torchvision's and ours. `bbox` is written in several ways.
@@ -222,8 +251,10 @@ class AnnotationFields:
         return [field.name for field in fields], box_format
 
     def _coordinates(self) -> tuple[list[Field], str | None]:
-        for (names, box_format), prefix in itertools.product(_COORDINATES.items(), ("", "bbox", "box")):
-            fields = [field for name in names if (field := _first([prefix + name], self._fields))]
+        # An object's own come first, since a bare `width` may be the image's.
+        candidates = sorted(self._fields, key=lambda field: "." not in field.name)
+        for names, box_format in _COORDINATES.items():
+            fields = [field for name in names if (field := _first([f"bbox{name}", f"box{name}", name], candidates))]
             if len(fields) == len(names):
                 return fields, box_format
         return [], None
@@ -260,6 +291,11 @@ def _name(field: Field | None) -> str | None:
 def _may_be_a_class(field: Field) -> bool:
     """Of the whole image. A list beside boxes has the class of each."""
     return not (_holds_many_numbers(field) or short_name(field.name) in _CORNER_NAMES or field.name.endswith(".path"))
+
+
+def _holds_lists_of_names(field: Field) -> bool:
+    lists = [example for example in field.examples[:20] if isinstance(example, list | tuple)]
+    return any(isinstance(item, str) for example in lists for item in example)
 
 
 def _holds_many_numbers(field: Field) -> bool:

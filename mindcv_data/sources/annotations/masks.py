@@ -1,8 +1,10 @@
 """Reads masks: from a file's stored values to labels."""
 
+import contextlib
+import itertools
 import numbers
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeGuard
 
 import cv2
@@ -26,6 +28,8 @@ Colour = tuple[int, ...]
 
 _MOST_LABELS = 2**16
 _PROBED_MASKS = 16
+_MOST_PROBED_MASKS = 2000
+_DARKEST_GREY = 50  # a set that numbers its classes has some below this
 _COLOUR_TEXT = re.compile(r"#[0-9a-fA-F]{6}|\(?\d{1,3}(?:\s*,\s*\d{1,3}){2}\)?")
 
 
@@ -67,12 +71,24 @@ class Masks(Annotations):
             count = 1 + max((label for label in self._labels.values() if label != self._ignored), default=0)
             self.class_map = ClassMap({}, "class_map", count)
         else:
-            if class_map is not None:
-                self.class_map = ClassMap.parse(class_map, encoding=encoding)
             for value, label in (renumbering or {}).items():
                 self._labels[value] = self._ignored if label is None else label
+            if class_map is not None:
+                self._use_names(ClassMap.parse(class_map, encoding=encoding))
         self._by_colour = any(isinstance(key, tuple) for key in self._labels)
         self.is_explained = bool(self._labels) or options.ignore_label is not None
+
+    def _use_names(self, given: ClassMap) -> None:
+        """Where the data has the same names, they say which stored value is which class."""
+        stated = [nfc(name) for name in (self.class_map and self.class_map.names) or ()]
+        labels = self._labels or {value: value for value in range(len(stated))}
+        if stated and given.labels.keys() & stated and list(given.names or ()) != stated:
+            by_name = {label: given.labels[name] for label, name in enumerate(stated) if name in given.labels}
+            by_name[self._ignored] = self._ignored
+            self._labels = {value: by_name[label] for value, label in labels.items() if label in by_name}
+        is_known = {value: label < given.count or label == self._ignored for value, label in self._labels.items()}
+        self._labels = {value: label for value, label in self._labels.items() if is_known[value]}
+        self.class_map = given
 
     def digest(self) -> str:
         return ascii([self._ignored, sorted(self._labels.items())])
@@ -164,7 +180,7 @@ class Masks(Annotations):
 def masked_source(stored: Source, masks: Masks) -> AnnotatedSource:
     """`stored` has each mask as its label, as `stored_values` takes it."""
     if not masks.is_explained:
-        _refuse_black_and_white(stored)
+        _refuse_levels_of_grey(stored)
     return AnnotatedSource(stored, masks)
 
 
@@ -179,27 +195,31 @@ def stored_values(stored: Any) -> StoredValues:
     return StoredValues(stored)
 
 
-def _refuse_black_and_white(stored: Source) -> None:
-    """Taken at their values, such masks would have all their foreground ignored."""
-    if stored.storage.reads_anywhere:
-        indices = spread(len(stored), _PROBED_MASKS)
-    else:
-        indices = list(range(min(len(stored), _PROBED_MASKS)))
-    is_white_somewhere = False
-    for sample in stored.read(indices):
-        try:
-            values = stored_values(sample[LABEL]).values
-        except (KeyError, UnreadableImageError):
-            continue  # which is reported when it is used
-        is_white = values == DEFAULT_IGNORE_LABEL
-        if (values.astype(bool) & ~is_white).any():
-            return
-        is_white_somewhere |= bool(is_white.any())
-    if is_white_somewhere:
+def _refuse_levels_of_grey(stored: Source) -> None:
+    """Masks that were drawn in black and white, taken at their values, would have their foreground ignored."""
+    seen: set[int] = set()
+    for values in itertools.islice(_values_that_are_not_blank(stored), _PROBED_MASKS):
+        seen.update(values)
+    has_soft_edges = DEFAULT_IGNORE_LABEL - 1 in seen
+    if DEFAULT_IGNORE_LABEL in seen and (min(seen) >= _DARKEST_GREY or has_soft_edges):
         raise ConfigError(
-            f"the masks of {stored.locate(0)} and others hold only 0 and 255, and 255 would be ignored. If it is the "
-            "foreground, pass class_map={0: 0, 255: 1}. If not, pass ignore_label=255."
+            f"the masks of {stored.locate(0)} and others hold {listing([0, *sorted(seen)])}, and 255 would be ignored. "
+            "If it is a class, give each value its label, as class_map={0: 0, 255: 1}. If not, pass ignore_label=255."
         )
+
+
+def _values_that_are_not_blank(stored: Source) -> Iterator[list[int]]:
+    """Of one mask after another, without 0. In a medical set, most are blank."""
+    indices = list(range(min(len(stored), _MOST_PROBED_MASKS)))
+    if stored.storage.reads_anywhere:
+        indices = [*spread(len(stored), _PROBED_MASKS), *spread(len(stored), _MOST_PROBED_MASKS)]
+    for index in dict.fromkeys(indices):
+        with contextlib.suppress(KeyError, UnreadableImageError):  # which is reported when it is used
+            values = stored_values(stored.read([index])[0][LABEL]).values
+            if values.ndim == 3 and values.shape[2] in (2, 4):
+                values = values[:, :, :-1]
+            if values.any():
+                yield np.unique(values[values != 0]).tolist()
 
 
 def _byte_counts(values: np.ndarray) -> np.ndarray:

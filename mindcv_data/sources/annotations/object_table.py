@@ -12,6 +12,8 @@ from ...base.errors import ConfigError
 from ...files.indexes import Parts
 from ..base import digest
 
+_MOST_VISIBILITY = 3
+
 
 class RawObjects(NamedTuple):
     """One image's objects as some file states them."""
@@ -131,8 +133,11 @@ def _numbers(values: Any, shape: tuple[int, ...], allowed: str) -> np.ndarray:
 def _keypoints(values: Sequence[Any], each: int | None) -> np.ndarray:
     """From rows of x and y, rows of x, y and visibility, or COCO's flat lists of the latter."""
     allowed = "equally many keypoints for each object, each as x and y, or as x, y and visibility"
-    is_pairs = _numbers(values[0], (-1,), allowed).size == 2 * len(values[0]) and np.ndim(values[0]) == 2
+    _numbers(values[0], (-1,), allowed)
+    is_pairs = np.shape(values[0])[1:] == (2,)
     points = _numbers(values, (len(values), each or -1, 2 if is_pairs else 3), allowed)
+    if not is_pairs and (points[:, :, 2] > _MOST_VISIBILITY).any():
+        raise ValueError(f"{allowed}. A flat list has all three")
     if is_pairs:
         points = np.concatenate([points, np.full((*points.shape[:2], 1), 2)], axis=2)
     return unlabelled_where_nan(points.astype(np.float32))

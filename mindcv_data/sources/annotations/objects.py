@@ -157,10 +157,16 @@ def _with_corners(table: ObjectTable, box_format: str, locate: Callable[[int], s
             f"{locate(int(images[place]))} has the box {table.boxes[place].tolist()}, which as {box_format} ends "
             "before it starts or is not finite. Correct it, and check the boxes' format."
         )
-    if box_format not in _FROM_0_TO_1 and len(second) and second.max() <= 1 and (table.boxes % 1).any():
+    is_far_outside = ((first < -1) | (second > 2)).any(axis=1)
+    if box_format in _FROM_0_TO_1 and is_far_outside.any():
         raise ConfigError(
-            f"the boxes of {locate(int(images[0]))} and of all other images lie within one pixel. If they count from "
-            "0 to 1, pass box_format='xyxyn' or 'cxcywh' (in YAML, stored_box_format)."
+            f"{locate(int(images[np.argmax(is_far_outside)]))} has a box that reaches far beyond 0 to 1, which its "
+            "format counts in. If those are pixels, divide them by the image's size."
+        )
+    if box_format not in _FROM_0_TO_1 and len(second) and second.max() < 2 and (table.boxes % 1).any():
+        raise ConfigError(
+            f"the boxes of {locate(int(images[0]))} and of all other images lie within a pixel or two. If they count "
+            "from 0 to 1, pass box_format='xyxyn' or 'cxcywh' (in YAML, stored_box_format)."
         )
     has_area = (second > first).all(axis=1)
     for image in images[~has_area].tolist():
@@ -182,9 +188,17 @@ def _mirrored_keypoints(
     if not names:
         return (0,) if count == 1 else None
     places = {name.lower(): place for place, name in enumerate(names)}
-    opposites = (_SIDE.sub(lambda side: _OTHER_SIDE[side[0].lower()], name).lower() for name in names)
-    mirrored = tuple(places.get(opposite, place) for place, opposite in enumerate(opposites))
-    are_only_numbered = all(re.search(r"\d", name) for name in names) and not options.keypoint_names
-    if mirrored == tuple(range(count)) and are_only_numbered:
-        return None
-    return mirrored
+    mirrored = tuple(
+        next((places[other] for other in _opposites(name) if places.get(other, place) != place), place)
+        for place, name in enumerate(names)
+    )
+    is_a_pairing = all(mirrored[other] == place for place, other in enumerate(mirrored))
+    # Where the data's names show no pair, they may be in words that we do not know.
+    shows_pairs = mirrored != tuple(range(count)) or count == 1 or options.keypoint_names
+    return mirrored if is_a_pairing and shows_pairs else None
+
+
+def _opposites(name: str) -> list[str]:
+    """What the other side's keypoint may be called: for `left_eye`, `LHip`, `lshoulder` and `tl`."""
+    patterns = (_SIDE, re.compile(r"\A[lrLR]"), re.compile(r"[lrLR]\Z"))
+    return [pattern.sub(lambda side: _OTHER_SIDE[side[0].lower()], name).lower() for pattern in patterns]

@@ -151,10 +151,14 @@ class AnnotatedItems(SamplesSource):
             return mask
         if mask is None:
             return UnreadableImageError("it is None")
-        return StoredValues(_mask_array(index, np.asarray(mask)))
+        return StoredValues(_mask_array(index, mask))
 
 
-def _mask_array(index: int, array: np.ndarray) -> np.ndarray:
+def _mask_array(index: int, mask: Any) -> np.ndarray:
+    try:
+        array = np.asarray(mask)
+    except ValueError:  # its rows differ in length
+        array = np.asarray(mask, object)
     if array.ndim == 3 and len(array) == 1 and array.shape[2] > 4:  # channels first
         array = array[0]
     if (

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -20,11 +21,13 @@ from ..request import Request
 from ..schema import ANNOTATION_KINDS
 from ..splits.siblings import Sibling
 from .captions import ListedCaptions, StoredCaptions, captions_in
-from .fields import AnnotationFields, ObjectFields
+from .fields import AnnotationFields, ObjectFields, listed_in
 from .masks import Masks, masked_source
 from .object_table import ObjectTable
 from .objects import ListedObjects, ObjectFormat, number_classes
 from .source import AnnotatedSource, PairedSource
+
+_LIST_OF_TEXTS = re.compile(r"""\s*\[\s*["']""")  # as pandas writes a list into a CSV
 
 
 def open_annotated(records: Records, request: Request) -> Source:
@@ -32,6 +35,7 @@ def open_annotated(records: Records, request: Request) -> Source:
     options.refuse_other_kinds(options.label_type)
     if options.labels is False:
         raise ConfigError(f"labels=False and label_type={options.label_type!r} contradict each other. Keep one.")
+    request = _with_image_column(records, request)
     if options.label_type == "mask":
         return _open_masks(records, request)
     if options.label_type == "text":
@@ -89,9 +93,30 @@ class _Images:
         return rows
 
 
-def _other_fields(records: Records, request: Request) -> AnnotationFields:
+def _with_image_column(records: Records, request: Request) -> Request:
+    """Names the image's field, where the usual rules could take a mask or a coordinate for it."""
+    options = request.options
+    if options.image_column is not None:
+        return request
+    files = [field for field in records.fields if field.holds == "images"]
+    files = [field for field in files if field.is_member] or files
+    if options.label_type == "mask" and len(files) == 2:
+        mask = AnnotationFields(files, records.path, options.label_column).mask()
+        return request.with_options(image_column=next(field.name for field in files if field.name != mask.name))
+    coordinates = AnnotationFields(records.fields, records.path, None).coordinate_names()
+    if coordinates and not files:
+        others = [field for field in records.fields if field.name not in coordinates]
+        return request.with_options(image_column=others[_image_place(others, records, request)].name)
+    return request
+
+
+def _image_place(fields: Sequence[Field], records: Records, request: Request) -> int:
     wishes = without_annotations(request).options
-    image = ColumnChooser(records.fields, records.path, wishes, records.has_header).of_records().image
+    return ColumnChooser(fields, records.path, wishes, records.has_header).of_records().image
+
+
+def _other_fields(records: Records, request: Request) -> AnnotationFields:
+    image = _image_place(records.fields, records, request)
     others = [field for place, field in enumerate(records.fields) if place != image]
     return AnnotationFields(others, records.path, request.options.label_column)
 
@@ -107,10 +132,6 @@ def _rows(records: Records, fields: Sequence[Field]) -> Iterator[dict[str, Any]]
 def _open_masks(records: Records, request: Request) -> Source:
     options = request.options
     field = _other_fields(records, request).mask()
-    members = [other.name for other in records.fields if other.is_member and other.holds == "images"]
-    others = [name for name in members if name != field.name]
-    if len(others) == 1 and options.image_column is None:  # so that a mask is never taken for the image
-        request = request.with_options(image_column=others[0])
     paired = _Images(records, request).paired_with(field)
     masks = Masks(options, options.class_map, locate=paired.locate_label, encoding=options.encoding)
     return masked_source(paired, masks)
@@ -129,7 +150,8 @@ def _open_captions(records: Records, request: Request) -> Source:
 
     def captions_of(row: int) -> tuple[str, ...]:
         try:
-            return captions_in(values[row])
+            value = values[row]
+            return captions_in(listed_in(value) if isinstance(value, str) and _LIST_OF_TEXTS.match(value) else value)
         except ValueError as error:
             raise ConfigError(f"{records.locate(row)} has {error}.") from None
 
@@ -178,6 +200,7 @@ def _numbered_objects(
 def _own_classes(request: Request) -> Sibling:
     """The classes of a split that is only consulted."""
     records, request = find_records(request)
+    request = _with_image_column(records, request)
     fields = _object_fields(records, request)
     if fields.class_names and request.options.class_map is None:
         return Sibling(records, ClassMap.in_given_order(fields.class_names, records.path), "class")

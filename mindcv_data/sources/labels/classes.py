@@ -35,6 +35,8 @@ def imagenet_wnids() -> tuple[str, ...]:
 
 def read_names(path: str, encoding: str | None = None) -> list[str]:
     """A name a line. Blank lines, and spaces around a name, mean nothing."""
+    if path.lower().endswith((".yaml", ".yml")):
+        raise ConfigError(f"{path} is YAML. Give a text file with one class name a line, or pass it as labels.")
     try:
         if os.path.getsize(path) > _MOST_FILE_BYTES:
             raise ConfigError(f"{path} is over the limit of 64 MiB. Give a text file with one class name a line.")

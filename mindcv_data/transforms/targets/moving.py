@@ -1,7 +1,7 @@
 """Masks, boxes and keypoints that follow their pixels. A step's matrix is all that they need."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cv2
@@ -93,6 +93,7 @@ class MovingObjects:
     labels: np.ndarray
     keypoints: np.ndarray | None
     mirrored_keypoints: Sequence[int] | None
+    dtype: Any = np.float32  # of the coordinates' columns
 
     def moved(self, matrix: np.ndarray, size: Size) -> "MovingObjects":
         keypoints = self.keypoints
@@ -101,7 +102,7 @@ class MovingObjects:
             if matrix[0, 0] * matrix[1, 1] < matrix[0, 1] * matrix[1, 0]:
                 keypoints = keypoints[:, self._mirror_order()]
         boxes = moved_boxes(self.boxes, matrix)
-        return MovingObjects(size, boxes, self.labels, keypoints, self.mirrored_keypoints).clipped()
+        return replace(self, size=size, boxes=boxes, keypoints=keypoints).clipped()
 
     def erased(self, box: Box) -> "MovingObjects":
         """A hidden object is still there."""
@@ -128,19 +129,19 @@ class MovingObjects:
         if keypoints is not None:
             places = keypoints[..., :2]
             keypoints = keypoints * ((places >= 0) & (places <= (width, height))).all(axis=2, keepdims=True)
-        inside = MovingObjects(self.size, boxes, self.labels, keypoints, self.mirrored_keypoints)
+        inside = replace(self, boxes=boxes, keypoints=keypoints)
         return inside.keeping((boxes[:, 2:] - boxes[:, :2]).min(axis=1) > _THINNEST)
 
     def keeping(self, kept: np.ndarray) -> "MovingObjects":
         if kept.all():
             return self
         keypoints = None if self.keypoints is None else self.keypoints[kept]
-        return MovingObjects(self.size, self.boxes[kept], self.labels[kept], keypoints, self.mirrored_keypoints)
+        return replace(self, boxes=self.boxes[kept], labels=self.labels[kept], keypoints=keypoints)
 
     def columns(self) -> dict[str, np.ndarray]:
-        columns = {BOXES: self.boxes.astype(np.float32), LABEL: self.labels.astype(np.int32)}
+        columns = {BOXES: self.boxes.astype(self.dtype), LABEL: self.labels.copy()}
         if self.keypoints is not None:
-            columns[KEYPOINTS] = self.keypoints.astype(np.float32)
+            columns[KEYPOINTS] = self.keypoints.astype(self.dtype)
         return columns
 
     def _mirror_order(self) -> list[int]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...base import checks
 from ...base.errors import ConfigError
 from ...sources.annotations.fields import is_spatial
 from ...sources.annotations.values import mask_dtype
@@ -105,7 +106,12 @@ def _as_array(value: Any) -> np.ndarray:
     """An array keeps its type. Python's numbers get 32 bits, as networks want."""
     if hasattr(value, "dtype"):
         return np.array(value.asnumpy() if hasattr(value, "asnumpy") else value)
-    array = np.array(value)
+    try:
+        array = np.array(value)
+    except ValueError:
+        array = np.array(None)
+    if array.dtype.kind not in "biuf":
+        raise ConfigError(f"a seeded function returned {checks.brief(value)}. Give each column an array or a string.")
     return array.astype({"i": np.int32, "f": np.float32}.get(array.dtype.kind, array.dtype))
 
 
@@ -125,8 +131,9 @@ def _mask_given_back(labels: np.ndarray, ignore_label: int, size: Size) -> Movin
 
 def _objects_given_back(columns: dict[str, Any], before: MovingObjects, size: Size) -> MovingObjects:
     """Takes the objects' columns out of the dict."""
+    dtype = getattr(columns[BOXES], "dtype", np.float32)
     try:
-        labels = np.array(columns.pop(LABEL)).astype(np.int32).reshape(-1)
+        labels = np.array(given := columns.pop(LABEL), getattr(given, "dtype", np.int32)).reshape(-1)
         boxes = np.array(columns.pop(BOXES), np.float64).reshape(len(labels), 4)
         keypoints = None
         if before.keypoints is not None and KEYPOINTS in columns:
@@ -136,4 +143,4 @@ def _objects_given_back(columns: dict[str, Any], before: MovingObjects, size: Si
             "a seeded function must return a label, four corners and any keypoints for each box. Return other things, "
             "such as encoded anchors, under other names than boxes and label."
         ) from None
-    return MovingObjects(size, boxes, labels, keypoints, before.mirrored_keypoints)
+    return MovingObjects(size, boxes, labels, keypoints, before.mirrored_keypoints, dtype)

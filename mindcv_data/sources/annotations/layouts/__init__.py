@@ -1,6 +1,7 @@
 """The ways in which annotated sets lie in folders. Each module's `find` says which kinds of target a root has."""
 
 import os
+from collections.abc import Sequence
 
 from ....base.errors import ConfigError, DatasetNotFoundError, MissingSplitError, listing
 from ...base import Source
@@ -28,14 +29,19 @@ _MOST_WRAPPERS = 2
 def open_layout(request: Request) -> Source | None:
     """None where the root is to be read in another way."""
     options = request.options
+    if not request.files.is_remote and yolo.is_settings_name(request.root):
+        raise ConfigError(f"the root {request.root} is a YAML file. Pass it as labels, and the data's folder as root.")
     if request.files.is_remote or not request.disk.is_folder(request.root):
         return None
-    if options.has_table:
+    names = [options.format] if options.format else list(LAYOUTS)
+    if yolo.is_settings_name(options.labels):
+        names = ["yolo"]
+    elif options.has_table:
         return coco.open_named_file(request)
-    is_asked_for = options.label_type in ANNOTATION_KINDS or options.format in LAYOUTS
+    is_asked_for = _is_asked_for(request)
     if not options.is_labelled or not (is_asked_for or _may_be_annotated(request)):
         return None
-    offers = _offers(request)
+    offers = _offers(request, names)
     if not offers and is_asked_for:
         raise _no_annotations(request)
     if not offers:
@@ -50,7 +56,9 @@ def open_layout(request: Request) -> Source | None:
             f"{request.root} has {kind} as {' and as '.join(layouts)}. Choose one with format (in YAML, "
             "dataset_format)."
         )
-    options.allow_only(f"a {layouts[0]} layout", "label_type", "class_map")
+    options.allow_only(
+        f"a {layouts[0]} layout", "labels", "label_type", "class_map", *["label_column"] * (layouts[0] == "masks")
+    )
     options.refuse_other_kinds(kind)
     return offers[layouts[0]][kind]()
 
@@ -65,8 +73,8 @@ def _no_annotations(request: Request) -> DatasetNotFoundError:
         return MissingSplitError(f"no split {request.split!r} in {root}. Pass one of {listing(map(repr, splits))}.")
     return (DatasetNotFoundError if has_split else MissingSplitError)(
         f"{root} has no annotations for the split {request.split!r} in a layout that is known "
-        f"({listing([request.options.format] if request.options.format else LAYOUTS)}). Check the root and the split, "
-        "or give a table or a COCO file as labels."
+        f"({listing([request.options.format] if request.options.format else LAYOUTS)}). It holds "
+        f"{listing(subfolders(disk, root))}. Check the root and the split, or give a table or a COCO file as labels."
     )
 
 
@@ -80,14 +88,28 @@ def _may_be_annotated(request: Request) -> bool:
     return not children or any(child.lower() in IMAGE_FOLDER_NAMES for child in children)
 
 
-def _offers(request: Request) -> dict[str, Offers]:
+def _offers(request: Request, names: Sequence[str]) -> dict[str, Offers]:
     """By layout. The root may be what the set was unpacked into, as VOCdevkit is."""
     root = unwrapped(request.disk, request.root)
-    names = [request.options.format] if request.options.format else list(LAYOUTS)
+    found = {}
+    faults = []
     for _ in range(_MOST_WRAPPERS + 1):
-        found = {name: LAYOUTS[name](request._replace(root=root)) for name in names}
+        for name in names:
+            try:
+                if offers := LAYOUTS[name](request._replace(root=root)):
+                    found[name] = offers
+            except DatasetNotFoundError as fault:  # about the split, which another layout may find in its own way
+                faults.append(fault)
         children = subfolders(request.disk, root)
-        if any(found.values()) or len(children) != 1 or split_in_name(children[0]):
+        if found or faults or len(children) != 1 or split_in_name(children[0]):
             break
         root = os.path.join(root, children[0])
-    return {name: offers for name, offers in found.items() if offers}
+    if faults and not found and _is_asked_for(request):
+        raise faults[0]
+    return found
+
+
+def _is_asked_for(request: Request) -> bool:
+    return (
+        request.options.label_type in ANNOTATION_KINDS or request.options.format in LAYOUTS or request.options.has_table
+    )

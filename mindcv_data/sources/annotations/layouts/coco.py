@@ -12,13 +12,12 @@ from ....base.errors import ConfigError, DatasetNotFoundError, MissingSplitError
 from ...base import Source
 from ...formats.tables import locate_table
 from ...labels.classes import ClassMap, is_word, nfc
-from ...matching import Wanted, match_files
+from ...matching import Matches, Wanted, match_files
 from ...named_files import NamedFiles
 from ...request import Request, SplitTable, is_frame
 from ...schema import ANNOTATION_KINDS
 from ...splits.folders import unwrapped
-from ...splits.names import split_in_name, split_kind, with_train_in_place_of_split
-from ...splits.tables import named_for
+from ...splits.names import split_in_name, with_train_in_place_of_split
 from ...targets import Targets
 from ..captions import ListedCaptions, captions_in
 from ..objects import ListedObjects, ObjectFormat
@@ -63,20 +62,41 @@ def open_named_file(request: Request) -> Source | None:
     options.allow_only("a COCO file", "labels", "label_type", "class_map")
     options.refuse_other_kinds(kind)
     if not _is_for_split(request, path):
-        raise MissingSplitError(
-            f"no split {request.split!r} in {path}. Give that split's own file (in YAML, val_label_file), or pass "
-            "split='' for all its images."
-        )
+        raise _no_split(request, path)
     return _open(request, path, kind)
 
 
 def _is_for_split(request: Request, path: str) -> bool:
-    """A file for training, or one of undivided data, is never taken for evaluation."""
-    if split_kind(request.split) not in ("val", "test") or isinstance(request.options.labels, SplitTable):
-        return True
-    if named := named_for(path):
-        return named != "train"
-    return folders.folder_of_split(request.disk, request.root, request.split) is not None
+    wanted = split_in_name(request.split)
+    return not wanted or isinstance(request.options.labels, SplitTable) or _named_for(path) in (None, wanted)
+
+
+def _named_for(path: str) -> str | None:
+    folder, name = os.path.split(path)
+    return split_in_name(name) or split_in_name(os.path.basename(folder))
+
+
+def _images_of_split(request: Request, path: str, matches: Matches) -> np.ndarray:
+    """In a file that is named for no split, an image belongs to that of its folder, or else to training."""
+    wanted = split_in_name(request.split)
+    if not wanted or _named_for(path) or isinstance(request.options.labels, SplitTable):
+        return np.arange(len(matches.found))
+
+    def is_wanted(image: str) -> bool:
+        parents = os.path.dirname(image.removeprefix(os.path.join(request.root, ""))).split("/")
+        return next(filter(None, map(split_in_name, parents)), "train") == wanted
+
+    numbers = np.flatnonzero(matches.are_under(is_wanted))
+    if not len(numbers):
+        raise _no_split(request, path)
+    return numbers
+
+
+def _no_split(request: Request, path: str) -> MissingSplitError:
+    return MissingSplitError(
+        f"no split {request.split!r} in {path}. Give that split's own file (in YAML, val_label_file), or pass "
+        "split='' for all its images."
+    )
 
 
 def _files_in(request: Request, folder: str) -> dict[str, list[str]]:
@@ -102,7 +122,7 @@ def _file_of_split(request: Request, files: dict[str, str]) -> str | None:
     if request.split and (name := folders.named_for_split(files, request.split, request.root)):
         return files[name]
     undivided = [name for name in files if not request.split or not split_in_name(name)]
-    if len(files) == len(undivided) == 1 and folders.is_everything(request.split):
+    if len(files) == len(undivided) == 1 and (not request.split or split_in_name(request.split)):
         return files[undivided[0]]
     return None
 
@@ -110,7 +130,11 @@ def _file_of_split(request: Request, files: dict[str, str]) -> str | None:
 def _open(request: Request, path: str, kind: str) -> Source:
     options = request.options
     file = read_file(request, path, kind)
-    images = _images(request, path, file.names)
+    matches = _find_images(request, path, file.names)
+    numbers = _images_of_split(request, path, matches)
+    images = NamedFiles(request.disk, matches._replace(found=matches.found[numbers]), Targets(), ())
+    if len(numbers) < len(file.ids):
+        file = file.of_images(numbers)
     if file.table is None:
         return AnnotatedSource(images, ListedCaptions(map(captions_in, file.captions)), file.ids)
     class_map, labels, category_ids = _classes(request, path, file)
@@ -124,7 +148,7 @@ def _locate(path: str, ids: Sequence[object], index: int) -> str:
     return f"{path} (image {ids[index]})"
 
 
-def _images(request: Request, path: str, names: list[str]) -> NamedFiles:
+def _find_images(request: Request, path: str, names: list[str]) -> Matches:
     disk = request.disk
     if not names:
         raise ConfigError(f"{path} lists no images. Check the file.")
@@ -146,7 +170,7 @@ def _images(request: Request, path: str, names: list[str]) -> NamedFiles:
             f"{path} lists {names[lacking[0]]!r}, and {matches.base} has no such file, or several ({len(lacking):,} of "
             f"{len(names):,} images lack theirs). Check the root, or take the image out of the file."
         )
-    return NamedFiles(disk, matches, Targets(), ())
+    return matches
 
 
 def _in_order(categories: Sequence[Category]) -> list[Category]:

@@ -93,6 +93,13 @@ class CocoFile(NamedTuple):
     table: ObjectTable | None  # its classes are the places in `categories`
     captions: list[list[str]]
 
+    def of_images(self, numbers: np.ndarray) -> "CocoFile":
+        def taken(values: list[Any]) -> list[Any]:
+            return [values[number] for number in numbers.tolist()] if values else []
+
+        table = None if self.table is None else self.table.of_images(numbers)
+        return CocoFile(taken(self.ids), taken(self.names), self.categories, table, taken(self.captions))
+
 
 def kinds_in(request: Request, path: str) -> list[str]:
     """By the file's start and end. None are found in a file that is not COCO's."""
@@ -100,7 +107,8 @@ def kinds_in(request: Request, path: str) -> list[str]:
         start = file.read(_PROBED_BYTES)
         file.seek(max(len(start), file.seek(0, 2) - _PROBED_BYTES))
         ends = (start + file.read()).replace(b"\0", b"")  # as UTF-16 has between the letters
-    if not _TOP_LEVEL_LIST.search(ends) or _JSON_LINES.search(ends):
+    is_a_list = ends.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
+    if is_a_list or not _TOP_LEVEL_LIST.search(ends) or _JSON_LINES.search(ends):
         return []
     if b'"caption"' in ends:
         return ["text"]

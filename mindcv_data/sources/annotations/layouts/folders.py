@@ -1,12 +1,13 @@
 """What the layouts share: finding a split's images, and the file that goes with each."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ....base.errors import ConfigError, DatasetNotFoundError, MissingSplitError
+from ....base.errors import ConfigError, DatasetNotFoundError, MissingSplitError, listing
 from ....files.base import is_hidden, suffix_of
 from ....files.indexes import kept_index
 from ....files.local import LocalFiles
@@ -29,6 +30,7 @@ Finder = Callable[[Request], Offers]
 
 IMAGE_FOLDER_NAMES = (*IMAGE_FOLDERS, "img_dir", "leftimg8bit")
 NO_IMAGE = "annotation files without an image"
+_LIST_FOLDERS = ("", "splits", "list", "ImageSets", *(f"ImageSets/{task}" for task in ("SegmentationAug", "Main")))
 _FEWEST_CACHED_FILES = 1000
 _PROBED_FOLDERS = 20
 
@@ -112,7 +114,7 @@ def image_folder(request: Request) -> ImageFolder | None:
     if inner := folder_of_split(files, images, request.split):
         return ImageFolder(*os.path.split(images), os.path.basename(inner))
     is_divided = any(map(split_in_name, subfolders(files, images)))
-    if not request.split or (not is_divided and (is_everything(request.split) or split_list(request))):
+    if not request.split or (not is_divided and has_split(request)):
         return ImageFolder(*os.path.split(images))
     return None
 
@@ -120,27 +122,49 @@ def image_folder(request: Request) -> ImageFolder | None:
 def flat_folder(request: Request) -> str | None:
     """A split's folder that holds the images itself, with their annotations beside them."""
     folder = folder_of_split(request.disk, request.root, request.split)
-    if folder is None and is_everything(request.split):
-        folder = request.root
+    if folder is None and holds_images(request.disk, request.root) and has_split(request):
+        return request.root
     if folder and holds_images(request.disk, folder):
         return folder
     return None
 
 
-def split_list(request: Request, *folders: str) -> str | None:
-    """The text file that lists a split's images. Where only other splits have one, it is an error."""
-    files = request.disk
+def has_split(request: Request) -> bool:
+    """Whether images that no folders divide can give the split."""
+    return is_everything(request.split) or split_list(request) is not None
+
+
+def split_list(request: Request, task: str = "Segmentation") -> str | None:
+    """The text file that lists a split's images. None where the data is not divided; else its lack is an error."""
     if not request.split:
         return None
-    for relative in folders or ("", "splits", "ImageSets", "ImageSets/Segmentation"):
+    others = []
+    for relative in dict.fromkeys([f"ImageSets/{task}", *_LIST_FOLDERS]):
         folder = os.path.normpath(os.path.join(request.root, relative))
-        names = file_names(files, folder, "txt") if files.is_folder(folder) else []
-        stems = {os.path.splitext(name)[0]: name for name in names}
-        if found := called(stems, request.split):
-            return os.path.join(folder, stems[found[0]])
-        if others := [stem for stem in stems if split_kind(stem) or stem == "trainval"]:
-            raise MissingSplitError(f"no split {request.split!r} in {folder}. Pass one of {', '.join(others)}.")
+        names = _table_names(request.disk, folder)
+        lists = {os.path.splitext(name)[0]: name for name in names if suffix_of(name) == "txt"}
+        if found := named_for_split(lists, request.split, folder):
+            return os.path.join(folder, lists[found])
+        divisions = [name for name in names if split_in_name(name) or re.match("train|val|test", name.lower())]
+        others += [os.path.join(relative, name) for name in divisions]
+    if others:
+        raise MissingSplitError(
+            f"no split {request.split!r} in {request.root}, which has {listing(others)}. Pass a text file's name as "
+            "split, a table as labels (in YAML, train_label_file), or split='' for all the images."
+        )
     return None
+
+
+def _table_names(files: LocalFiles, folder: str) -> list[str]:
+    """The text files and tables in a folder, without those that go with an image."""
+    if not files.is_folder(folder):
+        return []
+    names = sorted(entry.name for entry in files.entries(folder) if not is_hidden(entry.name))
+    of_images = {stem(name) for name in names if is_image_name(name)}
+    tables = (
+        name for name in names if suffix_of(name) in ("txt", "csv", "tsv", "jsonl") and stem(name) not in of_images
+    )
+    return list(tables)
 
 
 def read_lines(request: Request, path: str) -> list[tuple[int, str]]:
@@ -170,9 +194,9 @@ def files_under(files: LocalFiles, folder: str, suffixes: Collection[str] | None
     return Scan(files, folder, {"": folder}, suffixes).names_of(0)
 
 
-def images_of_split(request: Request, folder: str, listed: str | None) -> list[str]:
+def images_of_split(request: Request, folder: str, listed: str | None, without: Collection[str] = ()) -> list[str]:
     """All in the folder, or those that a list names."""
-    names = files_under(request.disk, folder)
+    names = [name for name in files_under(request.disk, folder) if name not in without]
     if listed is not None:
         by_stem = index_by_stem(names, folder)
         names = []
@@ -212,9 +236,10 @@ def partners(images: Sequence[str], images_folder: str, found: dict[str, str], f
     """For each image, the file that `found` has under its stem."""
     lacking = [name for name in images if stem(name) not in found]
     if lacking:
+        empty = ", as <annotation/> if it has no objects" if what == "XML file" else ""
         raise DatasetNotFoundError(
             f"{os.path.join(images_folder, lacking[0])} has no {what} in {folder} ({len(lacking):,} of "
-            f"{len(images):,} images lack theirs). Add it, or take the image out of the split."
+            f"{len(images):,} images lack theirs). Add it{empty}, or take the image out of the split."
         )
     return [found[stem(name)] for name in images]
 

@@ -23,9 +23,43 @@ _ADE20K_CLASSES = 150
 
 def find(request: Request) -> Offers:
     images, masks = _folders(request)
-    if images is None or masks is None or (request.options.format is None and _is_ade20k(request, masks)):
+    if images is None or masks is None:
+        return _find_beside_images(request)
+    if request.options.format is None and _is_ade20k(request, masks):
         return {}
     return {"mask": functools.partial(_open, request, images, masks)}
+
+
+def _find_beside_images(request: Request) -> Offers:
+    """`a.jpg` and `a_mask.png` in one folder, as Roboflow exports them."""
+    folder = folders.flat_folder(request)
+    stems = (
+        {folders.stem(entry.name) for entry in request.disk.entries(folder) if is_image_name(entry.name)}
+        if folder
+        else set()
+    )
+    if not folder or not any(f"{stem}_mask" in stems for stem in stems):
+        return {}
+
+    def image_stem(stem: str) -> str | None:
+        return stem.removesuffix("_mask") if stem.endswith("_mask") else None
+
+    def open_folder() -> Source:
+        listed = folders.split_list(request) if folder == request.root else None
+        return open_masks(request, folder, folder, listed, _roboflow_classes(request, folder), None, image_stem)
+
+    return {"mask": open_folder}
+
+
+def _roboflow_classes(request: Request, folder: str) -> ClassMap | None:
+    """Below a header, each line has a stored value and its class."""
+    path = os.path.join(folder, "_classes.csv")
+    rows = (
+        [line.partition(",") for _, line in folders.read_lines(request, path)[1:]] if request.disk.is_file(path) else []
+    )
+    if rows and [value.strip() for value, _, _ in rows] == list(map(str, range(len(rows)))):
+        return ClassMap.in_given_order([name.strip() for _, _, name in rows], path)
+    return None
 
 
 def find_ade20k(request: Request) -> Offers:
@@ -41,8 +75,12 @@ def _folders(request: Request) -> tuple[ImageFolder | None, str | None]:
     images = folders.image_folder(request)
     if images is None or images.name.lower() == "leftimg8bit":
         return None, None
-    twins = images.twin(request.disk, *_MASK_FOLDERS)
-    return images, next((twin for twin in twins if folders.first_file(request.disk, twin, is_image_name)), None)
+    chosen = request.options.label_column
+    twins = images.twin(request.disk, *([str(chosen).lower()] if chosen else _MASK_FOLDERS))
+    found = [twin for twin in twins if folders.first_file(request.disk, twin, is_image_name)]
+    if len(found) > 1 and request.options.label_type in (None, "mask"):
+        raise ConfigError(f"the masks could be in {' or '.join(found)}. Pass one folder's name as label_column.")
+    return images, next(iter(found), None)
 
 
 def _has_ade20k_folders(masks: str) -> bool:
@@ -84,12 +122,20 @@ def open_masks(
 ) -> Source:
     """`image_stem` takes the stem of a file in the masks' folder to its image's, or to None if it is no mask."""
     options = request.options
-    images = folders.images_of_split(request, images_folder, listed)
-    by_own_stem = folders.index_by_stem(folders.files_under(request.disk, masks_folder), masks_folder)
-    if image_stem:
-        found = {key: name for own, name in by_own_stem.items() if (key := image_stem(own))}
-    else:
-        found = {_MASK_ENDING.sub("", own): name for own, name in by_own_stem.items()} | by_own_stem
+    found: dict[str, str] = {}
+    names = folders.files_under(request.disk, masks_folder)
+    stems = {folders.stem(name) for name in folders.files_under(request.disk, images_folder)}
+    for name in names:
+        own = folders.stem(name)
+        if image_stem:
+            key = image_stem(own)
+        else:
+            key = own if own in stems else _MASK_ENDING.sub("", own)
+        if key and key in stems and found.setdefault(key, name) != name:
+            raise ConfigError(f"{masks_folder} has both {found[key]} and {name} for one image. Keep one of them.")
+    images = folders.images_of_split(
+        request, images_folder, listed, without=set(found.values()) if masks_folder == images_folder else ()
+    )
     masks = folders.partners(images, images_folder, found, masks_folder, "mask")
     paired = PairedSource(
         folders.named_files(request.disk, images_folder, images), folders.named_files(request.disk, masks_folder, masks)

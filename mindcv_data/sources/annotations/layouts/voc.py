@@ -68,7 +68,7 @@ def _is_xml(name: str) -> bool:
 
 
 def _listed(request: Request, task: str) -> str | None:
-    listed = folders.split_list(request, f"ImageSets/{task}", "ImageSets", "")
+    listed = folders.split_list(request, task)
     if listed is None and not folders.is_everything(request.split):
         raise MissingSplitError(
             f"no split {request.split!r} in {request.root}: there is no ImageSets/{task}/{request.split}.txt. Pass "

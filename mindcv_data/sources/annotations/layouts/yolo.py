@@ -1,6 +1,8 @@
 """YOLO: a text file for each image, with a row for each object and coordinates from 0 to 1."""
 
+import contextlib
 import functools
+import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from ....base.errors import ConfigError, DatasetNotFoundError
+from ....base.errors import ConfigError, DatasetNotFoundError, listing
 from ....files.text import as_text
 from ...base import Source
+from ...formats.tables import locate_table
 from ...labels.cells import is_real
 from ...labels.classes import MOST_UNUSED_LABELS, ClassMap
 from ...labels.reader import LabelHints
@@ -45,20 +48,32 @@ def find(request: Request) -> Offers:
     return {kind: functools.partial(_open, request, settings, parts, kind) for kind in kinds}
 
 
+def is_settings_name(path: object) -> bool:
+    return isinstance(path, str) and path.lower().endswith((".yaml", ".yml"))
+
+
 def _read_settings(request: Request) -> Mapping[str, Any]:
-    """`data.yaml`, or another YAML file that has `names`. Every value is text, so that `no` stays a name."""
+    """From the file that was given as `labels`, from `data.yaml`, or from another YAML file that has `names`."""
+    if is_settings_name(request.options.labels):
+        return _parse_settings(request, locate_table(request, [request.root]))
     names = [name for suffix in ("yaml", "yml") for name in folders.file_names(request.disk, request.root, suffix)]
-    for name in sorted(names, key=lambda name: not name.startswith("data")):
-        path = os.path.join(request.root, name)
-        with as_text(request.disk.open(path), path, request.options.encoding) as text:
-            content = text.read()
-        if not re.search(r"^(names|nc)\s*:", content, re.MULTILINE):
-            continue
-        try:
-            return yaml.load(content, yaml.BaseLoader) | {"file": path}
-        except (yaml.YAMLError, RecursionError, TypeError) as error:
-            raise ConfigError(f"{path} is not YAML ({' '.join(str(error).split())}). Correct it.") from None
-    return {}
+    usual = [name for name in names if name in ("data.yaml", "dataset.yaml")]
+    found = list(filter(None, (_parse_settings(request, os.path.join(request.root, name)) for name in usual or names)))
+    if any(other.get("names") != found[0].get("names") for other in found):
+        raise ConfigError(f"{listing(one['file'] for one in found)} name different classes. Pass one as labels.")
+    return found[0] if found else {}
+
+
+def _parse_settings(request: Request, path: str) -> Mapping[str, Any]:
+    """Every value is text, so that `no` stays a name."""
+    with as_text(request.disk.open(path), path, request.options.encoding) as text:
+        content = text.read()
+    if not re.search(r"^(names|nc)\s*:", content, re.MULTILINE):
+        return {}
+    try:
+        return yaml.load(content, yaml.BaseLoader) | {"file": path}
+    except (yaml.YAMLError, RecursionError, TypeError) as error:
+        raise ConfigError(f"{path} is not YAML ({' '.join(str(error).split())}). Correct it.") from None
 
 
 def _parts_by_key(request: Request, settings: Mapping[str, Any]) -> list[_Part]:
@@ -66,15 +81,21 @@ def _parts_by_key(request: Request, settings: Mapping[str, Any]) -> list[_Part]:
     keys = called(settings, request.split)
     value = settings[keys[0]] if keys else []
     parts = []
+    lacking = []
     for given in value if isinstance(value, list) else [value]:
         path = next(filter(functools.partial(_exists, request), _endings(request.root, str(given))), None)
         if path is None:
-            return []
-        if request.disk.is_folder(path):
+            lacking.append(given)
+        elif request.disk.is_folder(path):
             parts.append(_Part(path, _labels_of(request, path)))
-        elif images := folders.child(request.disk, request.root, "images"):
+        else:
+            images = folders.child(request.disk, request.root, "images") or request.root
             parts.append(_Part(images, _labels_of(request, images), path))
-    return [part for part in parts if _has_labels(request, part)]
+    if not any(_has_labels(request, part) for part in parts):
+        return []
+    if lacking:
+        raise ConfigError(f"{settings['file']} names {lacking[0]}, which {request.root} lacks. Correct or remove it.")
+    return parts
 
 
 def _exists(request: Request, path: str) -> bool:
@@ -102,10 +123,10 @@ def _parts_by_folder(request: Request) -> list[_Part]:
         for labels in [*images.twin(request.disk, "labels"), images.path]:
             candidates.append((_Part(images.path, labels), images.parent == request.root and not images.rest))
     if flat := folders.flat_folder(request):
-        candidates.append((_Part(flat, flat), False))
+        candidates.append((_Part(flat, flat), flat == request.root))
     for part, is_undivided in candidates:
         if _has_labels(request, part):
-            return [part._replace(listed=folders.split_list(request) if is_undivided else None)]
+            return [part._replace(listed=folders.split_list(request, "Main") if is_undivided else None)]
     return []
 
 
@@ -134,12 +155,14 @@ def _open(request: Request, settings: Mapping[str, Any], parts: Sequence[_Part],
         paths += own_paths
         orphans += own_orphans
     shape = _keypoint_shape(settings)
+    if not settings:
+        _refuse_unstated_keypoints(request, paths)
     table = folders.read_object_files(request, paths, functools.partial(_read_rows, request, shape), ("yolo", shape))
     stated = _stated_classes(request, settings, parts[0])
     names_of_numbers = stated.names if stated else None
     class_map = options.class_map
-    if class_map is None and not names_of_numbers:
-        class_map = stated
+    if class_map is None:
+        class_map = _training_classes(request, settings) if names_of_numbers else stated
     hints = LabelHints(base, len(table), class_names=names_of_numbers, class_map=class_map, encoding=options.encoding)
     locate = functools.partial(_path_of, paths)
     reader, labels = number_classes(table, hints, locate)
@@ -157,7 +180,8 @@ def _path_of(paths: Sequence[str | None], index: int) -> str:
 def _pair(request: Request, part: _Part) -> tuple[list[str], list[str | None], list[str]]:
     """The images, the path of each one's labels, and the label files that have no image."""
     images = folders.images_of_split(request, part.images, part.listed)
-    files = [name for name in folders.files_under(request.disk, part.labels, ["txt"]) if name not in _CLASS_FILES]
+    files = folders.files_under(request.disk, part.labels, ["txt"]) if request.disk.is_folder(part.labels) else []
+    files = [name for name in files if name not in _CLASS_FILES]
     found = {key: os.path.join(part.labels, name) for key, name in folders.index_by_stem(files, part.labels).items()}
     paths = [found.get(folders.stem(name)) for name in images]
     if files and not any(paths):
@@ -184,6 +208,33 @@ def _stated_classes(request: Request, settings: Mapping[str, Any], part: _Part) 
     if "nc" in settings:
         return ClassMap({}, settings["file"], _whole_numbers(settings, "nc")[0])
     return None
+
+
+def _training_classes(request: Request, settings: Mapping[str, Any]) -> ClassMap | None:
+    """labelImg writes a list of classes into each folder, in the order in which it met them."""
+    if settings or folders.is_everything(request.split):
+        return None
+    with contextlib.suppress(DatasetNotFoundError):
+        for part in _parts_by_folder(request._replace(split="train")):
+            return _stated_classes(request, settings, part)
+    return None
+
+
+def _refuse_unstated_keypoints(request: Request, paths: Sequence[str | None]) -> None:
+    """A box with its keypoints looks like a polygon, unless all rows are equally long and fit that reading."""
+    probed = list(itertools.islice(filter(None, paths), _PROBED_FILES))
+    rows = [text.split()[1:] for path in probed for _, text in folders.read_lines(request, path)]
+    if len(set(map(len, rows))) != 1 or len(rows[0]) < 10 or not all(is_real(word) for row in rows for word in row):
+        return
+    values = np.array(rows, float)
+    for each in (each for each in (2, 3) if (len(rows[0]) - 4) % each == 0):
+        points = values[:, 4:].reshape(len(rows), -1, each)[:, :, :2]
+        is_near = np.abs(points - values[:, None, :2]) <= values[:, None, 2:4]
+        if (is_near | (points <= 0)).all():
+            raise ConfigError(
+                f"the rows of {probed[0]} may be polygons, or boxes with keypoints. Pass the set's YAML file as "
+                "labels, or put it in the root. It has the names and, for keypoints, kpt_shape."
+            )
 
 
 def _whole_numbers(settings: Mapping[str, Any], key: str) -> list[int]:
