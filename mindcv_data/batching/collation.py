@@ -45,16 +45,17 @@ class Collation:
         self._program = program
         self.label_ops = label_operations(options)
         own = (plan and plan.names) or []
-        own_columns = [view_column(view, name) for view in program.columns for name in own]
-        geometry = [view_column(view, name) for view in program.columns for name in (plan.geometry if plan else ())]
+        own_columns = _of_each_view(program, own)
+        geometry = _of_each_view(program, plan.geometry if plan else [])
         self._of_views = {*program.columns, *own_columns, *geometry}
         self._labels = [LABEL] if LABEL in stored else []  # that are yet to be transformed
-        if plan and LABEL in own and not plan.is_spatial:
-            self._labels = [view_column(view, LABEL) for view in program.columns]
-        self._moves_pixels = any(map(moves_pixels, program.ops))
-        self.columns = [
-            name for one in stored for name in ([*program.columns, *own_columns] if one == IMAGE else [one])
-        ]
+        if plan and LABEL in own and self.label_ops and not plan.is_spatial:
+            self._labels = _of_each_view(program, [LABEL])
+        self.columns = []
+        for name in stored:
+            self.columns += [*program.columns, *own_columns] if name == IMAGE else [name]
+        # The columns that stay as they are while the pixels move.
+        self._left_behind = [name for name in stored if name != IMAGE and any(map(moves_pixels, program.ops))]
         self.columns += geometry + [VALID] * options.padded + [INDEX] * options.with_index
         if len(set(self.columns)) < len(self.columns):
             raise ConfigError(f"a batch would have the columns {listing(self.columns)}. Rename the one that is twice.")
@@ -98,13 +99,8 @@ class Collation:
         )
 
     def _refuse_masks(self, batch: dict[str, np.ndarray]) -> None:
-        for name, values in batch.items():
-            if (
-                self._moves_pixels
-                and name in self.columns
-                and name not in self._of_views
-                and is_spatial(name, values.shape[1:])
-            ):
+        for name in self._left_behind:
+            if is_spatial(name, batch[name].shape[1:]):
                 raise would_not_follow(
                     name,
                     "Give create_dataset or from_samples a label_type, and the loader that dataset before any map. Or "
@@ -158,6 +154,10 @@ class Collation:
         collation = cls(options, program, names, classes, plan)
         collation._values_as_rows = floats is not None
         return collation
+
+
+def _of_each_view(program: Program, names: Sequence[str]) -> list[str]:
+    return [view_column(view, name) for view in program.columns for name in names]
 
 
 def _refuse_evaluation_lists(program: Program) -> None:

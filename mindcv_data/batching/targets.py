@@ -86,7 +86,7 @@ class TargetPlan:
     def finish(self, targets: RowTargets) -> dict[str, Any]:
         """The row's columns, after all steps."""
         columns = targets.columns()
-        if targets.moving and self._label_ops:
+        if self.is_spatial and self._label_ops and LABEL in columns:
             columns[LABEL] = self._relabelled(columns[LABEL])
             if BOXES in columns and np.shape(columns[LABEL])[:1] != (len(columns[BOXES]),):
                 raise ConfigError(

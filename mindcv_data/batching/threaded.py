@@ -65,11 +65,8 @@ class ThreadedBatches(Batches):
         alone.held = None
         with contextlib.closing(Rows(alone, Position(), self.program.samples_a_row, most=1)) as rows:
             filler = Filler(rows, self._source, self.program, self.plan, NEVER_STOP)
-            filler.fill(
-                Task(
-                    BatchBuffer(0, rows.keys(slice(1)), np.ones(1, bool), {}, self._pools, self.program.parts), range(1)
-                )
-            )
+            buffer = BatchBuffer(0, rows.keys(slice(1)), np.ones(1, bool), {}, self._pools, self.program.parts)
+            filler.fill(Task(buffer, range(1)))
         return filler.names_made or []
 
     def _array_pixels(self) -> int | None:

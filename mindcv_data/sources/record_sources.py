@@ -68,9 +68,8 @@ def choose_columns(records: Records, request: Request) -> Columns:
     try:
         columns = ColumnChooser(records.fields, records.path, wishes, records.has_header).of_records()
     except ConfigError:
-        refuse_unread_annotations(
-            [field for field in records.fields if bare(field.name) in LABEL_NAMES and field.holds == "values"]
-        )
+        values = [field for field in records.fields if field.holds == "values"]
+        refuse_unread_annotations([field for field in values if bare(field.name) in LABEL_NAMES])
         raise
     refuse_unread_annotations([records.fields[place] for place in columns.labels])
     records.use(columns)

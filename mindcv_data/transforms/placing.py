@@ -30,15 +30,20 @@ class _Placement(NamedTuple):
     top: int
     left: int
 
-    def shown_in(self, frame: Box) -> Box | None:
-        """The part of the resized image that lies in this part of the canvas."""
-        top = max(frame.top - self.top, 0)
-        left = max(frame.left - self.left, 0)
-        bottom = min(frame.top + frame.rows - self.top, self.scaled[0])
-        right = min(frame.left + frame.columns - self.left, self.scaled[1])
+    def part_in(self, frame: Box) -> Box | None:
+        """Where on the canvas the image lies within this frame."""
+        top = max(frame.top, self.top)
+        left = max(frame.left, self.left)
+        bottom = min(frame.top + frame.rows, self.top + self.scaled[0])
+        right = min(frame.left + frame.columns, self.left + self.scaled[1])
         if bottom <= top or right <= left:
             return None
         return Box(top, left, bottom - top, right - left)
+
+    def shown_in(self, frame: Box) -> Box | None:
+        """The same part, counted from the image's own corner."""
+        part = self.part_in(frame)
+        return part and Box(part.top - self.top, part.left - self.left, part.rows, part.columns)
 
 
 def _scaled(size: Size, factor: float) -> Size:
@@ -164,8 +169,8 @@ class Mosaic(RandomScaleShift):
         height, width = self.size
         factor = draws.uniform(*self.scale)
         y, x = self._draw_centre(draws)
-        canvas = Box(round(y - height * factor), round(x - width * factor), *_scaled(self.size, 2 * factor))
-        frame = _Placement((canvas.rows, canvas.columns), canvas.top, canvas.left).shown_in(Box(0, 0, height, width))
+        canvas = _Placement(_scaled(self.size, 2 * factor), round(y - height * factor), round(x - width * factor))
+        frame = canvas.part_in(Box(0, 0, height, width))
         meeting_y = round(y + height * factor * draws.uniform(-0.5, 0.5))
         meeting_x = round(x + width * factor * draws.uniform(-0.5, 0.5))
         interpolation = pick_interpolation(self.interpolation, draws)
@@ -174,10 +179,7 @@ class Mosaic(RandomScaleShift):
             rows, columns = scaled = _scaled(own_size, self._fitting_factor(own_size) * factor)
             is_below, is_right = divmod(sample, 2)
             placement = _Placement(scaled, meeting_y - rows * (1 - is_below), meeting_x - columns * (1 - is_right))
-            shown = frame and placement.shown_in(
-                frame._replace(top=canvas.top + frame.top, left=canvas.left + frame.left)
-            )
-            if shown:
+            if frame and (shown := placement.shown_in(frame)):
                 resize = ResizeThenCrop(interpolation, self.antialias, own_size, scaled, shown)
                 tiles.append(Tile(sample, [resize], placement.top + shown.top, placement.left + shown.left))
         return [Collage(self.size, round(self.fill[0]), tiles)]

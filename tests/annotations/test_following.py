@@ -277,8 +277,9 @@ def test_albumentations_and_anchors_fit_in_a_function_of_the_sample():
 
 def test_a_function_of_the_sample_sees_a_class_too():
     dataset = md.from_arrays(np.zeros((4, 8, 8, 3), np.uint8), [0, 1, 2, 3], shuffle=False)
-    double = md.seeded(lambda sample, rng: sample | {"label": 2 * sample["label"]}, sample=True)
-    assert load(dataset, [*ops(8), double])["label"].tolist() == [0, 2, 4, 6]
+    double = md.seeded(lambda sample, rng: sample | {"label": np.int64(2 * sample["label"])}, sample=True)
+    labels = load(dataset, [*ops(8), double])["label"]
+    assert (labels.tolist(), labels.dtype) == ([0, 2, 4, 6], np.int64)
     changing = md.seeded(lambda sample, rng: sample | ({"more": 1} if sample["label"] == 2 else {}), sample=True)
     with pytest.raises(md.ConfigError, match="Return the same ones"):
         load(dataset, [*ops(8), changing])

@@ -55,6 +55,24 @@ def erased(seed, epoch, **recipe):
     return np.column_stack([*where, (filled[:, 0] * changed).sum((1, 2))])
 
 
+def objects(seed, epoch, recipe):
+    """Each box is its image's own, so this pins a mosaic's partners too."""
+    items = [{"image": PHOTOS[n], "boxes": [[4 + n, 8, 40, 30 + n]], "label": [n]} for n in range(COUNT)]
+    dataset = md.from_samples(items, label_type="boxes", seed=seed)
+    ops = md.create_transforms("", 40, True, recipe=recipe, dtype="uint8")
+    loader = md.create_loader(dataset, COUNT, is_training=True, transform=ops)
+    loader.set_epoch(epoch)
+    ((images, boxes, labels),) = rows(loader)
+    return np.column_stack([10 * labels, boxes.reshape(COUNT, -1), images.mean(axis=(2, 3))])
+
+
+def captions(seed, epoch):
+    dataset = md.from_samples(list(PHOTOS), [["1", "2", "3"]] * COUNT, label_type="text", seed=seed)
+    loader = md.create_loader(dataset, COUNT, is_training=True, transform=[], target_transform=int)
+    loader.set_epoch(epoch)
+    return column(loader)
+
+
 def mixed(seed, epoch, **options):
     flat = np.arange(0, 20 * COUNT, 20, np.uint8)[:, None, None, None] + np.zeros((8, 8, 3), np.uint8)
     done = batches(flat, seed, epoch, recipe={"hflip": 0}, batch=4, **options)
@@ -82,6 +100,8 @@ def policy(text, **recipe):
 
 
 CASES = {
+    **{recipe: functools.partial(objects, recipe=recipe) for recipe in ("deeplab", "ssd", "yolo")},
+    "captions": captions,
     "crop boxes": lambda *run: corners(*run, hflip=0),
     "narrow crop boxes": lambda *run: corners(*run, hflip=0, scale=(0.9, 1), ratio=(0.5, 1.3)),
     "flips": lambda *run: corners(*run, vflip=0.5),

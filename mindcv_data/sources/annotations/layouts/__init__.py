@@ -56,9 +56,10 @@ def open_layout(request: Request) -> Source | None:
             f"{request.root} has {kind} as {' and as '.join(layouts)}. Choose one with format (in YAML, "
             "dataset_format)."
         )
-    options.allow_only(
-        f"a {layouts[0]} layout", "labels", "label_type", "class_map", *["label_column"] * (layouts[0] == "masks")
-    )
+    allowed = ["labels", "label_type", "class_map"]
+    if layouts == ["masks"]:
+        allowed.append("label_column")
+    options.allow_only(f"a {layouts[0]} layout", *allowed)
     options.refuse_other_kinds(kind)
     return offers[layouts[0]][kind]()
 
@@ -71,7 +72,8 @@ def _no_annotations(request: Request) -> DatasetNotFoundError:
     splits = [name for parent in parents for name in subfolders(disk, parent) if split_in_name(name)]
     if splits and not has_split:
         return MissingSplitError(f"no split {request.split!r} in {root}. Pass one of {listing(map(repr, splits))}.")
-    return (DatasetNotFoundError if has_split else MissingSplitError)(
+    error_type = DatasetNotFoundError if has_split else MissingSplitError
+    return error_type(
         f"{root} has no annotations for the split {request.split!r} in a layout that is known "
         f"({listing([request.options.format] if request.options.format else LAYOUTS)}). It holds "
         f"{listing(subfolders(disk, root))}. Check the root and the split, or give a table or a COCO file as labels."

@@ -161,10 +161,8 @@ def _table_names(files: LocalFiles, folder: str) -> list[str]:
         return []
     names = sorted(entry.name for entry in files.entries(folder) if not is_hidden(entry.name))
     of_images = {stem(name) for name in names if is_image_name(name)}
-    tables = (
-        name for name in names if suffix_of(name) in ("txt", "csv", "tsv", "jsonl") and stem(name) not in of_images
-    )
-    return list(tables)
+    tables = [name for name in names if suffix_of(name) in ("txt", "csv", "tsv", "jsonl")]
+    return [name for name in tables if stem(name) not in of_images]
 
 
 def read_lines(request: Request, path: str) -> list[tuple[int, str]]:

@@ -33,12 +33,10 @@ def find(request: Request) -> Offers:
 def _find_beside_images(request: Request) -> Offers:
     """`a.jpg` and `a_mask.png` in one folder, as Roboflow exports them."""
     folder = folders.flat_folder(request)
-    stems = (
-        {folders.stem(entry.name) for entry in request.disk.entries(folder) if is_image_name(entry.name)}
-        if folder
-        else set()
-    )
-    if not folder or not any(f"{stem}_mask" in stems for stem in stems):
+    if folder is None:
+        return {}
+    stems = {folders.stem(entry.name) for entry in request.disk.entries(folder) if is_image_name(entry.name)}
+    if not any(f"{stem}_mask" in stems for stem in stems):
         return {}
 
     def image_stem(stem: str) -> str | None:
@@ -54,9 +52,9 @@ def _find_beside_images(request: Request) -> Offers:
 def _roboflow_classes(request: Request, folder: str) -> ClassMap | None:
     """Below a header, each line has a stored value and its class."""
     path = os.path.join(folder, "_classes.csv")
-    rows = (
-        [line.partition(",") for _, line in folders.read_lines(request, path)[1:]] if request.disk.is_file(path) else []
-    )
+    if not request.disk.is_file(path):
+        return None
+    rows = [line.partition(",") for _, line in folders.read_lines(request, path)[1:]]
     if rows and [value.strip() for value, _, _ in rows] == list(map(str, range(len(rows)))):
         return ClassMap.in_given_order([name.strip() for _, _, name in rows], path)
     return None
@@ -90,9 +88,8 @@ def _has_ade20k_folders(masks: str) -> bool:
 def _is_ade20k(request: Request, masks: str) -> bool:
     if not _has_ade20k_folders(masks):
         return False
-    names = [
-        os.path.basename(path) for path in (request.root, str(folders.first_file(request.disk, masks, is_image_name)))
-    ]
+    first_mask = folders.first_file(request.disk, masks, is_image_name) or ""
+    names = map(os.path.basename, [request.root, first_mask])
     has_class_list = request.disk.is_file(os.path.join(request.root, "objectInfo150.txt"))
     return has_class_list or any(re.match("ADE|ade(?![a-z])|ade20k", name) for name in names)
 
@@ -133,9 +130,8 @@ def open_masks(
             key = own if own in stems else _MASK_ENDING.sub("", own)
         if key and key in stems and found.setdefault(key, name) != name:
             raise ConfigError(f"{masks_folder} has both {found[key]} and {name} for one image. Keep one of them.")
-    images = folders.images_of_split(
-        request, images_folder, listed, without=set(found.values()) if masks_folder == images_folder else ()
-    )
+    among_images = set(found.values()) if masks_folder == images_folder else set()
+    images = folders.images_of_split(request, images_folder, listed, without=among_images)
     masks = folders.partners(images, images_folder, found, masks_folder, "mask")
     paired = PairedSource(
         folders.named_files(request.disk, images_folder, images), folders.named_files(request.disk, masks_folder, masks)
