@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import itertools
 import json
 import numbers
@@ -47,7 +48,8 @@ def short_name(name: str) -> str:
     return bare(re.sub(r"\.(png|tiff?|bmp|path)\Z", "", name).rpartition(".")[2])
 
 
-def is_spatial(name: str, shape: Sequence[int]) -> bool:
+@functools.lru_cache(256)  # it is asked for every batch
+def is_spatial(name: str, shape: tuple[int, ...]) -> bool:
     """Whether a sample's numbers are named or shaped as a mask, boxes or keypoints are."""
     if len(shape) > 1 and (sorted(shape)[-2] > 2 or (shape[-1] in (2, 4) and max(shape) > 2)):
         return True
