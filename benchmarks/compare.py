@@ -31,7 +31,7 @@ COMPARISONS: dict[str, tuple[str, Run, list[Run]]] = {
             ("floor", "train", "files"),
         ],
     ),
-    "again": ("The same, once the files have marks", ("ours", "again", "files"), [("mindcv", "train", "files")]),
+    "again": ("ImageNet training, with marks", ("ours", "again", "files"), [("mindcv", "train", "files")]),
     "small": ("Training on 4:2:0 at quality 75", ("ours", "train", "small"), [("mindcv", "train", "small")]),
     "progressive": (
         "Training on progressive files",
@@ -170,7 +170,8 @@ def report(chosen: list[str], results: Results) -> list[tuple[str, list[float]]]
             both = "; ".join(f"{statistics.median(way):.2f}" for way in ways) if len(ways) > 1 else ""
             spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
             print(f"| {title} | {name} | {statistics.median(ratios):.2f} | {spread} | {both} |")
-            bars.append((f"{title} / {name}", ratios))
+            if peer[0] != "ours":
+                bars.append((f"{title} / {name}", ratios))
     print("\n| Contender, work, data | Images/s | CPU ms an image | Peak MB | First batch, s |\n|" + " --- |" * 5)
     for run, rounds in results.items():
         if rounds:
@@ -182,7 +183,7 @@ def report(chosen: list[str], results: Results) -> list[tuple[str, list[float]]]
 def draw(bars: list[tuple[str, list[float]]], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure((8, 0.36 * len(bars) + 0.9), layout="constrained")
+    figure = Figure((8, 0.3 * len(bars) + 0.9), layout="constrained")
     axes = figure.subplots()
     for row, (_, ratios) in enumerate(bars):
         median = statistics.median(ratios)
