@@ -104,7 +104,7 @@ class Collation:
                 raise would_not_follow(
                     name,
                     "Give create_dataset or from_samples a label_type, and the loader that dataset before any map. Or "
-                    "leave the column out with columns=[].",
+                    "leave the column out with columns=[], or flatten it if it is none of these.",
                 )
 
     def _transformed(self, labels: np.ndarray) -> np.ndarray:
