@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..base import checks
+from ..base.tensors import as_numpy
 from ..transforms.targets.moving import MovingMask
 
 
@@ -22,14 +23,10 @@ def mask_to_source(mask: Any, to_source: Any, source_size: Any, *, outside: int 
     Example:
         >>> whole = mask_to_source(scores[0].argmax(0), batch["to_source"][0], batch["source_size"][0])
     """
-    labels, matrix, size = (_as_array(value) for value in (mask, to_source, source_size))
+    labels, matrix, size = (as_numpy(value) for value in (mask, to_source, source_size))
     if labels.ndim != 2 or labels.dtype.kind not in "biu":
         raise checks.refuse("mask", labels, "one image's labels, as whole numbers of shape (height, width)")
     if matrix.shape != (2, 3) or size.shape != (2,):
         raise checks.refuse("to_source", matrix, "one image's row of it, and likewise of source_size")
     moving = MovingMask.of(labels.astype(np.int32), checks.whole("outside", outside, -(2**31), 2**31 - 1))
     return moving.moved(np.vstack([matrix, [0, 0, 1]]), (int(size[0]), int(size[1]))).array()
-
-
-def _as_array(value: Any) -> np.ndarray:
-    return np.asarray(value.asnumpy() if hasattr(value, "asnumpy") else value)

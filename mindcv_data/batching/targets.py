@@ -1,6 +1,7 @@
 """Which columns a row has beside its images, and how they are made."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -80,8 +81,7 @@ class TargetPlan:
     def start(self, samples: Sequence[Sample], key: int) -> RowTargets:
         """For a row of these samples, before any step."""
         first, *partners = (self._of_sample(sample, key) for sample in samples)
-        first.partners = partners
-        return first
+        return replace(first, partners=partners) if partners else first
 
     def finish(self, targets: RowTargets) -> dict[str, Any]:
         """The row's columns, after all steps."""

@@ -42,3 +42,10 @@ def as_text(file: BinaryIO, path: str, encoding: str | None) -> Iterator[TextIO]
             yield text
     except UnicodeError:
         raise wrong_encoding(path, encoding) from None
+
+
+def numbered_lines(text: TextIO) -> Iterator[tuple[int, str]]:
+    """Those that are not blank, trimmed, each with its number."""
+    for number, line in enumerate(text, 1):
+        if trimmed := line.strip():
+            yield number, trimmed

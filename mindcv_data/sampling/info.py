@@ -9,6 +9,7 @@ import numpy as np
 
 from ..base import checks
 from ..base.errors import UnreadableImageError, unreadable
+from ..base.tensors import as_numpy
 from ..images.outline import outline_of
 from ..sources.annotations.values import as_columns
 from ..sources.base import read_one
@@ -28,7 +29,7 @@ class Ids(Sequence[Any]):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             index = np.arange(*index.indices(len(self)))
-        own = np.asarray(index.asnumpy() if hasattr(index, "asnumpy") else index)
+        own = as_numpy(index)
         if own.size and (own.dtype.kind not in "iu" or not -len(self) <= own.min() <= own.max() < len(self)):
             raise IndexError(f"the dataset has {len(self):,} samples, and no index {index!r}")
         found = self._selection.source.ids(self._selection.indices(own.ravel().astype(np.int64) % len(self)))

@@ -9,6 +9,7 @@ from PIL import Image
 
 from ..base import checks
 from ..base.errors import UnreadableImageError
+from ..base.tensors import as_numpy
 from ..images.pillow import from_pillow
 from ..images.stored_values import values_of_pillow
 
@@ -21,10 +22,8 @@ def take_annotation(value: Any) -> Any:
         return {key: take_annotation(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
         return list(map(take_annotation, value))
-    if hasattr(value, "asnumpy"):
-        return np.array(value.asnumpy())
-    if hasattr(value, "__array__"):
-        return np.array(np.asarray(value))
+    if hasattr(value, "asnumpy") or hasattr(value, "__array__"):
+        return np.array(as_numpy(value))
     return value
 
 
@@ -40,7 +39,7 @@ def take_image(image: Any) -> str | np.ndarray:
         return from_pillow(image)
     if image is None:
         raise UnreadableImageError("its image is None")
-    array = np.array(image.asnumpy() if hasattr(image, "asnumpy") else np.asarray(image), order="C")
+    array = np.array(as_numpy(image), order="C")
     if array.dtype.kind == "S" and array.size == 1:
         return np.frombuffer(array.tobytes(), np.uint8)
     array = array[:, :, None] if array.ndim == 2 else array

@@ -225,6 +225,8 @@ class AnnotationFields:
     def refuse_unread(self, labels: Sequence[Field]) -> None:
         """Where no `label_type` was given, stops if the only target is a mask or boxes. `labels` would be read."""
         is_a_class = bool(labels) and all(map(_may_be_a_class, labels))
+        if is_a_class or self._label_column is not None:
+            return
         files = [field for field in self._fields if field.holds == "images"]
         large = [field for field in self._fields if _holds_many_numbers(field) and not _holds_lists_of_names(field)]
         found = {
@@ -233,7 +235,7 @@ class AnnotationFields:
             "mask": _first(MASK_NAMES, large) or _first([*_VAGUE_MASK_NAMES, *LABEL_NAMES], files),
         }
         for kind, field in found.items():
-            if field and not is_a_class and self._label_column is None:
+            if field:
                 raise ConfigError(
                     f"{self._place} has {field.name!r}, which must follow the image's crops and flips. Pass "
                     f"label_type={kind!r}. To read another column or none, pass label_column."

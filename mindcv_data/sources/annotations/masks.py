@@ -86,8 +86,9 @@ class Masks(Annotations):
             by_name = {label: given.labels[name] for label, name in enumerate(stated) if name in given.labels}
             by_name[self._ignored] = self._ignored
             self._labels = {value: by_name[label] for value, label in labels.items() if label in by_name}
-        is_known = {value: label < given.count or label == self._ignored for value, label in self._labels.items()}
-        self._labels = {value: label for value, label in self._labels.items() if is_known[value]}
+        self._labels = {
+            value: label for value, label in self._labels.items() if label < given.count or label == self._ignored
+        }
         self.class_map = given
 
     def digest(self) -> str:

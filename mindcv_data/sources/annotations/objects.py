@@ -36,12 +36,19 @@ class ObjectFormat(NamedTuple):
     category_ids: Sequence[int] | None = None
 
 
-def number_classes(table: ObjectTable, hints: LabelHints, locate: Callable[[int], str]) -> tuple[LabelReader, Any]:
-    """The reader of the table's classes, and each object's label."""
+def number_classes(
+    table: ObjectTable, hints: LabelHints, locate: Callable[[int], str]
+) -> tuple[LabelReader, ObjectTable]:
+    """The reader of the table's classes, and the table with each object's label as its code."""
     hints = hints._replace(label_type="class", rows=max(len(table.codes), 1), is_a_table=True)
     reader = LabelReader(table.classes, hints)
     images = table.image_of_each()
-    return reader, reader.read_all(Cells(table.classes, table.codes), None, lambda place: locate(int(images[place])))
+    return reader, _with_labels(table, reader, lambda place: locate(int(images[place])))
+
+
+def _with_labels(table: ObjectTable, reader: LabelReader, locate_object: Callable[[int], str]) -> ObjectTable:
+    labels: Any = reader.read_all(Cells(table.classes, table.codes), None, locate_object)
+    return replace(table, codes=labels)
 
 
 class ListedObjects(Annotations):
@@ -96,11 +103,12 @@ class ListedObjects(Annotations):
         outline = outline_of(image)
         if not len(objects.boxes):
             return replace(objects, size=outline.upright_size)
-        turns = needs_turning(outline, size, self._drawn_on, self._locate(index))
+        place = self._locate(index)
+        turns = needs_turning(outline, size, self._drawn_on, place)
         height, width = outline.stored_size if turns else outline.upright_size
         if self._stated.box_format in _FROM_0_TO_1:
             objects = objects.moved(np.diag([width, height, 1]), (height, width))
-        _refuse_outside(objects.boxes, height, width, self._locate(index))
+        _refuse_outside(objects.boxes, height, width, place)
         if turns:
             return objects.moved(outline.matrix(), outline.upright_size)
         return replace(objects, size=outline.upright_size)
@@ -123,9 +131,8 @@ class RereadObjects(ListedObjects):
         def locate(_: int) -> str:
             return self._locate(index)
 
-        table = ObjectTable.of([stored], locate)
-        labels: Any = self.reader.read_all(Cells(table.classes, table.codes), None, locate)
-        table = _with_corners(replace(table, codes=labels), self._stated.box_format, locate, LeftOut())
+        table = _with_labels(ObjectTable.of([stored], locate), self.reader, locate)
+        table = _with_corners(table, self._stated.box_format, locate, LeftOut())
         return self.fitted(table, 0, image, index)
 
     def digest(self) -> str:

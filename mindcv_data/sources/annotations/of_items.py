@@ -47,9 +47,14 @@ class AnnotatedItems(SamplesSource):
             return masked_source(self, Masks(self._options, self._options.class_map, stated))
         if self._kind != "text":
             return AnnotatedSource(self, self._objects())
-        if self._given is None and not self._items.are_listed:
+        if not self._are_at_hand:
             return AnnotatedSource(self, StoredCaptions())
         return AnnotatedSource(self, ListedCaptions(map(self._captions, range(len(self)), self._all_fields())))
+
+    @property
+    def _are_at_hand(self) -> bool:
+        """Whether all annotations can be had without taking an item of the user's own class."""
+        return self._given is not None or self._items.are_listed
 
     # Opening
 
@@ -69,7 +74,7 @@ class AnnotatedItems(SamplesSource):
         if labels is not None and not (is_list and len(labels) == len(self)):
             raise checks.refuse("labels", labels, f"one {self._kind} entry for each of the {len(self):,} samples")
         rows = [probe.fields for probe in probes]
-        if self._kind in ("boxes", "keypoints") and (labels is not None or self._items.are_listed):
+        if self._kind in ("boxes", "keypoints") and self._are_at_hand:
             rows = list(self._all_fields())  # the first ones may have no objects
         elif labels is not None:
             rows = [self._fields_of(0, {})]
@@ -90,9 +95,9 @@ class AnnotatedItems(SamplesSource):
         hints = label_hints(
             len(self), fields.class_names if self._class_names is None else self._class_names, self._options
         )
-        reader, labels = number_classes(table, hints, _item)
-        arguments = replace(table, codes=labels), reader.class_map, ObjectFormat(self._kind, fields.box_format)
-        if self._given is not None or self._items.are_listed:
+        reader, table = number_classes(table, hints, _item)
+        arguments = table, reader.class_map, ObjectFormat(self._kind, fields.box_format)
+        if self._are_at_hand:
             return ListedObjects(*arguments, self._options, _item)
         objects = RereadObjects(*arguments, self._options, _item)
         objects.reader = reader
@@ -132,7 +137,7 @@ class AnnotatedItems(SamplesSource):
                 return {LABEL: self._mask(index, flattened(self._fields_of(index, fields)).get(self._name))}
             except OSError as error:  # as loading a Pillow image raises
                 return {LABEL: UnreadableImageError(str(error))}
-        if self._given is not None or self._items.are_listed:
+        if self._are_at_hand:
             return {}
         if self._kind == "text":
             return {LABEL: self._captions(index, fields)}

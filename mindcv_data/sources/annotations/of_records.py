@@ -193,8 +193,8 @@ def _numbered_objects(
         encoding=request.options.encoding,
         ask_other_splits=ask,
     )
-    reader, labels = number_classes(table, hints, records.locate)
-    return replace(table, codes=labels), reader.class_map
+    reader, table = number_classes(table, hints, records.locate)
+    return table, reader.class_map
 
 
 def _own_classes(request: Request) -> Sibling:

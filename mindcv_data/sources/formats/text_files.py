@@ -7,7 +7,7 @@ from typing import TextIO
 
 from ...base.errors import ConfigError
 from ...files.local import LocalFiles
-from ...files.text import as_text, wrong_encoding
+from ...files.text import as_text, numbered_lines, wrong_encoding
 from . import tables
 
 _MOST_BYTES = 2**32
@@ -49,8 +49,5 @@ class TextFile:
             yield text
 
     def lines(self) -> Iterator[tuple[int, str]]:
-        """Those that are not blank, trimmed, each with its number."""
         with self.opened() as text:
-            for number, line in enumerate(text, 1):
-                if trimmed := line.strip():
-                    yield number, trimmed
+            yield from numbered_lines(text)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...base import checks
 from ...base.errors import ConfigError
+from ...base.tensors import as_numpy
 from ...sources.annotations.fields import is_spatial
 from ...sources.annotations.values import mask_dtype
 from ...sources.schema import BOXES, KEYPOINTS, LABEL
@@ -105,7 +106,7 @@ class RowTargets:
 def _as_array(value: Any) -> np.ndarray:
     """An array keeps its type. Python's numbers get 32 bits, as networks want."""
     if hasattr(value, "dtype"):
-        return np.array(value.asnumpy() if hasattr(value, "asnumpy") else value)
+        return np.array(as_numpy(value))
     try:
         array = np.array(value)
     except ValueError:

@@ -11,7 +11,7 @@ from ....base.errors import ConfigError, DatasetNotFoundError, MissingSplitError
 from ....files.base import is_hidden, suffix_of
 from ....files.indexes import kept_index
 from ....files.local import LocalFiles
-from ....files.text import as_text, wrong_encoding
+from ....files.text import as_text, numbered_lines, wrong_encoding
 from ....files.texts import Texts
 from ...base import Source, digest
 from ...labels.classes import ClassMap, nfc
@@ -166,9 +166,9 @@ def _table_names(files: LocalFiles, folder: str) -> list[str]:
 
 
 def read_lines(request: Request, path: str) -> list[tuple[int, str]]:
-    """Those that are not blank, trimmed, each with its number."""
+    """For small files that are read once, of which there may be one for each image."""
     with as_text(request.disk.open(path), path, request.options.encoding) as text:
-        lines = [(number, line.strip()) for number, line in enumerate(text, 1) if line.strip()]
+        lines = list(numbered_lines(text))
     if any("\0" in line for _, line in lines):
         raise wrong_encoding(path, request.options.encoding)
     return lines
@@ -230,14 +230,15 @@ def index_by_stem(names: Sequence[str], folder: str) -> dict[str, str]:
     return by_stem
 
 
-def partners(images: Sequence[str], images_folder: str, found: dict[str, str], folder: str, what: str) -> list[str]:
+def partners(
+    images: Sequence[str], images_folder: str, found: dict[str, str], folder: str, what: str, advice: str = "Add it"
+) -> list[str]:
     """For each image, the file that `found` has under its stem."""
     lacking = [name for name in images if stem(name) not in found]
     if lacking:
-        empty = ", as <annotation/> if it has no objects" if what == "XML file" else ""
         raise DatasetNotFoundError(
             f"{os.path.join(images_folder, lacking[0])} has no {what} in {folder} ({len(lacking):,} of "
-            f"{len(images):,} images lack theirs). Add it{empty}, or take the image out of the split."
+            f"{len(images):,} images lack theirs). {advice}, or take the image out of the split."
         )
     return [found[stem(name)] for name in images]
 

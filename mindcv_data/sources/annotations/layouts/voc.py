@@ -3,7 +3,6 @@
 import functools
 import os
 import re
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -91,7 +90,8 @@ def _open_boxes(request: Request, images_folder: str, folder: str, is_undivided:
     disk = request.disk
     images = folders.images_of_split(request, images_folder, _listed(request, "Main") if is_undivided else None)
     own = folders.index_by_stem(folders.files_under(disk, folder, ["xml"]), folder)
-    names = folders.partners(images, images_folder, own, folder, "XML file")
+    advice = "Add it, as <annotation/> if it has no objects"
+    names = folders.partners(images, images_folder, own, folder, "XML file", advice)
     # All the splits' files, so that each split has the same classes.
     paths = [os.path.join(folder, name) for name in own.values()]
     for other in _folders_of_other_splits(request, folder):
@@ -101,9 +101,9 @@ def _open_boxes(request: Request, images_folder: str, folder: str, is_undivided:
     stated = folders.read_class_names(request, [request.root], [*CLASS_FILES, "label_list.txt"])
     class_map = stated if options.class_map is None else options.class_map
     hints = LabelHints(folder, len(table), is_typed=False, class_map=class_map, encoding=options.encoding)
-    reader, labels = number_classes(table, hints, paths.__getitem__)
+    reader, table = number_classes(table, hints, paths.__getitem__)
     numbers = {path: number for number, path in enumerate(paths)}
-    table = replace(table, codes=labels).of_images(np.array([numbers[os.path.join(folder, name)] for name in names]))
+    table = table.of_images(np.array([numbers[os.path.join(folder, name)] for name in names]))
     locate = functools.partial(folders.path_in, folder, names)
     objects = ListedObjects(table, reader.class_map, ObjectFormat("boxes", "xyxy"), options, locate)
     return AnnotatedSource(folders.named_files(disk, images_folder, images), objects)

@@ -6,7 +6,6 @@ import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -165,9 +164,9 @@ def _open(request: Request, settings: Mapping[str, Any], parts: Sequence[_Part],
         class_map = _training_classes(request, settings) if names_of_numbers else stated
     hints = LabelHints(base, len(table), class_names=names_of_numbers, class_map=class_map, encoding=options.encoding)
     locate = functools.partial(_path_of, paths)
-    reader, labels = number_classes(table, hints, locate)
+    reader, table = number_classes(table, hints, locate)
     how = ObjectFormat(kind, "xyxyn", mirrored_keypoints=_mirrored_keypoints(settings, shape))
-    objects = ListedObjects(replace(table, codes=labels), reader.class_map, how, options, locate)
+    objects = ListedObjects(table, reader.class_map, how, options, locate)
     for path in orphans:
         objects.left_out.add(NO_IMAGE, path)
     return AnnotatedSource(folders.named_files(request.disk, base, images), objects)
