@@ -106,7 +106,10 @@ class Sharding(NamedTuple):
         return cls(None if num_shards is None else world.size, num_shards == "auto")
 
     def has_several_ranks(self) -> bool:
-        return (self.num_shards or 1) > 1 or (is_initialised() and current_world().size > 1)
+        """Whether other processes must stay in step with this one. A script may take one shard all by itself."""
+        if is_initialised():
+            return current_world().size > 1
+        return (self.num_shards or 1) > 1 and _launcher_of_several() is not None
 
     def check(self, training: bool) -> None:
         """Stop if the ranks would get other batches than the parallel settings need."""
@@ -136,19 +139,26 @@ class Sharding(NamedTuple):
             )
 
 
-def _refuse_other_launchers() -> None:
-    """Without `init()` the processes share no gradients, so neither sharding nor reading everything is right."""
-    names = ["WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"]
+def _launcher_of_several() -> str | None:
+    """The variable, with its value, by which any launcher says that this process is one of several."""
+    names = [*(size for size, _ in _VARIABLES), "MS_WORKER_NUM", "WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"]
     # A batch script has the job's variables too, but is one process until it calls srun.
     if "SLURM_STEP_ID" in os.environ or os.environ.get("SLURM_PROCID", "0") != "0":
         names += [] if "SLURM_STEP_NUM_TASKS" in os.environ else ["SLURM_NTASKS", "SLURM_NPROCS"]
     for name in names:
         size = os.environ.get(name, "").strip()
         if size.isdecimal() and int(size) > 1:
-            raise ConfigError(
-                f"{name}={size} says that this process is one of several, but MindSpore knows of one. Call "
-                "mindspore.communication.init() before making the dataset, or give num_shards=1 if it works alone."
-            )
+            return f"{name}={size}"
+    return None
+
+
+def _refuse_other_launchers() -> None:
+    """Without `init()` the processes share no gradients, so neither sharding nor reading everything is right."""
+    if variable := _launcher_of_several():
+        raise ConfigError(
+            f"{variable} says that this process is one of several, but MindSpore knows of one. Call "
+            "mindspore.communication.init() before making the dataset, or give num_shards=1 if it works alone."
+        )
 
 
 def resolve_world(num_shards: Any, shard_id: Any, id_name: str = "shard_id") -> World:

@@ -129,7 +129,16 @@ def test_an_evaluation_that_breaks_starts_again():
 
 
 @pytest.mark.parametrize("make", [loader, lambda dataset: dataset.batch(4), lambda dataset: loader(same(dataset))])
-def test_a_rank_stops_after_its_second_abandoned_pass_unless_the_epoch_is_set(make):
+def test_one_shard_without_a_launcher_goes_on_as_one_rank_does(make):
+    batches = make(numbered(48, num_shards=2, shard_id=1))
+    assert len({tuple(first(batches, 3)) for _ in range(4)}) == 4
+
+
+@pytest.mark.parametrize("launcher", [{"RANK_SIZE": "2", "RANK_ID": "1"}, {"WORLD_SIZE": "2"}])
+@pytest.mark.parametrize("make", [loader, lambda dataset: dataset.batch(4), lambda dataset: loader(same(dataset))])
+def test_a_rank_stops_after_its_second_abandoned_pass_unless_the_epoch_is_set(make, launcher, monkeypatch):
+    for name, value in launcher.items():
+        monkeypatch.setenv(name, value)
     dataset = numbered(48, num_shards=2, shard_id=1)
     batches = make(dataset)
     assert first(batches, 3) == first(batches, 3)
