@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .sources.formats.known import *  # noqa: F403
     from .tools.pack import pack_dataset as pack_dataset
     from .tools.stats import compute_mean_std as compute_mean_std
+    from .transforms.functions import color_only as color_only
     from .transforms.functions import seeded as seeded
     from .transforms.mixing import Mixup as Mixup
 
@@ -63,7 +64,7 @@ _MODULES = {
     "tools.pack": ["pack_dataset"],
     "tools.stats": ["compute_mean_std"],
     "ms.device": ["DeviceNormalize"],
-    "transforms.functions": ["seeded"],
+    "transforms.functions": ["color_only", "seeded"],
     "api.transforms": ["create_transforms"],
     "transforms.mixing": ["Mixup"],
 }

@@ -72,6 +72,7 @@ def create_dataset(
     ignore_label: int | None = None,
     box_format: BoxFormat | None = None,
     keypoint_names: Sequence[str] | None = None,
+    flip_pairs: Sequence[Sequence[int | str]] | None = None,
     drawn_on: Literal["upright", "stored"] | None = None,
     storage_options: Mapping[str, Any] | None = None,
     outage_seconds: float | None = None,
@@ -113,6 +114,7 @@ def create_dataset(
         ignore_label: The label of a mask's pixels that a loss must leave out; 255 by default.
         box_format: How a table or a container writes its boxes. `cxcywh` and `xyxyn` count from 0 to 1.
         keypoint_names: By their `left` and `right`, a flip knows which keypoints to swap.
+        flip_pairs: The keypoints that a flip swaps, by place or by name, such as `[(1, 2)]`. `[]` says that none are.
         drawn_on: Whether masks and boxes were drawn on a photo that EXIF had turned, where the sizes cannot tell.
         storage_options: fsspec's options for a bucket, such as `endpoint_url`.
         outage_seconds: How long a server may be away before reading fails.
@@ -160,6 +162,7 @@ def from_samples(
     ignore_label: int | None = None,
     box_format: BoxFormat | None = None,
     keypoint_names: Sequence[str] | None = None,
+    flip_pairs: Sequence[Sequence[int | str]] | None = None,
     drawn_on: Literal["upright", "stored"] | None = None,
     shuffle: bool = True,
     seed: int | None = None,
@@ -186,7 +189,7 @@ def from_samples(
         columns: A dict's further keys that become columns of the batch.
         split, split_column: Takes some of a DataFrame's rows.
         thread_safe: Lets several threads take items at once. Files are read and decoded in parallel either way.
-        class_map, ignore_label, box_format, keypoint_names, drawn_on: As in `create_dataset`.
+        class_map, ignore_label, box_format, keypoint_names, flip_pairs, drawn_on: As in `create_dataset`.
         shuffle, seed, num_samples, num_shards, shard_id, num_aug_repeats, weights: As in `create_dataset`.
         num_parallel_workers: Has no effect. Scripts pass it to every dataset.
 
@@ -208,6 +211,7 @@ def from_arrays(
     ignore_label: int | None = None,
     box_format: BoxFormat | None = None,
     keypoint_names: Sequence[str] | None = None,
+    flip_pairs: Sequence[Sequence[int | str]] | None = None,
     shuffle: bool = True,
     seed: int | None = None,
     num_samples: int | None = None,
@@ -221,7 +225,8 @@ def from_arrays(
 
     Args:
         images: uint8, of shape (count, height, width) or (count, height, width, 1 or 3).
-        labels, class_names, label_type, class_map, ignore_label, box_format, keypoint_names: As in `from_samples`.
+        labels, class_names, label_type, class_map: As in `from_samples`.
+        ignore_label, box_format, keypoint_names, flip_pairs: As in `create_dataset`.
         shuffle, seed, num_samples, num_shards, shard_id, num_aug_repeats, weights: As in `create_dataset`.
         num_parallel_workers: Has no effect. Scripts pass it to every dataset.
 

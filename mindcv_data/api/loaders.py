@@ -49,7 +49,7 @@ def create_loader(
             once over all ranks.
         mixup, cutmix: The alphas; 0 is off. Labels then come as float32 rows of `num_classes` weights.
         cutmix_prob: The chance of mixing of either kind; 1 by default.
-        num_classes: For mixing. The default is the dataset's.
+        num_classes: The length of a mixed label's row, which is the dataset's by default. A larger label stops.
         transform: A list of operations, usually from `create_transforms`. A dict of lists gives a column for each.
             The default is `create_transforms` for the dataset's name and `is_training`.
         target_transform: Applied to each label: a class, a mask, an image's object labels, or a caption.

@@ -1,59 +1,67 @@
 """Where MindCV's own scripts need something that nobody else should get."""
 
-import functools
+import argparse
+import inspect
+import traceback
 from collections.abc import Mapping
-from dataclasses import asdict
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from ..base import checks
 from ..base.constants import DEFAULT_CROP_PCT, IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-from ..base.names import SMALL_SETS, dataset_name
-from ..base.options import Function
+from ..base.names import SMALL_SETS
 from ..transforms import geometry
 from ..transforms.magnitudes import Canvas
 from ..transforms.operation import Operation
 from ..transforms.options import TransformOptions
 from ..transforms.policy_strings import parse_policy
 
-# The keywords of `train.py` and `validate.py`, in their order, with the defaults of their flags. None has no default.
-_CALL = dict.fromkeys(["dataset_name", "is_training", "image_resize"])
-_STATISTICS = {"mean": IMAGENET_DEFAULT_MEAN, "std": IMAGENET_DEFAULT_STD}
-_VALIDATE = {**_CALL, "crop_pct": DEFAULT_CROP_PCT, "interpolation": "bilinear", **_STATISTICS}
-_TRAIN = {
-    **_CALL,
-    **{"scale": (0.08, 1.0), "ratio": (0.75, 1.333), "hflip": 0.5, "vflip": 0.0, "color_jitter": 0.4},
-    **{"interpolation": "bilinear", "auto_augment": None, **_STATISTICS},
-    **{"re_prob": 0.0, "re_scale": (0.02, 0.33), "re_ratio": (0.3, 3.3), "re_value": 0, "re_max_attempts": 10},
+# The flags that the scripts hand to `create_transforms`, with their defaults, which are ImageNet's.
+_FLAG_DEFAULTS = {
+    "scale": (0.08, 1.0),
+    "ratio": (0.75, 1.333),
+    "hflip": 0.5,
+    "vflip": 0.0,
+    "color_jitter": 0.4,
+    "interpolation": "bilinear",
+    "mean": IMAGENET_DEFAULT_MEAN,
+    "std": IMAGENET_DEFAULT_STD,
+    "crop_pct": DEFAULT_CROP_PCT,
 }
-_SCRIPT_CALLS = (_VALIDATE, _TRAIN, _TRAIN | {"separate": None})
+# By these further flags, MindCV's are known from those of any other script.
+_TELLTALE_FLAGS = ("re_max_attempts", "aug_splits", "aug_repeats", "cutmix_prob", "dataset_download")
 _HPARAMS = (
     *("img_mean", "interpolation", "translate_pct", "magnitude_std", "magnitude_max"),
     *("translate_const", "trivialaugwide"),  # MindCV passes these, and its result does not depend on them
 )
 
 
-def ignoring_script_defaults(create_transforms: Function) -> Function:
-    """MindCV's scripts pass ImageNet's defaults for every dataset, and MindCV ignores them for MNIST and CIFAR.
+def without_script_defaults(dataset: str, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The arguments of `create_transforms`, less those that only repeat the default of one of MindCV's flags.
 
-    Such a call is known by its keywords and their order, which only a decorator can see.
+    Its scripts pass ImageNet's defaults for every dataset, and MindCV ignores them for MNIST and CIFAR. Each argument
+    is judged by where it comes from, so no edit of one call can set training apart from evaluation.
     """
+    flags = _script_flags() if dataset in SMALL_SETS else None
+    if flags is None:
+        return arguments
+    from_flags = [name for name in _FLAG_DEFAULTS if arguments[name] is getattr(flags, name)]
+    unset = [name for name in from_flags if _equal(arguments[name], _FLAG_DEFAULTS[name])]
+    return {name: value for name, value in arguments.items() if name not in unset}
 
-    @functools.wraps(create_transforms)
-    def decorated(*args: Any, **kwargs: Any) -> Any:
-        defaults = next((call for call in _SCRIPT_CALLS if list(call) == list(kwargs)), None)
-        if defaults and dataset_name(kwargs["dataset_name"]) in SMALL_SETS:
-            kwargs = {name: value for name, value in kwargs.items() if not _equal(value, defaults[name])}
-        return create_transforms(*args, **kwargs)
 
-    return cast(Function, decorated)
+def _script_flags() -> argparse.Namespace | None:
+    """What MindCV's `parse_args` returned, if one of our callers holds it."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        for value in [*frame.f_locals.values()]:
+            if type(value) is argparse.Namespace and vars(value).keys() >= {*_FLAG_DEFAULTS, *_TELLTALE_FLAGS}:
+                return value
+    return None
 
 
 def _equal(value: Any, default: Any) -> bool:
-    if default is None:
-        return False
     try:
         return np.shape(value) == np.shape(default) and (
             value == default if isinstance(default, str) else np.allclose(value, default)
@@ -83,7 +91,7 @@ class ResizeCenterCrop(geometry.ResizeCenterCrop):
 
 def with_pillow_habit(op: Operation) -> Operation:
     if isinstance(op, geometry.ResizeCenterCrop):
-        return ResizeCenterCrop(**asdict(op))
+        return ResizeCenterCrop(**vars(op))
     return op
 
 

@@ -6,17 +6,14 @@ from typing import Literal
 from ..base import checks, names
 from ..base.options import refusing_unknown
 from ..transforms.chain import Op
-from ..transforms.decode import Decode
-from ..transforms.operation import Operation
 from ..transforms.options import TransformOptions, read_size
 from ..transforms.recipes import Operations, build_lists
 from ..transforms.views import fixed_views
-from .mindcv_quirks import ignoring_script_defaults, with_pillow_habit
+from .mindcv_quirks import with_pillow_habit, without_script_defaults
 
 Transforms = list[Op] | tuple[list[Op], ...] | dict[str, list[Op]]
 
 
-@ignoring_script_defaults
 @refusing_unknown()
 def create_transforms(
     dataset_name: str = "",
@@ -26,6 +23,7 @@ def create_transforms(
     separate: bool = False,
     *,
     recipe: Literal["deeplab", "ssd", "yolo", "clip"] | None = None,
+    train_crop_mode: Literal["resized", "center", "random", "squash", "pad", "letterbox", "patch"] | None = None,
     scale: Sequence[float] | None = None,
     ratio: Sequence[float] | None = None,
     hflip: float | None = None,
@@ -47,7 +45,7 @@ def create_transforms(
     re_count: int = 1,
     re_max_attempts: int = 10,
     crop_pct: float | None = None,
-    crop_mode: Literal["center", "squash", "pad", "letterbox"] | None = None,
+    crop_mode: Literal["center", "squash", "pad", "letterbox", "none"] | None = None,
     tta: Literal["flip", "five", "ten"] | None = None,
     interpolation: str | None = None,
     antialias: bool | None = None,
@@ -71,7 +69,11 @@ def create_transforms(
         auto_augment: A policy such as `rand-m9-mstd0.5-inc1`, `autoaug`, `3a`, `augmix` or `trivialaugwide`.
         separate: In training, gives three lists: the geometry, the augmentation and the finish.
         recipe: The geometry and the defaults of DeepLab, SSD, YOLO or CLIP, in place of classification's.
-        scale: The range of a random crop's share of the area, (0.08, 1). In `deeplab` and `yolo`, of the zoom.
+        train_crop_mode: How training places an image. `resized` is the random resized crop. `center`, `squash`, `pad`
+            and `letterbox` are as in `crop_mode`, `random` is as `center` but crops anywhere, and `patch` crops
+            anywhere without resizing.
+        scale: The range of a random crop's share of the area, (0.08, 1). In `deeplab`, `yolo`, `pad` and `letterbox`,
+            that of the zoom.
         ratio: The range of a random crop's aspect, (0.75, 1.333).
         hflip: The chance of a horizontal flip: 0.5, or 0 for the MNIST family.
         vflip: The chance of a vertical flip.
@@ -89,9 +91,11 @@ def create_transforms(
         re_mode: Fills with `re_value` (`const`, the default), one random colour (`rand`) or noise (`pixel`).
         re_count: From 1 to this many boxes share the erased area.
         re_max_attempts: Draws for a box that fits.
-        crop_pct: In evaluation, the short side becomes `image_resize / crop_pct`: 0.875, or 1 for MNIST and CIFAR.
+        crop_pct: Before a `center` or `random` crop, the short side becomes `image_resize / crop_pct`. It is 0.875 in
+            evaluation, and 1 in training and for MNIST and CIFAR.
         crop_mode: In evaluation, `center` crops (the default), `squash` ignores the aspect, `pad` fits the whole image
-            at the top left, and `letterbox` fits it in the centre without enlarging it.
+            at the top left, `letterbox` fits it in the centre without enlarging it, and `none` keeps the file's size.
+            For masks and boxes, a loader takes `pad` unless this or `crop_pct` is given.
         tta: In evaluation, gives fixed views for test-time augmentation.
         interpolation: `bilinear` (the default), `bicubic`, `nearest`, `area`, `lanczos` or `random`.
         antialias: False, the default, matches MindSpore. True matches Pillow and timm.
@@ -110,8 +114,9 @@ def create_transforms(
     Example:
         >>> transform = create_transforms("imagenet", 224, is_training=True, auto_augment="rand-m9", re_prob=0.25)
     """
-    given = TransformOptions.among(locals())
+    arguments = dict(locals())
     dataset = names.dataset_name(dataset_name)
+    given = TransformOptions.among(without_script_defaults(dataset, arguments))
     training = checks.flag("is_training", is_training)
     return transforms_for(dataset, image_resize, training, auto_augment, checks.flag("separate", separate), given)
 
@@ -120,14 +125,12 @@ def transforms_for(
     dataset: str, image_resize: object, training: bool, policy: str | None, separate: bool, given: TransformOptions
 ) -> Transforms:
     lists = build_lists(dataset, read_size(image_resize), training, policy, given)
-    if not training:
-        _note_dropped_augmentation(lists[0][0], policy, given)
     lists[0] = list(map(with_pillow_habit, lists[0]))
     for op in (op for ops in lists for op in ops):
         op.set_apart()
     if given.tta and not training:
-        (decode, centre), finish = lists
-        views = fixed_views(given.tta, centre)
+        (decode, *geometry), finish = lists
+        views = fixed_views(given.tta, geometry)
         return {
             name: [op for ops in _on_backend([[decode, *view], finish], given) for op in ops]
             for name, view in views.items()
@@ -136,14 +139,6 @@ def transforms_for(
     if separate and training:
         return tuple(converted)
     return [op for ops in converted for op in ops]
-
-
-def _note_dropped_augmentation(decode: Operation, policy: str | None, given: TransformOptions) -> None:
-    """An evaluation list may be made from the options of training. A training loader must not take it, though."""
-    assert isinstance(decode, Decode)
-    augmentations = [name for name, declared in given.declarations().items() if declared.augments]
-    stated = {"auto_augment": policy} | {name: getattr(given, name) for name in augmentations}
-    decode.dropped_options = tuple(name for name, value in stated.items() if value)
 
 
 def _on_backend(lists: list[Operations], given: TransformOptions) -> list[list[Op]]:

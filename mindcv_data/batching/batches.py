@@ -25,6 +25,9 @@ class Timeline(Protocol):
     def varies(self) -> bool:
         """Whether epochs differ in their order."""
 
+    def spreads_copies(self) -> bool:
+        """Whether the repeats of a sample go to different ranks."""
+
     def shardings(self) -> list[Sharding]: ...
 
     def advance(self, start: Position, steps: int) -> Position: ...

@@ -11,11 +11,12 @@ from ..sampling.draws import Draws, derive_key
 from ..sources.annotations.fields import is_spatial
 from ..sources.base import Source
 from ..sources.schema import IMAGE, LABEL
-from ..transforms.chain import is_mindspore_op, moves_pixels
-from ..transforms.decode import Decode
 from ..transforms.mixing import Mixup
+from ..transforms.modes import refuse_evaluation_list
 from ..transforms.program import Program
 from ..transforms.targets.row import would_not_follow
+from ..transforms.traits import is_mindspore_op, moves_pixels
+from .label_range import LabelRange, Locate, in_a_batch
 from .options import LoaderOptions
 from .targets import TargetPlan, label_operations, view_column
 
@@ -68,11 +69,15 @@ class Collation:
         if options.mixes and own:
             self._of_views.remove(LABEL)  # as all parts get one mixed label
         if options.is_training:
-            _refuse_evaluation_lists(program)
+            refuse_evaluation_list(program.ops)
         self.mixup = _mixup(options, classes) if options.mixes else None
         self._values_as_rows = False
+        self._label_range = LabelRange(options.num_classes)
+        self._class_columns = [name for name in (LABEL, *_of_each_view(program, [LABEL])) if name in self.columns]
 
-    def __call__(self, batch: dict[str, np.ndarray], valid: np.ndarray, epoch: int, key: int) -> Batch | None:
+    def __call__(
+        self, batch: dict[str, np.ndarray], valid: np.ndarray, epoch: int, key: int, locate: Locate = in_a_batch
+    ) -> Batch | None:
         """An image column holds its parts one after another, and may be changed. None if no sample is left."""
         options = self._options
         parts = self._program.parts
@@ -80,7 +85,10 @@ class Collation:
         for name in self._labels:
             batch[name] = self._transformed(batch[name])
         batch |= {name: values.astype(str) for name, values in batch.items() if values.dtype == object}
-        if self.mixup:
+        if not self.mixup:  # which checks the labels itself
+            for name in self._class_columns:
+                self._label_range.check(batch[name], locate)
+        else:
             labels = batch[LABEL][: len(valid)]
             off = epoch >= (options.mixup_off_epoch or epoch + 1)
             if self._values_as_rows and not np.allclose(labels.clip(0).sum(axis=1), 1, atol=1e-3):
@@ -153,21 +161,12 @@ class Collation:
 
         collation = cls(options, program, names, classes, plan)
         collation._values_as_rows = floats is not None
+        collation._label_range = LabelRange.of_source(options, source)
         return collation
 
 
 def _of_each_view(program: Program, names: Sequence[str]) -> list[str]:
     return [view_column(view, name) for view in program.columns for name in names]
-
-
-def _refuse_evaluation_lists(program: Program) -> None:
-    for chain in program.chains:
-        for op in chain.ops:
-            if isinstance(op, Decode) and op.dropped_options:
-                raise ConfigError(
-                    f"this is a training loader, but its transform has no {listing(op.dropped_options)}, as it was "
-                    "made for evaluation. Pass is_training=True to create_transforms too."
-                )
 
 
 def _cannot_mix(what: str, other_way: str = "") -> ConfigError:

@@ -39,7 +39,7 @@ class _Abandoned(NamedTuple):
     """The training passes that were left unfinished since the last finished one."""
 
     passes: int = 0
-    left_at: Position | None = None  # None if the next pass starts the epoch again
+    next_start: Position | None = None  # None if the next pass starts where the last one did
     on_one_of_several_ranks: bool = False
 
 
@@ -72,7 +72,7 @@ class Cursor:
         self.start = self.reached = position
         self.is_restored = False
         self.steps_of_run = None
-        self._abandoned = self._abandoned._replace(left_at=None)
+        self._abandoned = self._abandoned._replace(next_start=None)
         self._live.clear()
 
     def set_epoch(self, epoch: int) -> None:
@@ -96,32 +96,22 @@ class Cursor:
         if self._abandoned.passes > 1 and self._abandoned.on_one_of_several_ranks:
             raise ranks_may_differ()
 
-    def start_of_whole_epochs(self) -> Position:
-        """Where MindSpore's engine begins, which cannot go on with an abandoned pass."""
-        if self._abandoned.left_at:
-            return self.start.next_epoch()
-        return self.start
+    def start_of_next_pass(self) -> Position:
+        """An abandoned pass uses up its epoch, since going on with it would make a pass that spans two."""
+        return self._abandoned.next_start or self.start
 
     def hand_to_engine(self) -> None:
         self.require_place()
-        if self._abandoned.left_at:
-            self.begin_at(self.start_of_whole_epochs())
+        if self._abandoned.next_start:
+            self.begin_at(self._abandoned.next_start)
         self._abandoned = _Abandoned()
 
     def one_pass(self, batches: Batches) -> Iterator[Batch]:
-        """The rest of the current epoch or, after an abandoned pass, an epoch's length from where that was left."""
+        """The batches from the start of the next pass to the end of its epoch."""
         self.require_place()
-        left_at = self._abandoned.left_at
-        if left_at:
-            stream = self._epoch_length_from(left_at, batches)
-        else:
-            stream = self._to_epoch_end(self.start, batches)
-        with contextlib.closing(stream):
+        with contextlib.closing(self._to_epoch_end(self.start_of_next_pass(), batches)) as stream:
             for taken, (batch, position) in enumerate(stream, 1):
-                if left_at:
-                    is_last = taken == batches.timeline.steps()
-                else:
-                    is_last = not position.offset
+                is_last = not position.offset
                 if is_last:
                     self._abandoned = _Abandoned()
                 before = (self.start, self.settings)
@@ -129,7 +119,7 @@ class Cursor:
                 try:
                     yield batch
                 except GeneratorExit:
-                    if not is_last and position.epoch == self.start.epoch and before == (self.start, self.settings):
+                    if not is_last and position.epoch >= self.start.epoch and before == (self.start, self.settings):
                         self._abandon(batches, position, taken)
                     raise
                 if before == (self.start, self.settings):
@@ -140,24 +130,9 @@ class Cursor:
             return  # an evaluation needs all its samples, so it starts again
         shared = any(sharding.has_several_ranks() for sharding in batches.timeline.shardings())
         count = self._abandoned.passes + 1
-        first_look = count == 1 and is_a_look(taken, batches.timeline.known_steps())
-        starts_again = first_look or shared or not position.offset
-        self._abandoned = _Abandoned(count, None if starts_again else position, shared)
-
-    def _epoch_length_from(self, left_at: Position, batches: Batches) -> Pass:
-        """Schedules count on passes of one length, so this one ends in the next epoch, whose rest is passed over."""
-        steps_left = batches.timeline.steps()
-        while True:
-            with contextlib.closing(self._to_epoch_end(left_at, batches)) as stream:
-                for batch, position in stream:
-                    steps_left -= 1
-                    if not steps_left:
-                        stream.close()
-                        self.begin_at(position.next_epoch() if position.offset else position)
-                        yield batch, position
-                        return
-                    yield batch, position
-            left_at = self.start
+        is_first_look = count == 1 and is_a_look(taken, batches.timeline.known_steps())
+        next_start = None if is_first_look or shared else position.next_epoch()
+        self._abandoned = _Abandoned(count, next_start, shared)
 
     def _to_epoch_end(self, start: Position, batches: Batches) -> Pass:
         """After a jump it goes on from the new place.

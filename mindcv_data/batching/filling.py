@@ -34,6 +34,7 @@ class _OpenRow(NamedTuple):
     """A row whose samples have been read."""
 
     number: int  # in its buffer
+    source_index: int  # of its first sample
     samples: Sequence[Sample]
     image: Any  # as the program takes it
 
@@ -72,7 +73,9 @@ class Filler:
 
         targets: list[RowTargets | None] = [None] * len(rows)
         if plan.goes_with_image:
-            targets = [plan.start(row.samples, key) for row, key in zip(rows, keys.tolist(), strict=True)]
+            targets = [
+                plan.start(row.samples, row.source_index, key) for row, key in zip(rows, keys.tolist(), strict=True)
+            ]
         views = self._program.make([row.image for row in rows], targets, keys, claim, self._stop)
         errors = {at: work.error for works in views for at, work in enumerate(works) if work.error}
         sound = [] if self._stop[0] else [at for at in range(len(rows)) if at not in errors]
@@ -119,7 +122,7 @@ class Filler:
                     continue
                 last_opened = indices[at]
                 held_bytes += self._memory_for(samples, image)
-            opened.append(_OpenRow(task.rows[at], samples, image))
+            opened.append(_OpenRow(task.rows[at], indices[at][0], samples, image))
         if opened:
             yield opened
 
@@ -164,7 +167,7 @@ class Filler:
 
     def _write_substitute(self, buffer: BatchBuffer, number: int, dataset_index: int, indices: list[int]) -> None:
         samples = self._source.read(indices)
-        if errors := self._write(buffer, [_OpenRow(number, samples, self._open_images(samples))]):
+        if errors := self._write(buffer, [_OpenRow(number, indices[0], samples, self._open_images(samples))]):
             raise errors[number]
         if INDEX in buffer.targets and all(column.name != INDEX for column in self._source.targets.columns):
             buffer.targets[INDEX][number] = dataset_index
@@ -206,7 +209,8 @@ def claim_column(
         where = source.locate(rows.source_indices.item(buffer.first_row + number, 0))
         raise ConfigError(
             f"the {name} of {where} came out as {np.dtype(dtype)} of shape {shape}, and another of its batch as "
-            f"{column.dtype} of shape {column.shape[2:]}. Give a transform that brings all to one size and type."
+            f"{column.dtype} of shape {column.shape[2:]}. Give a transform that brings all to one size and type, "
+            "or pass batch_size=1."
         )
     return column
 

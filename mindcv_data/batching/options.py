@@ -1,13 +1,18 @@
 """The options of `create_loader`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..base import checks
 from ..base.errors import ConfigError
 from ..base.host import worker_count
 from ..base.options import Options, option
+from ..sources.base import Source
+from ..sources.schema import SPATIAL_KINDS
+from ..transforms.chain import with_each_operation
+from ..transforms.modes import refuse_training_list
+from ..transforms.operation import Operation
 
 
 def _batch_size(name: str, value: object) -> object:
@@ -22,6 +27,10 @@ def _in_memory(name: str, value: object) -> object:
     if isinstance(value, str):
         return value
     return checks.flag(name, value)
+
+
+def _for_whole_images(op: object) -> object:
+    return op.for_whole_images() if isinstance(op, Operation) else op
 
 
 @dataclass(frozen=True)
@@ -56,12 +65,21 @@ class LoaderOptions(Options):
     def __post_init__(self) -> None:
         # Scripts pass False and 0 for these, and whatever their flags hold where nothing is mixed.
         vars(self).update(mixup=self.mixup or None, cutmix=self.cutmix or None)
-        if not self.is_training or not (self.mixup or self.cutmix or self.cutmix_minmax is not None):
+        asks_to_mix = bool(self.mixup or self.cutmix or self.cutmix_minmax is not None)
+        if asks_to_mix and not self.is_training and self.cutmix_prob != 0:
+            refuse_training_list(self.transform, "mixing")
+        if not self.is_training or not asks_to_mix:
             vars(self).update(dict.fromkeys(_OF_MIXING))
         super().__post_init__()
         _batch_size("batch_size", self.batch_size)
         if self.padded and self.drop_remainder:
             raise ConfigError("pad_eval keeps the last samples and drop_remainder drops them. Turn one of them off.")
+
+    def fitted_to(self, source: Source) -> "LoaderOptions":
+        """With a transform that keeps the whole image, if a crop that nobody asked for would cut the targets."""
+        if source.targets.kind not in SPATIAL_KINDS:
+            return self
+        return replace(self, transform=with_each_operation(self.transform, _for_whole_images))
 
     @property
     def workers(self) -> int:
@@ -76,6 +94,4 @@ class LoaderOptions(Options):
         return bool(self.mixup or self.cutmix or self.cutmix_minmax)
 
 
-_OF_MIXING = (
-    *("mixup", "cutmix", "cutmix_minmax", "cutmix_prob", "num_classes", "switch_prob", "mixup_mode", "mixup_smoothing"),
-)
+_OF_MIXING = ("mixup", "cutmix", "cutmix_minmax", "cutmix_prob", "switch_prob", "mixup_mode", "mixup_smoothing")

@@ -14,6 +14,7 @@ from ..sampling.state import IMAGES_KEY
 from ..sources.memory import hold_in_memory
 from ..sources.schema import Sample
 from ..transforms.decode import Decode
+from ..transforms.modes import refuse_training_list
 from ..transforms.operation import Operation
 from ..transforms.program import Program
 from ..transforms.steps.geometric import SHRINK_MARGIN
@@ -29,7 +30,7 @@ class RankSamples:
         self.options = options
         self.plan = selection.plan
         if not options.is_training:
-            self._warn_of_unused_sampling()
+            self._check_unused_sampling()
             self.plan = self.plan.for_evaluation()
         self.schedule = Schedule(
             self.plan, options.batch_size, options.is_training, options.drop_remainder, options.padded
@@ -42,9 +43,10 @@ class RankSamples:
         if options.in_memory and selection.source.storage.array is None:
             self.held = self._load(program)
 
-    def _warn_of_unused_sampling(self) -> None:
+    def _check_unused_sampling(self) -> None:
         for name, is_used in (("num_aug_repeats", self.plan.repeats > 1), ("weighting", self.plan.weighting)):
             if is_used:
+                refuse_training_list(self.options.transform, name)
                 warnings.warn(f"{name} has no effect without is_training=True.", DataWarning, stacklevel=6)
 
     def _load(self, program: Program) -> dict[int, Sample]:
@@ -65,6 +67,9 @@ class RankSamples:
 
     def varies(self) -> bool:
         return self.plan.varies
+
+    def spreads_copies(self) -> bool:
+        return self.plan.spreads_copies
 
     def shardings(self) -> list[Sharding]:
         return [self.selection.sharding]

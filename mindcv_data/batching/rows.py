@@ -72,6 +72,10 @@ class Rows:
         """False for padding."""
         return as_array(self.positions[rows]) < self._plan.size
 
+    def locate(self, batch: range, row: int) -> str:
+        """Names the samples of a row in the batch of these rows. With several parts, a batch repeats them."""
+        return " or ".join(map(self._source.locate, self.source_indices[batch[row % len(batch)]].tolist()))
+
     def read(self, source_indices: Sequence[int]) -> list[Sample]:
         """Ask once for each of a row's samples, since a reader that fetches ahead counts them."""
         return self._reader.read(source_indices)

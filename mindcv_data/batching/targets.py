@@ -11,16 +11,19 @@ from ..images.outline import outline_of
 from ..sampling.draws import Draws, derive_key
 from ..sources.annotations.fields import BOX_NAMES, is_spatial, short_name
 from ..sources.annotations.values import column_names
-from ..sources.base import Source
+from ..sources.base import Source, original_size
 from ..sources.schema import BOXES, IMAGE, KEYPOINTS, LABEL, SPATIAL_KINDS, Column, Sample
-from ..transforms.chain import Op, as_operations, is_mindspore_op, moves_pixels
+from ..transforms.chain import Op, as_operations
 from ..transforms.decode import Decode
+from ..transforms.functions import refuse_undeclared_functions
 from ..transforms.program import Program
-from ..transforms.steps.base import IDENTITY
-from ..transforms.targets.moving import MovingObjects, start_moving
+from ..transforms.steps.base import IDENTITY, affine
+from ..transforms.targets.moving import MovingMask, MovingObjects, start_moving
 from ..transforms.targets.row import SOURCE_SIZE, TO_SOURCE, RowTargets, would_not_follow
+from ..transforms.traits import is_mindspore_op, moves_pixels
 from .options import LoaderOptions
 
+_USUAL_IGNORE_LABELS = (255, -1, -100)
 _UNUSED_ROW = {BOXES: 0, LABEL: -1, KEYPOINTS: 0}
 
 
@@ -66,6 +69,7 @@ class TargetPlan:
         if not program.takes_whole_samples:
             self.names = column_names(source.targets.columns[0]) if self.is_spatial else []
         self.geometry = [TO_SOURCE, SOURCE_SIZE] if options.with_geometry else []
+        self._original_sizes = _original_sizes(source) if options.with_geometry else None
         self._most_boxes = options.pad_boxes or max(1, self._facts.most_objects * program.samples_a_row)
         self._refuse_useless_options(source)
         self._refuse_what_cannot_be_followed(source, program)
@@ -78,16 +82,22 @@ class TargetPlan:
             return value[0]
         return value[Draws(derive_key("caption", key)).below(len(value))]
 
-    def start(self, samples: Sequence[Sample], key: int) -> RowTargets:
-        """For a row of these samples, before any step."""
+    def start(self, samples: Sequence[Sample], index: int, key: int) -> RowTargets:
+        """For a row of these samples, of which the first has this index in the source, before any step."""
         first, *partners = (self._of_sample(sample, key) for sample in samples)
+        if original := original_size(self._original_sizes, index):
+            shrinking = affine(first.size[1] / original[1], 0, first.size[0] / original[0], 0)
+            first = replace(first, from_source=shrinking, source_size=original)
         return replace(first, partners=partners) if partners else first
 
     def finish(self, targets: RowTargets) -> dict[str, Any]:
         """The row's columns, after all steps."""
         columns = targets.columns()
         if self.is_spatial and self._label_ops and LABEL in columns:
+            is_ignored = columns[LABEL] == self._facts.ignore_label if isinstance(targets.moving, MovingMask) else None
             columns[LABEL] = self._relabelled(columns[LABEL])
+            if is_ignored is not None:
+                columns[LABEL] = _still_ignored(columns[LABEL], is_ignored, self._facts.ignore_label)
             if BOXES in columns and np.shape(columns[LABEL])[:1] != (len(columns[BOXES]),):
                 raise ConfigError(
                     "target_transform must return a label for each box. To leave boxes out, use seeded(function, "
@@ -157,6 +167,28 @@ class TargetPlan:
                 )
             if isinstance(op, Decode) and not op.exif_transpose:
                 raise ConfigError("targets and geometry are those of the upright image. Leave exif_transpose on.")
+        refuse_undeclared_functions(program.ops)
+
+
+def _original_sizes(source: Source) -> np.ndarray | None:
+    if place := source.storage.lacks_original_sizes:
+        raise ConfigError(
+            f"with_geometry leads back to the original files, and {place} does not say whether short_side has shrunk "
+            "them, as an earlier release packed it. Pack it again from the original files, or evaluate on those."
+        )
+    return source.storage.original_sizes()
+
+
+def _still_ignored(mask: np.ndarray, is_ignored: np.ndarray, ignore_label: int) -> np.ndarray:
+    """A function that renumbers a mask would turn its padding into a class, unless it gave it a loss's own label."""
+    if mask.size != is_ignored.size:  # a plane for each class, say, in which the padding has none
+        return mask
+    can_hold = mask.dtype != bool and np.can_cast(np.min_scalar_type(ignore_label), mask.dtype)
+    mask = mask.astype(mask.dtype if can_hold else np.int32)
+    is_ignored = is_ignored.reshape(mask.shape)
+    if not np.isin(mask[is_ignored][:1], _USUAL_IGNORE_LABELS).all():
+        mask[is_ignored] = ignore_label
+    return mask
 
 
 def _is_a_box(column: Column) -> bool:

@@ -100,7 +100,7 @@ class ThreadedBatches(Batches):
             rows.close()
 
         filler = self._filler(rows, self._source, program, self.plan, stop_flag)
-        run = functools.partial(self._run, filler, rows.epoch, stop_flag)
+        run = functools.partial(self._run, filler, rows, stop_flag)
         workers = self.options.workers
         ahead = _BATCHES_AHEAD * math.ceil(self.options.batch_size / self._task_rows) + workers
         buffers = ordered_map(run, self._tasks(rows), workers, ahead, stop)
@@ -139,18 +139,19 @@ class ThreadedBatches(Batches):
                     block_start + first, keys[part], valid[part], targets, self._pools, self.program.parts
                 )
 
-    def _run(self, filler: Filler | ArrayFiller, epoch: int, stop_flag: bytearray, task: Task) -> BatchBuffer | None:
+    def _run(self, filler: Filler | ArrayFiller, rows: Rows, stop_flag: bytearray, task: Task) -> BatchBuffer | None:
         """Returns the buffer from its last task. Results are taken in order, so by then it is collated."""
         buffer = task.buffer
         filler.fill(task)
         if buffer.count_filled(len(task.rows)) and not stop_flag[0]:
-            self._collate(buffer, epoch)
+            self._collate(buffer, rows)
         return buffer if task.rows.stop == len(buffer) else None
 
-    def _collate(self, buffer: BatchBuffer, epoch: int) -> None:
+    def _collate(self, buffer: BatchBuffer, rows: Rows) -> None:
         size = self.options.batch_size
         for first in range(0, len(buffer), size):
             part = slice(first, first + size)
             batch = {name: values[:, part].reshape(-1, *values.shape[2:]) for name, values in buffer.of_views.items()}
             batch |= {name: values[part] for name, values in buffer.targets.items()}
-            buffer.batches.append(self.collation(batch, buffer.valid[part], epoch, buffer.keys[first]))
+            locate = functools.partial(rows.locate, range(buffer.first_row, buffer.first_row + len(buffer))[part])
+            buffer.batches.append(self.collation(batch, buffer.valid[part], rows.epoch, buffer.keys[first], locate))

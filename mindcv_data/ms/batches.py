@@ -3,6 +3,7 @@
 from ..base import checks
 from ..batching.batches import Batches
 from ..batching.collation import Collation
+from ..batching.label_range import check_stored_labels
 from ..batching.options import LoaderOptions
 from ..batching.rank_samples import RankSamples
 from ..batching.targets import TargetPlan
@@ -13,8 +14,11 @@ from ..transforms.program import compile_program
 
 def batches_of(selection: Selection, options: LoaderOptions, decode: bool = False) -> Batches:
     """On our threads, unless an operation needs MindSpore's engine or its processes and the targets allow that."""
-    program = compile_program(options.transform, options.separate and options.is_training, decode)
     source = selection.source
+    options = options.fitted_to(source)
+    program = compile_program(options.transform, options.separate and options.is_training, decode)
+    if not program.takes_whole_samples:
+        check_stored_labels(selection, options)
     plan = TargetPlan(source, program, options)
     if options.pad_boxes and selection.members is None and not program.takes_whole_samples:
         most = source.targets.facts.most_objects

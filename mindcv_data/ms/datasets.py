@@ -1,4 +1,4 @@
-"""A Selection as a MindSpore dataset: its own reader where that gives the right rows, else a GeneratorDataset."""
+"""A Selection as a MindSpore dataset, whose splitting, joining and samplers keep our guarantees."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 from mindspore.dataset.engine.samplers import BuiltinSampler
 
 from ..base import checks
-from ..base.errors import ConfigError, UnreadableImageError, unreadable
+from ..base.errors import ConfigError
 from ..base.host import worker_count
 from ..base.launcher import is_scheduler
 from ..base.names import CLASS_COUNTS, CLASS_NAMES
@@ -20,17 +20,14 @@ from ..sampling.info import DatasetInfo
 from ..sampling.plan import Plan
 from ..sampling.selection import Selection
 from ..sampling.splitting import cut_selection
-from ..sources.annotations.values import column_names
 from ..sources.arrays import ArraySource
-from ..sources.base import Source, read_one
+from ..sources.base import Source
 from ..sources.opening import open_source
 from ..sources.request import SourceOptions
-from ..sources.schema import CLASS_COLUMN, IMAGE, LABEL
-from ..transforms.decode import Decode
-from ..transforms.targets.moving import start_moving
-from . import stack, tree
+from . import tree
 from .attachment import ATTRIBUTE, Attachment, attachment_of
 from .iterator_hook import IteratorHook
+from .readers import reader_of
 from .reseeding import reseeded
 from .samplers import PlanSampler, padded_length
 from .tree_checks import check_added_sampler
@@ -76,11 +73,7 @@ def wrap(selection: Selection, options: ReaderOptions, pad: bool) -> Dataset:
     given = {name: value for name in ("sampler", "decrypt", "cache") if (value := getattr(options, name)) is not None}
     arguments = {"sampler": sampler, "num_parallel_workers": worker_count(options.num_parallel_workers), **given}
     arguments["sampler"] = reseeded(arguments["sampler"], len(source))
-    if native := source.storage.native_reader(decode):
-        dataset = getattr(ds, native.class_name)(**native.arguments, **arguments)
-    else:
-        dataset = _generator_dataset(_Rows(source, decode), arguments)
-    # These go on the instance, so that a native reader stays one of MindSpore's own classes.
+    dataset = reader_of(source, decode, arguments)
     dataset.info = DatasetInfo(selection)
     dataset.num_classes = source.targets.num_classes
     dataset._iterator_hook = IteratorHook()
@@ -166,74 +159,3 @@ def _add_sampler(dataset: Dataset, new_sampler: Any) -> None:
     else:
         population = dataset.get_dataset_size()
     type(dataset).add_sampler(dataset, reseeded(new_sampler, population))
-
-
-def _generator_dataset(rows: "_Rows", arguments: Mapping[str, Any]) -> ds.Dataset:
-    if unusable := sorted(arguments.keys() - {"sampler", "num_parallel_workers"}):
-        raise ConfigError(f"{unusable[0]} needs MindSpore's own reader, which would misread these files. Leave it out.")
-    sampler = arguments["sampler"]
-    if isinstance(sampler, PlanSampler) and not len(sampler):  # the engine refuses an empty sampler
-        return ds.GeneratorDataset(().__iter__, rows.columns, shuffle=False)
-    return _RowDataset(rows, rows.columns, sampler=sampler, python_multiprocessing=False)
-
-
-class _RowDataset(ds.GeneratorDataset):
-    """MindSpore's own `dataset[index]` would use up an epoch, and then keep that order for ever."""
-
-    _indexed: tuple[int, np.ndarray] | None = None  # an epoch, and its order
-
-    def __getitem__(self, index: int) -> Any:
-        if stack.mindspore_caller() is not None and tree.varies(self):
-            raise ConfigError(
-                "DataLoader takes samples by index, so it would get the same order in every epoch. Use create_loader, "
-                "or make the dataset with shuffle=False and let DataLoader shuffle."
-            )
-        if attachment_of(self) is None:
-            return super().__getitem__(index)
-        epoch = self.sampler.epoch
-        if self._indexed is None or self._indexed[0] != epoch:
-            self._indexed = epoch, self.sampler.indices(epoch)
-        return self.source[self._indexed[1][index]]
-
-
-class _Rows:
-    """The columns and types of the native readers."""
-
-    def __init__(self, source: Source, decode: bool) -> None:
-        self._source = source
-        self._decode = Decode() if decode else None
-        self._coarse = None
-        if source.storage.array is not None:
-            self._coarse = source.targets.side_columns.get("coarse_label")
-        self._types = {column.name: column.dtype for column in source.schema[1:]}
-        if source.storage.array is not None and source.targets.label == CLASS_COLUMN:
-            self._types[LABEL] = "uint32"
-        names = [name for column in source.targets.columns for name in column_names(column)]
-        self.columns = [IMAGE, *(names if self._coarse is None else ["coarse_label", "fine_label"])]
-
-    def __len__(self) -> int:
-        return len(self._source)
-
-    def __getitem__(self, index: int) -> tuple[np.ndarray, ...]:
-        try:
-            sample = read_one(self._source.read, int(index))
-            if self._decode:
-                image = self._decode(sample[IMAGE])
-            else:
-                image = np.array(sample[IMAGE])
-        except UnreadableImageError as error:
-            raise unreadable(self._source.locate(int(index)), error) from None
-        if self._coarse is None:
-            coarse = []
-        else:
-            coarse = [np.array(self._coarse[index], np.uint32)]
-        columns = [image, *coarse]
-        for column in self._source.targets.columns:
-            value = sample[column.name]
-            if column.kind == "text":
-                columns.append(np.array(value[0]))
-            elif column.varies:
-                columns += start_moving(value, self._source.targets.facts).columns().values()
-            else:
-                columns.append(np.array(value, self._types[column.name]))
-        return tuple(columns)

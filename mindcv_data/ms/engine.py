@@ -108,15 +108,15 @@ class DerivedBatches(EngineBatches):
     """A loader's batches after an operation that keeps their number and order."""
 
     def __init__(self, inner: Batches, operation: operator.methodcaller) -> None:
-        self._inner = inner
+        self.inner = inner
         self._operation = operation
         super().__init__(inner.timeline, inner.options, self.build(Position())[0].get_col_names(), inner.mixup)
 
     def build(self, start: Position) -> tuple[ds.Dataset, Feed]:
         positions: collections.deque[Position] = collections.deque()
-        feed = Feed(functools.partial(plain_batches, self._inner, note=positions.append), start)
+        feed = Feed(functools.partial(plain_batches, self.inner, note=positions.append), start)
         feed.positions = positions
-        return self._operation(feed.dataset(self._inner.columns)), feed
+        return self._operation(feed.dataset(self.inner.columns)), feed
 
     def batch(self, row: Row, epoch: int) -> Batch:
         return tuple(row[name] for name in self.columns)

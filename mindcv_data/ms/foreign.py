@@ -21,6 +21,7 @@ from ..sampling.draws import derive_key
 from ..sampling.plan import resolve_seed
 from ..sampling.schedule import Position
 from ..sources.schema import IMAGE, LABEL
+from ..transforms.modes import refuse_training_list
 from ..transforms.program import compile_program
 from . import tree
 from .engine import EngineBatches, Row
@@ -55,6 +56,9 @@ class _OwnOrder:
     def varies(self) -> bool:
         return tree.varies(self._dataset)
 
+    def spreads_copies(self) -> bool:
+        return tree.spreads_copies(self._dataset)
+
     def shardings(self) -> list[Sharding]:
         return tree.shardings(self._dataset)
 
@@ -84,6 +88,10 @@ class ForeignBatches(EngineBatches):
         if IMAGE not in names:
             raise ConfigError(f"the dataset has the columns {names}. Rename one to 'image', and any target to 'label'.")
         check_tree(dataset)
+        if not options.is_training and any(
+            one.plan.repeats > 1 or one.plan.weighting for one in _our_samplers(dataset)
+        ):
+            refuse_training_list(options.transform, "the dataset's repeats or weights")
         dataset = _with_new_weighted_draws(dataset if options.is_training else _each_once(dataset))
         self._dataset = dataset
         self._label = LABEL if LABEL in names else "fine_label"

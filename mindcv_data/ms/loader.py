@@ -21,9 +21,11 @@ from ..batching.collation import Batch
 from ..batching.cursor import Cursor, LoaderIterator, Row
 from ..batching.meter import Stats
 from ..batching.options import LoaderOptions
+from ..batching.threaded import ThreadedBatches
 from ..sampling.info import DatasetInfo
 from ..sampling.schedule import Position
 from ..sampling.state import dump_state, parse_state
+from ..transforms.chain import operations_in
 from . import stack, tree
 from .attachment import attachment_of
 from .batches import batches_of
@@ -32,6 +34,7 @@ from .engine import DerivedBatches, Feed, plain_batches
 from .foreign import ForeignBatches
 from .iterator_hook import IteratorHook
 from .operations import without_native_randomness
+from .randomness import refuse_equal_calls, refuse_equal_copies
 from .resident import ResidentBatches
 from .samplers import EpochSampler
 from .sink import DeviceQueue
@@ -138,6 +141,7 @@ class Loader(ds.GeneratorDataset):
         call = stack.training_call(self)
         for sharding in self._batches.timeline.shardings():
             sharding.check(self._batches.options.is_training or call is not None)
+        _check_randomness(self._batches)
         if call and call["initial_epoch"] and not self._cursor.settings:
             steps = call["initial_epoch"] * stack.steps_of_an_epoch(call)
             self._cursor.begin_at(self._batches.timeline.advance(Position(), steps))
@@ -271,7 +275,7 @@ class Loader(ds.GeneratorDataset):
 
     def parse(self, children: Any = None) -> Any:
         # The engine calls this on its own copy.
-        place = self._cursor.start_of_whole_epochs()
+        place = self._cursor.start_of_next_pass()
         options = self._batches.options
         place = place._replace(epoch=place.epoch + self._iterator_hook.epochs_passed)
         epoch = functools.partial(plain_batches, self._batches, meter=self._cursor.meter)
@@ -283,6 +287,16 @@ class Loader(ds.GeneratorDataset):
         may_drop_a_batch = options.on_error == "replace" and not (options.is_training or options.pad_eval)
         self.source_len = -1 if may_drop_a_batch else self.get_dataset_size() or -1
         return super().parse(children)
+
+
+def _check_randomness(batches: Batches) -> None:
+    """The script may set its seed after it has made the loader, so this is asked before each pass."""
+    if isinstance(batches, DerivedBatches):
+        _check_randomness(batches.inner)
+    elif isinstance(batches, ThreadedBatches):
+        refuse_equal_calls(batches.program.ops)
+    if batches.timeline.spreads_copies():
+        refuse_equal_copies(operations_in(batches.options.transform))
 
 
 def _unparsed() -> Iterator[Batch]:

@@ -17,10 +17,11 @@ from ..batching.rows import Failure, Rows
 from ..sampling.schedule import Position
 from ..sources.base import Read, read_one
 from ..sources.schema import IMAGE
-from ..transforms.chain import Chain, Op, is_mindspore_op
+from ..transforms.chain import Chain, Op
 from ..transforms.decode import Decode
 from ..transforms.program import Program
 from ..transforms.steps.running import READ_FAULTS, batch_dtype
+from ..transforms.traits import is_in_cpp, is_mindspore_op, random_mindspore_op
 from .engine import EngineBatches, Feed, Row
 
 KEY_COLUMN = "mindcv_data_key"  # carries a sample's draws to our operations
@@ -64,8 +65,7 @@ def _run_keyed(chain: Chain, image: np.ndarray, key: np.ndarray) -> Batch:
 
 def _own_stream(op: Op, view: int) -> Op:
     """Every `map` gets the same seed, so without this the augmented views would be equal."""
-    in_cpp = getattr(getattr(op, "implementation", None), "name", "") == "C"
-    if view and in_cpp:
+    if view and random_mindspore_op(op) and is_in_cpp(op):
         return ds.transforms.RandomChoice([op] * (10 + view))
     return op
 

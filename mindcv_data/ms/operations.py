@@ -4,13 +4,13 @@ Decoding stays ours: the native one ignores EXIF, rejects WebP, and writes a fil
 """
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from mindspore.dataset import transforms, vision
 
 from ..base.launcher import current_world
-from ..transforms.chain import Op
+from ..transforms.chain import Op, with_each_operation
 from ..transforms.colour import ColorJitter
 from ..transforms.decode import Decode
 from ..transforms.geometry import RandomFlip, RandomResizedCrop, ResizeCenterCrop
@@ -35,11 +35,7 @@ def to_native(stages: list[list[Operation]]) -> list[list[Op]]:
 
 def without_native_randomness(transform: Any) -> Any:
     """With our random operations back in place of MindSpore's, which draw the same numbers on every rank."""
-    if isinstance(transform, Mapping):
-        return {name: without_native_randomness(ops) for name, ops in transform.items()}
-    if isinstance(transform, list | tuple):
-        return [without_native_randomness(op) for op in transform]
-    return getattr(transform, "_stands_for", transform)
+    return with_each_operation(transform, lambda op: getattr(op, "_stands_for", op))
 
 
 def _independent(native: Op, ours: Operation, choices: Iterator[int]) -> Op:

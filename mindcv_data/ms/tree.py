@@ -79,6 +79,11 @@ def varies(dataset: ds.Dataset) -> bool:
     return any(map(reshuffles, nodes(dataset)))
 
 
+def spreads_copies(dataset: ds.Dataset) -> bool:
+    """Whether the repeats of a sample go to different ranks."""
+    return any(owner.plan.spreads_copies for owner in owners(dataset) if hasattr(owner, "plan"))
+
+
 def knows_its_length(dataset: ds.Dataset) -> bool:
     """Whether `get_dataset_size` answers without a pass over the data."""
     if any(isinstance(node, engine.FilterDataset | engine.BucketBatchByLengthDataset) for node in nodes(dataset)):

@@ -9,8 +9,10 @@ from mindspore.dataset.engine import datasets as engine
 from ..base.errors import ConfigError, listing
 from ..sampling.plan import mindspore_seed
 from ..sources.schema import IMAGE, LABEL, SPATIAL_KINDS
-from ..transforms.chain import moves_pixels
+from ..transforms.functions import refuse_undeclared_functions
+from ..transforms.traits import moves_pixels
 from . import tree
+from .randomness import refuse_equal_copies
 
 _HOLD_OUT = "Hold samples out first, with split_dataset or subset_dataset, and resume with load_state_dict."
 
@@ -25,6 +27,8 @@ def check_tree(root: ds.Dataset) -> None:
             )
         if isinstance(node, engine.MapDataset) and list(node.input_columns or [IMAGE]) == [IMAGE]:
             check_targets_follow(node, node.operations)
+        if isinstance(node, engine.MapDataset) and tree.spreads_copies(node):
+            refuse_equal_copies(node.operations)
         if isinstance(node, engine.ConcatDataset):
             _check_classes(node)
             _check_mixing(path)
@@ -33,12 +37,14 @@ def check_tree(root: ds.Dataset) -> None:
 def check_targets_follow(dataset: ds.Dataset, ops: Sequence[object]) -> None:
     """For operations that the engine applies to the image alone."""
     infos = [leaf.info for leaf in tree.leaves(dataset) if getattr(leaf, "info", None)]
-    is_spatial = any(info._source.targets.kind in SPATIAL_KINDS for info in infos)
-    if is_spatial and any(moves_pixels(getattr(op, "transform", op)) for op in ops):
+    if not any(info._source.targets.kind in SPATIAL_KINDS for info in infos):
+        return
+    if any(map(moves_pixels, ops)):
         raise ConfigError(
             "these operations would crop or flip the image and not its mask or boxes. Give them as the transform of "
             "create_loader, with the dataset as it was before any map."
         )
+    refuse_undeclared_functions(ops)
 
 
 def check_split(dataset: ds.Dataset, randomize: bool) -> None:

@@ -11,8 +11,8 @@ from ..base import checks
 from ..base.errors import UnreadableImageError, unreadable
 from ..base.tensors import as_numpy
 from ..images.outline import outline_of
-from ..sources.annotations.values import as_columns
-from ..sources.base import read_one
+from ..sources.annotations.values import as_columns, original_label
+from ..sources.base import original_size, read_one
 from ..sources.schema import ANNOTATION_KINDS, IMAGE
 from .selection import Selection
 
@@ -99,7 +99,7 @@ class DatasetInfo:
         return labels
 
     def target(self, index: int) -> dict[str, Any]:
-        """One sample's targets by their columns' names, in the upright image's pixels and before any transform.
+        """One sample's targets by their columns' names, in the upright original's pixels and before any transform.
 
         Boxes are `xyxy` and are not clipped. Those of crowds, which no batch has, are among them, and the flags
         `crowd` and `difficult` come too. Captions are a list.
@@ -112,25 +112,28 @@ class DatasetInfo:
             sample = read_one(self._source.read, source_index)
         except UnreadableImageError as error:
             raise unreadable(self._source.locate(source_index), error) from None
+        size = original_size(self._source.storage.original_sizes(), source_index)
         columns: dict[str, Any] = {}
         for column in self._source.targets.columns:
             if column.varies:
-                columns |= as_columns(sample[column.name])
+                columns |= as_columns(original_label(sample, size))
             else:
                 columns[column.name] = np.array(sample[column.name], column.dtype)
         return columns
 
     @functools.cached_property
     def sizes(self) -> np.ndarray:
-        """Every image's height and width, once upright. The first use reads all the files."""
+        """Every original file's height and width, once upright. The first use reads all the files."""
         indices = self._selection.indices()
         order = np.argsort(indices, kind="stable")
         sizes = np.empty((len(indices), 2), np.int32)
+        originals = self._source.storage.original_sizes()
         with contextlib.closing(self._source.reader(indices[order])) as reader:
             for own in order.tolist():
                 index = indices.item(own)
                 try:
-                    sizes[own] = outline_of(read_one(reader.read, index)[IMAGE]).upright_size
+                    image = read_one(reader.read, index)[IMAGE]
+                    sizes[own] = original_size(originals, index) or outline_of(image).upright_size
                 except UnreadableImageError as error:
                     raise unreadable(self._source.locate(index), error) from None
         sizes.flags.writeable = False

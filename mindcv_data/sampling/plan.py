@@ -52,6 +52,11 @@ class Plan:
         """Whether epochs differ in their order."""
         return self.shuffle or self.repeats > 1 or self.weighting is not None
 
+    @property
+    def spreads_copies(self) -> bool:
+        """Whether the repeats of a sample go to different ranks."""
+        return self.repeats > 1 and self.world.size > 1
+
     def for_evaluation(self) -> "Plan":
         """Each sample once."""
         return replace(self, repeats=1, arrangement=self.arrangement and self.arrangement.unweighted())

@@ -76,6 +76,9 @@ class Storage:
     array: np.ndarray | None = None  # all the images, where they are held in one
     # A number for each sample that is equal for those of one file, where a file may come twice.
     file_numbers: Callable[[], np.ndarray | None] = lambda: None
+    # The height and width of each sample's original file, where `pack` has shrunk it, and else zeros.
+    original_sizes: Callable[[], np.ndarray | None] = lambda: None
+    lacks_original_sizes: str | None = None  # the place of shards that may have been shrunk, and do not say
     native_reader: Callable[[bool], NativeReader | None] = lambda decode: None
     left_out: LeftOut | None = None
 
@@ -125,6 +128,14 @@ class Source(ABC):
             return isinstance(getattr(type(self), name, None), functools.cached_property)
 
         return {name: value for name, value in vars(self).items() if not is_cached(name)}
+
+
+def original_size(sizes: np.ndarray | None, index: int) -> tuple[int, int] | None:
+    """From a Storage's `original_sizes`. None for an image that is stored at its original size."""
+    if sizes is None or not sizes[index].all():
+        return None
+    height, width = sizes[index].tolist()
+    return height, width
 
 
 def read_one(read: Read, index: int) -> Sample:

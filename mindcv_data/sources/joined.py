@@ -3,16 +3,18 @@
 import bisect
 import functools
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..base.errors import ConfigError, listing
+from .annotations.keypoints import keypoint_orders
 from .annotations.values import renumbered
 from .base import Fingerprint, Read, Reader, Source, Storage, digest
 from .labels.classes import ClassMap, nfc
-from .schema import LABEL, SPATIAL_KINDS, AnnotationFacts, Column, MultiHot, Sample, Values
+from .schema import LABEL, ORIGINAL_LABEL, SPATIAL_KINDS, AnnotationFacts, Column, MultiHot, Sample, Values
 from .targets import Targets
 
 
@@ -24,8 +26,10 @@ class JoinedSource(Source):
         self.starts = [0, *itertools.accumulate(map(len, sources))]
         self._names = _merged_names(sources)
         self._new_labels = [_new_labels(source, self._names) for source in sources]
+        columns = _shared_columns(sources, self._names)
+        self._keypoint_orders = keypoint_orders([source.targets.facts for source in sources])
         self.targets = Targets(
-            _shared_columns(sources, self._names),
+            columns,
             load=self._load,
             class_map=self._class_map(),
             side_columns=_JoinedColumns(sources),
@@ -55,7 +59,20 @@ class JoinedSource(Source):
             reads_anywhere=all(one.reads_anywhere for one in storages),
             image_shape=shapes.pop() if len(shapes) == 1 else None,
             file_numbers=self._file_numbers,
+            original_sizes=lambda: self._original_sizes,
+            lacks_original_sizes=next(filter(None, (one.lacks_original_sizes for one in storages)), None),
         )
+
+    @functools.cached_property
+    def _original_sizes(self) -> np.ndarray | None:
+        parts = [source.storage.original_sizes() for source in self._sources]
+        if all(part is None for part in parts):
+            return None
+        sizes = np.zeros((len(self), 2), np.int32)
+        for part, start in zip(parts, self.starts, strict=False):
+            if part is not None:
+                sizes[start : start + len(part)] = part
+        return sizes
 
     def _file_numbers(self) -> np.ndarray:
         parts = [np.empty(0, np.int64)]
@@ -106,10 +123,23 @@ class JoinedSource(Source):
         for index in indices:
             number = bisect.bisect_right(self.starts, index) - 1
             (sample,) = reads[number]([index - self.starts[number]])
-            if (new_labels := self._new_labels[number]) is not None and LABEL in sample:
-                sample = sample | {LABEL: self._renumbered(sample[LABEL], new_labels)}
+            if LABEL in sample:
+                sample = sample | {LABEL: self._in_common_terms(sample[LABEL], number)}
+            if ORIGINAL_LABEL in sample:
+                sample[ORIGINAL_LABEL] = functools.partial(self._original_label, sample[ORIGINAL_LABEL], number)
             samples.append(sample)
         return samples
+
+    def _original_label(self, read: Callable[[], Any], number: int) -> Any:
+        return self._in_common_terms(read(), number)
+
+    def _in_common_terms(self, label: Any, number: int) -> Any:
+        """The label of this source's sample, with the whole's classes and its order of keypoints."""
+        if (order := self._keypoint_orders[number]) is not None:
+            label = replace(label, keypoints=label.keypoints[:, order])
+        if (new_labels := self._new_labels[number]) is not None:
+            label = self._renumbered(label, new_labels)
+        return label
 
     def _renumbered(self, label: Any, new_labels: np.ndarray) -> Any:
         if self.targets.kind in SPATIAL_KINDS:
@@ -177,11 +207,8 @@ def _new_labels(source: Source, names: list[str] | None) -> np.ndarray | None:
 def _shared_facts(sources: Sequence[Source], new_labels: Sequence[np.ndarray | None]) -> AnnotationFacts:
     first, *others = all_facts = [source.targets.facts for source in sources]
     for number, facts in enumerate(others, 1):
-        if (facts.ignore_label, facts.mirrored_keypoints) != (first.ignore_label, first.mirrored_keypoints):
-            raise ConfigError(
-                f"datasets 0 and {number} differ in their ignore_label, or in which keypoints are left and right. Give "
-                "both the same ignore_label or keypoint_names."
-            )
+        if facts.ignore_label != first.ignore_label:
+            raise ConfigError(f"datasets 0 and {number} differ in their ignore_label. Give both the same.")
     keeps_ids = all(facts.category_ids == first.category_ids for facts in others) and new_labels[0] is None
     most = max(facts.most_objects for facts in all_facts)
     return first._replace(most_objects=most, category_ids=first.category_ids if keeps_ids else None)

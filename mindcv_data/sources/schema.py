@@ -8,6 +8,7 @@ IMAGE = "image"
 LABEL = "label"
 BOXES = "boxes"
 KEYPOINTS = "keypoints"
+ORIGINAL_LABEL = "original label"  # beside a mask that `pack` has shrunk, a function that gives it as it was
 SPATIAL_KINDS = ("mask", "boxes", "keypoints")  # which say where things lie, and so must follow the pixels
 ANNOTATION_KINDS = (*SPATIAL_KINDS, "text")
 LABEL_TYPES = ("class", "multilabel", "float", *ANNOTATION_KINDS)
@@ -42,6 +43,7 @@ class AnnotationFacts(NamedTuple):
     most_objects: int = 0  # in one image, without crowds
     mirrored_keypoints: tuple[int, ...] | None = None  # for each keypoint, the one that it becomes in a mirror
     category_ids: tuple[int, ...] | None = None  # by label, as the annotation file has them
+    keypoint_names: tuple[str, ...] | None = None
 
 
 class MultiHot:

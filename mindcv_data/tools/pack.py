@@ -28,12 +28,12 @@ from ..sampling.draws import Draws, derive_key
 from ..sampling.permutation import shuffled_range
 from ..sampling.selection import Selection
 from ..sources.annotations import packed
-from ..sources.annotations.values import classes_in
-from ..sources.base import Reader
+from ..sources.annotations.values import classes_in, original_label
+from ..sources.base import Reader, original_size
 from ..sources.formats.shards.encodings import encode_pixels
 from ..sources.formats.shards.sidecar import Roster
 from ..sources.formats.shards.writer import MOST_SHARD_BYTES, ShardWriter
-from ..sources.schema import ANNOTATION_KINDS, CLASS_COLUMN, IMAGE, LABEL, SPATIAL_KINDS, Sample
+from ..sources.schema import ANNOTATION_KINDS, CLASS_COLUMN, IMAGE, LABEL, ORIGINAL_LABEL, SPATIAL_KINDS, Sample
 from ..transforms.chain import compile_chain
 from ..transforms.decode import Decode
 from ..transforms.geometry import ResizeCenterCrop
@@ -83,6 +83,7 @@ class _Stored(NamedTuple):
     targets: Sample  # with an annotation as its bytes
     classes: np.ndarray  # that the annotation shows
     marks: bytes
+    original_size: tuple[int, ...]  # zeros, unless the image has been shrunk
 
 
 def pack_dataset(
@@ -107,6 +108,7 @@ def pack_dataset(
         dataset: One of ours, before any `map`.
         out: The split's folder.
         short_side: Larger images are shrunk to this short side, as JPEG files. Other files keep their bytes.
+            The original sizes and masks are kept too, for scoring.
         quality: Of those JPEG files.
         shard_size: Bytes, or a size such as `64MiB`. None picks one that shuffles well.
         compression: `gz`, `bz2` or `zstd`, with an optional `:level`.
@@ -150,6 +152,9 @@ class _Packer:
         self._title = title
         self._workers = workers
         self._encoding = "ndarray"
+        self._earlier_sizes = self._source.storage.original_sizes()  # where the source is shards that were shrunk
+        may_be_shrunk = bool(options.short_side) or self._earlier_sizes is not None
+        self._keeps_original_masks = may_be_shrunk and self._source.targets.kind == "mask"
 
     def write(self, folder: str) -> None:
         source = self._source
@@ -164,6 +169,7 @@ class _Packer:
         if source.targets.label == CLASS_COLUMN:
             classes = np.empty(len(indices), np.int32)
         counts = np.zeros(source.targets.stated_classes() or 0, np.int64)
+        original_sizes = np.zeros((len(indices), 2), np.int32)
         with self._in_order(indices, folder) as samples:
             if options.shard_size:
                 size = options.shard_size
@@ -171,9 +177,12 @@ class _Packer:
                 size, samples = _fit_shards(samples, len(indices))
             # Pixels load faster than SHA-256 can check them.
             hashes = ["sha256", "xxh3_64"] if options.encoding == "raw" else ["sha256"]
-            writer = ShardWriter(folder, self._encoding, source.schema[1:], size, options.compression, hashes)
-            for row, (image, shape, targets, shown, marks) in enumerate(samples):
+            writer = ShardWriter(
+                folder, self._encoding, source.schema[1:], size, options.compression, hashes, self._keeps_original_masks
+            )
+            for row, (image, shape, targets, shown, marks, original) in enumerate(samples):
                 writer.add(image, targets, marks)
+                original_sizes[row] = original
                 if len(shown):
                     counts = np.pad(counts, (0, max(shown.max() + 1 - len(counts), 0)))
                     counts[shown] += 1
@@ -183,8 +192,10 @@ class _Packer:
                     counts += np.array(targets[LABEL], np.int64)
                 if len(shapes) < 2:
                     shapes.add(shape)
+        is_shrunk = None if source.storage.lacks_original_sizes else bool(original_sizes.any())
         writer.finish(
-            Roster(source.ids(indices), classes),
+            Roster(source.ids(indices), classes, original_sizes if is_shrunk else None),
+            is_shrunk=is_shrunk,
             class_names=source.targets.class_names and list(source.targets.class_names),
             class_counts=(counts if classes is None else np.bincount(classes, minlength=len(counts))).tolist(),
             annotations=source.targets.facts,
@@ -234,15 +245,20 @@ class _Packer:
             data = image.tobytes()
         else:
             data = _as_file(pixels, options.quality if shrinks else None)
-        targets = {name: value for name, value in sample.items() if name != IMAGE}
+        targets = {column.name: sample[column.name] for column in self._source.targets.columns}
         facts = self._source.targets.facts
+        original = original_size(self._earlier_sizes, index)
+        if shrinks and not original:
+            original = picture.height, picture.width
+        if self._keeps_original_masks:
+            targets[ORIGINAL_LABEL] = packed.encode(original_label(sample, original), facts) if original else b""
         shown = np.empty(0, np.int32)
         if self._source.targets.kind in SPATIAL_KINDS:
             targets[LABEL] = resized(targets[LABEL], pixels.shape[:2])
             shown = classes_in(targets[LABEL], facts)
         if self._source.targets.kind in ANNOTATION_KINDS:
             targets[LABEL] = packed.encode(targets[LABEL], facts)
-        return _Stored(data, pixels.shape, targets, shown, _marks_of(data))
+        return _Stored(data, pixels.shape, targets, shown, _marks_of(data), original or (0, 0))
 
     def _shrunk(self, decode: Decode, picture: Picture) -> np.ndarray:
         sides = (picture.height, picture.width)
@@ -259,8 +275,8 @@ def _reordered(samples: Iterator[_Stored], turns: np.ndarray, spool: IO[bytes]) 
         spans[turn] = spool.tell(), spool.write(msgpack.packb(sample, default=lambda array: array.tolist()))
     for start, size in spans.tolist():
         spool.seek(start)
-        image, shape, targets, classes, marks = msgpack.unpackb(spool.read(size))
-        yield _Stored(image, tuple(shape), targets, np.array(classes, np.int32), marks)
+        image, shape, targets, classes, marks, original = msgpack.unpackb(spool.read(size))
+        yield _Stored(image, tuple(shape), targets, np.array(classes, np.int32), marks, original)
 
 
 def _marks_of(image: bytes) -> bytes:

@@ -2,8 +2,7 @@
 
 import collections
 import itertools
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,10 +15,9 @@ from .normalize import HWC2CHW, Normalize, NormalizeToPlanes
 from .operation import Operation
 from .steps.base import Size, Step
 from .steps.running import NEVER_STOP, READ_FAULTS, Claim, StopFlag, Work, batch_dtype, run_steps
+from .traits import is_mindspore_op, refuse_albumentations
 
 Op = Callable[..., Any]  # one of our operations, one of MindSpore's, or a user's function
-
-_MINDSPORE_GEOMETRY = re.compile("Crop|Flip|Pad|Rotat|Affine|Perspective|Augment|Resize|Elastic|Subpolicy")
 
 
 class Stage(NamedTuple):
@@ -34,23 +32,10 @@ class Stage(NamedTuple):
         return self.stream is not None and not self.op.runs_user_code
 
 
-def is_mindspore_op(op: object) -> bool:
-    return any(kind.__module__.partition(".")[0] == "mindspore" for kind in type(op).__mro__)
-
-
-def moves_pixels(op: object) -> bool:
-    """As far as can be told: a plain function does not say."""
-    if not is_mindspore_op(op):
-        return getattr(op, "moves_pixels", False)
-    if hasattr(op, "_stands_for"):
-        return op._stands_for.moves_pixels
-    inner = getattr(op, "transforms", ())  # of Compose and its kin
-    return bool(_MINDSPORE_GEOMETRY.search(type(op).__name__)) or any(map(moves_pixels, inner))
-
-
 def as_operations(name: str, value: object) -> list[Op]:
     ops: list[Any] = list(value) if isinstance(value, list | tuple) else [value]
     for op in ops:
+        refuse_albumentations(op)
         if not callable(op) and not is_mindspore_op(op):
             hint = ""
             if isinstance(op, list):
@@ -59,6 +44,22 @@ def as_operations(name: str, value: object) -> list[Op]:
                 f"{name} holds a {type(op).__name__}: give a list of callables or MindSpore operations.{hint}"
             )
     return ops
+
+
+def with_each_operation(transform: Any, replacement: Callable[[Any], Any]) -> Any:
+    """A transform of the same shape, be it a list, several lists or a dict of them, with every operation replaced."""
+    if isinstance(transform, Mapping):
+        return {name: with_each_operation(ops, replacement) for name, ops in transform.items()}
+    if isinstance(transform, list | tuple):
+        return [with_each_operation(op, replacement) for op in transform]
+    return replacement(transform)
+
+
+def operations_in(transform: object) -> list[Op]:
+    """Every entry of a transform of any shape."""
+    found: list[Op] = []
+    with_each_operation(transform, found.append)
+    return found
 
 
 def compile_chain(ops: Sequence[Op], branch: int | str = 0) -> "Chain":

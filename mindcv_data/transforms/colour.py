@@ -49,10 +49,6 @@ class Sometimes(Operation):
     def stream(self) -> str:  # type: ignore[override]
         return self.operation.stream
 
-    @property
-    def moves_pixels(self) -> bool:  # type: ignore[override]
-        return self.operation.moves_pixels
-
     def steps(self, size: Size, draws: Draws) -> Sequence[Step]:
         if draws.uniform() < self.prob:
             return self.operation.steps(size, draws)

@@ -1,7 +1,7 @@
 """The operation that decodes."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -13,6 +13,14 @@ from ..images.picture import Picture
 from ..sampling.draws import Draws
 from .operation import Operation, as_input
 from .steps.base import Size, Step, Undecoded
+
+
+class Purpose(NamedTuple):
+    """What a list was made for, by which a loader notices a forgotten `is_training`."""
+
+    is_training: bool = False
+    dropped_options: tuple[str, ...] = ()  # those of training, where the list is for evaluation
+    train_crop_mode: str | None = None  # which would place images in training as this list does
 
 
 @dataclass(eq=False)
@@ -27,7 +35,7 @@ class Decode(Operation):
     channels: int = 3
     exif_transpose: bool = True
     value_range: ValueRange | None = None
-    dropped_options: tuple[str, ...] = field(default=(), repr=False)  # of training, by an evaluation list
+    purpose: Purpose = field(default=Purpose(), repr=False)
 
     def __post_init__(self) -> None:
         self._depth_judge = DepthJudge("the dataset")

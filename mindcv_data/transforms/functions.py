@@ -1,7 +1,7 @@
 """Users' own functions as operations."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from ..sources.schema import IMAGE
 from .operation import Operation
 from .steps.base import Step
 from .targets.row import RowTargets
+from .traits import moves_pixels, name_of, refuse_albumentations, undeclared_function
 
 Function = Callable[[Any, np.random.Generator], Any]
 
@@ -68,6 +69,7 @@ class Seeded(UserOperation):
     """A function that is given the sample's own random numbers."""
 
     stream = "Seeded"
+    may_move_unseen = True
 
     function: Function
 
@@ -111,6 +113,8 @@ def _size_of(image: np.ndarray) -> Any:
 class SeededOnSample(Seeded):
     """A function that is given the whole sample, and its random numbers."""
 
+    may_move_unseen = False
+
     def __repr__(self) -> str:
         return super().__repr__().removesuffix(")") + ", sample=True)"
 
@@ -140,8 +144,55 @@ def seeded(function: Function, *, sample: bool = False) -> Operation:
         >>> transform.insert(-2, seeded(lambda image, rng: np.rot90(image, rng.integers(4))))
         >>> transform.append(seeded(lambda sample, rng: sample | {"count": len(sample["boxes"])}, sample=True))
     """
+    refuse_albumentations(function)
     if not callable(function):
         raise checks.refuse("function", function, "a function of an image and a NumPy Generator")
     operation = SeededOnSample(function) if checks.flag("sample", sample) else Seeded(function)
     operation.set_apart()
     return operation
+
+
+class ColorOnly:
+    """A plain function that leaves every pixel in its place, by its author's word."""
+
+    may_move_unseen = False
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self.function = function
+        self.__name__ = f"color_only({name_of(function)})"
+
+    def __repr__(self) -> str:
+        return self.__name__
+
+    def __call__(self, image: Any) -> Any:
+        return self.function(image)
+
+
+def color_only(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Says that a function of the image leaves every pixel in its place, so that masks and boxes may stay as they are.
+
+    Args:
+        function: Takes an image and returns one of the same size. It may be what `seeded` returned.
+
+    Example:
+        >>> transform.insert(-2, color_only(lambda image: 255 - image))
+        >>> transform.insert(-2, color_only(seeded(lambda image, rng: image // rng.integers(1, 4, dtype=np.uint8))))
+    """
+    refuse_albumentations(function)
+    if not callable(function) or moves_pixels(function):
+        raise checks.refuse("function", function, "a function of an image that changes only its colours")
+    if not isinstance(function, Operation):
+        return ColorOnly(function)
+    declared = copy.copy(function)
+    declared.may_move_unseen = False
+    return declared
+
+
+def refuse_undeclared_functions(ops: Iterable[object]) -> None:
+    """Call it where something must follow the pixels. A flip keeps the image's size, so it would go unnoticed."""
+    for function in filter(None, map(undeclared_function, ops)):
+        raise ConfigError(
+            f"{name_of(function)} in the transform sees only the image, so masks, boxes and with_geometry could not "
+            "follow if it moves pixels. If it does, move both in seeded(function, sample=True). If it changes only "
+            "colours, wrap it in color_only()."
+        )

@@ -2,7 +2,8 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import cv2
@@ -28,7 +29,6 @@ class RandomResizedCrop(Operation):
     """A box of a random area and aspect, brought to `size`."""
 
     stream = "RandomResizedCrop"
-    moves_pixels = True
     resizes_first = True
 
     size: Size
@@ -68,7 +68,6 @@ class ResizeCenterCrop(Operation):
     them, or with `antialias` as torchvision does, since checkpoints were scored with one or the other.
     """
 
-    moves_pixels = True
     resizes_first = True
 
     size: Size
@@ -76,6 +75,10 @@ class ResizeCenterCrop(Operation):
     squash: bool = False
     interpolation: str = "bilinear"
     antialias: bool = False
+    uncropped: Operation | None = field(default=None, repr=False)  # keeps all the image, if nobody asked for a crop
+
+    def for_whole_images(self) -> Operation:
+        return self.uncropped or self
 
     @property
     def keeps_aspect(self) -> bool:
@@ -91,13 +94,17 @@ class ResizeCenterCrop(Operation):
         return rows * height // width, rows
 
     def steps(self, size: Size, draws: Draws) -> list[Step]:
+        return self.steps_from(size, self.interpolation, self.first_kept)
+
+    def steps_from(self, size: Size, interpolation: str, first_kept: Callable[[int], int]) -> list[Step]:
+        """`first_kept` says where the crop starts along an axis that has so many pixels to spare."""
         height, width = scaled = self.scaled_size(*size)
         rows = min(height, self.size[0])
         columns = min(width, self.size[1])
-        kept = Box(self._first_kept(height - rows), self._first_kept(width - columns), rows, columns)
+        kept = Box(first_kept(height - rows), first_kept(width - columns), rows, columns)
         # All of a thin strip, enlarged by OpenCV, would fill memory.
         is_strip = height * width > _LONGEST_ASPECT * rows * columns * max(1, self.crop_pct**-2)
-        resize = ResizeThenCrop(self.interpolation, self.antialias or is_strip, size, scaled, kept)
+        resize = ResizeThenCrop(interpolation, self.antialias or is_strip, size, scaled, kept)
         if (rows, columns) == self.size:
             return [resize]
         above = self._padding_before(self.size[0] - rows)
@@ -108,7 +115,7 @@ class ResizeCenterCrop(Operation):
         may_be_a_strip = max(size) > 4 * min(size)
         return min(size) / min(self.scaled_size(1, 1)) if self.antialias or may_be_a_strip else 1
 
-    def _first_kept(self, spare: int) -> int:
+    def first_kept(self, spare: int) -> int:
         return round(spare / 2) if self.antialias else spare // 2
 
     def _padding_before(self, missing: int) -> int:
@@ -125,13 +132,34 @@ class ResizeCenterCrop(Operation):
         return super().run_batch(images, keys)
 
 
+@dataclass(eq=False)
+class ResizeRandomCrop(Operation):
+    """Resizes as `centre` does, and crops anywhere or at the centre. Its interpolation may be drawn too."""
+
+    stream = "ResizeRandomCrop"
+    resizes_first = True
+
+    centre: ResizeCenterCrop
+    interpolation: str
+    anywhere: bool
+
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        def at_random(spare: int) -> int:
+            return draws.below(spare + 1)
+
+        first_kept = at_random if self.anywhere else self.centre.first_kept
+        return self.centre.steps_from(size, pick_interpolation(self.interpolation, draws), first_kept)
+
+    def antialiased_reduction(self, size: Size) -> float:
+        return self.centre.antialiased_reduction(size)
+
+
 class Rearranging(Operation):
     """Has a few possible outcomes, each of which only reorders or blanks the rows, and likewise the columns.
 
     So it can choose for a whole batch at once, as the array path and `loader.to` do.
     """
 
-    moves_pixels = True
     draw_count: ClassVar[int]
 
     @abstractmethod

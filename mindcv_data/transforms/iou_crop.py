@@ -12,7 +12,8 @@ from .steps.geometric import Box, CropThenResize
 from .targets.moving import MovingObjects
 from .targets.row import RowTargets
 
-_LEAST_IOUS = (None, 0.1, 0.3, 0.5, 0.7, 0.9)
+_IOU_LEVELS = (None, 0.1, 0.3, 0.5, 0.7, 0.9)
+_FAR_OVER = 0.2
 _TRIES = 50
 _SHORTEST_SIDE = 0.3
 _WIDEST_ASPECT = 2
@@ -20,13 +21,14 @@ _WIDEST_ASPECT = 2
 
 @dataclass(eq=False)
 class RandomIouCrop(Operation):
-    """Crops so that some object overlaps the crop by a least IoU that is drawn first, and squashes to `size`.
+    """Crops at random, by the rule of MindCV's SSD, and squashes to `size`.
 
-    The objects stay whose centres are inside. If no try succeeds, it takes the whole image.
+    A level of IoU is drawn first. A try fails if some box that it touches is under that level and another is far over
+    it, or if it holds no box's centre. The objects stay whose centres are inside. If every try fails, the whole image
+    is taken.
     """
 
     stream = "RandomIouCrop"
-    moves_pixels = True
     resizes_first = True
 
     size: Size
@@ -56,8 +58,8 @@ class RandomIouCrop(Operation):
 def _draw_crop(size: Size, boxes: np.ndarray, draws: Draws) -> Box:
     """All the tries are judged at once, and the first good one is taken."""
     whole = Box(0, 0, *size)
-    least_iou = _LEAST_IOUS[draws.below(len(_LEAST_IOUS))]
-    if least_iou is None:
+    level = _IOU_LEVELS[draws.below(len(_IOU_LEVELS))]
+    if level is None:
         return whole
     chances = uniforms(keys_at(draws.bits(), np.arange(_TRIES)), 4)
     full = np.array(size[::-1])
@@ -66,7 +68,9 @@ def _draw_crop(size: Size, boxes: np.ndarray, draws: Draws) -> Box:
     crops = np.concatenate([corners, corners + sides], axis=1)
     is_good = sides.max(axis=1) <= _WIDEST_ASPECT * sides.min(axis=1)
     if len(boxes):
-        is_good &= (_has_centres(crops, boxes) & (_ious(crops, boxes) >= least_iou)).any(axis=1)
+        ious = _ious(crops, boxes)
+        is_uneven = ((ious > 0) & (ious < level)).any(axis=1) & (ious > level + _FAR_OVER).any(axis=1)
+        is_good &= _has_centres(crops, boxes).any(axis=1) & ~is_uneven
     if not is_good.any():
         return whole
     left, top, right, bottom = map(int, crops[is_good.argmax()].tolist())

@@ -77,8 +77,8 @@ class Operation(CalledDirectly, ABC):
     gives: ClassVar[Form] = "pixels"
     samples_a_row: ClassVar[int] = 1  # with more, it comes straight after Decode, and is given a list of their sizes
     resizes_first: ClassVar[bool] = False  # its first step is a Resize
-    moves_pixels: ClassVar[bool] = False  # then a mask that would not follow them is refused
     runs_user_code: ClassVar[bool] = False
+    may_move_unseen = False  # whether it could move pixels without a step that has the matrix
 
     @abstractmethod
     def steps(self, size: Any, draws: Draws) -> Sequence[Step]:
@@ -91,6 +91,10 @@ class Operation(CalledDirectly, ABC):
 
     def in_epoch(self, epoch: int) -> "Operation":
         """What stands in its place in this epoch."""
+        return self
+
+    def for_whole_images(self) -> "Operation":
+        """What stands in its place for masks and boxes, which a crop that nobody asked for would cut."""
         return self
 
     def antialiased_reduction(self, size: Size) -> float:

@@ -22,6 +22,7 @@ Span = tuple[float, float]
 
 _LARGEST_SIDE = 2**14
 _LARGEST_FACTOR = 16
+_USUAL_SCALE = (0.08, 1.0)
 _LUMA = (0.299, 0.587, 0.114)
 _SYNONYMS = {"linear": "bilinear", "cubic": "bicubic", "pilcubic": "bicubic"}
 # CIFAR's are MindCV's and not the true figures, so that its checkpoints score the same.
@@ -38,10 +39,12 @@ _RECIPE_DEFAULTS: dict[str, dict[str, Any]] = {
     "yolo": {"scale": (0.5, 1.5), "shift": 0.1, "hsv_gains": (0.015, 0.7, 0.4), "crop_mode": "letterbox"},
     "clip": {"scale": (0.9, 1.0), "ratio": (3 / 4, 4 / 3), "hflip": 0.0, "interpolation": "bicubic", "antialias": True},
 }
-# The options that only some recipes have a use for. None stands for no recipe.
-_RECIPES_OF_OPTION = {
-    "scale": (None, "deeplab", "yolo", "clip"),
-    "ratio": (None, "clip"),
+_TRAIN_CROP_MODES = ("resized", "center", "random", "squash", "pad", "letterbox", "patch")
+_ZOOMING_PLACEMENTS = ("deeplab", "yolo", "pad", "letterbox")
+# The options that only some placements have a use for.
+_PLACEMENTS_OF_OPTION = {
+    "scale": ("resized", "clip", *_ZOOMING_PLACEMENTS),
+    "ratio": ("resized", "clip"),
     "shift": ("yolo",),
     "mosaic_off_epoch": ("yolo",),
 }
@@ -108,6 +111,7 @@ class TransformOptions(Options):
     """Those that default to None are settled by `for_dataset`."""
 
     recipe: str | None = option(None, checks.choice, _RECIPE_DEFAULTS)
+    train_crop_mode: str | None = option(None, checks.choice, _TRAIN_CROP_MODES, augments=True)
     scale: Span = option(None, checks.interval, 0, _LARGEST_FACTOR, augments=True)
     ratio: Span = option(None, checks.interval, 0.001, 1000, augments=True)
     hflip: float = option(None, checks.number, 0, 1, augments=True)
@@ -129,7 +133,7 @@ class TransformOptions(Options):
     re_count: int = option(1, checks.whole, 1, 1000)
     re_max_attempts: int = option(10, checks.whole, 1, 1000)
     crop_pct: float = option(None, checks.number, 0.1, 10)
-    crop_mode: str = option(None, checks.choice, ("center", "squash", "pad", "letterbox"))
+    crop_mode: str = option(None, checks.choice, ("center", "squash", "pad", "letterbox", "none"))
     tta: str | None = option(None, checks.choice, TTA_KINDS, key="tta_views")
     interpolation: str = option(None, _read_interpolation)
     antialias: bool = option(None, checks.flag)
@@ -144,22 +148,27 @@ class TransformOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, recipes in _RECIPES_OF_OPTION.items():
-            if getattr(self, name) is not None and not self.has_use_for(name):
-                raise ConfigError(f"{name} applies to recipe={' or '.join(map(repr, recipes))}. Leave it out.")
-        if self.scale and self.recipe not in ("deeplab", "yolo"):  # and so it is a share of the area
+        for name, placements in _PLACEMENTS_OF_OPTION.items():
+            if getattr(self, name) is not None and self.placement not in placements:
+                raise ConfigError(
+                    f"{name} applies only where the recipe or train_crop_mode is {' or '.join(map(repr, placements))}, "
+                    f"and here it is {self.placement!r}. Leave it out."
+                )
+        if self.scale and self.placement not in _ZOOMING_PLACEMENTS:  # and so it is a share of the area
             checks.interval("scale", self.scale, 0, 1)
 
-    def has_use_for(self, name: str) -> bool:
-        return self.recipe in _RECIPES_OF_OPTION.get(name, [self.recipe])
+    @property
+    def placement(self) -> str:
+        """The name of what places an image in training: a `train_crop_mode`, or else a recipe."""
+        return self.train_crop_mode or self.recipe or "resized"
 
     def for_dataset(self, dataset: str, training: bool = False) -> "TransformOptions":
         """With every default filled in, and means and deviations on the 0-255 scale, in the output's channel order."""
         digits = dataset in MNIST_FAMILY
         noise = str(self.re_value).lower() == "random"
-        is_whole = self.recipe or dataset in SMALL_SETS or self.crop_mode not in (None, "center")
+        is_whole = training or self.recipe or dataset in SMALL_SETS or self.crop_mode not in (None, "center")
         defaults = {
-            "scale": (0.08, 1.0),
+            "scale": _USUAL_SCALE,
             "ratio": (0.75, 1.333),
             "hflip": 0.0 if digits else 0.5,
             "re_mode": "pixel" if noise else "const",
@@ -169,6 +178,10 @@ class TransformOptions(Options):
             "antialias": self.interpolation == "pilcubic",
             **_RECIPE_DEFAULTS.get(self.recipe or "", {}),
         }
+        if self.train_crop_mode in _ZOOMING_PLACEMENTS:
+            defaults["scale"] = (1.0, 1.0)
+        elif self.train_crop_mode and self.recipe in _ZOOMING_PLACEMENTS:
+            defaults["scale"] = _USUAL_SCALE
         channels = self.in_channels or (1 if digits else 3)
         usual = _RECIPE_STATISTICS.get(self.recipe or "") or _STATISTICS.get(dataset)
         mean, std = _read_statistics(usual, self.mean, self.std, channels, self.channel_order == "bgr")

@@ -1,6 +1,7 @@
 """The geometry of segmentation and detection: operations that scale an image and place it on a canvas."""
 
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +55,6 @@ def _scaled(size: Size, factor: float) -> Size:
 class Placing(Operation):
     """Makes a canvas of `size`. Only the part of a file that shows is decoded, and it is resampled once."""
 
-    moves_pixels = True
     resizes_first = True
 
     size: Size
@@ -65,7 +65,7 @@ class Placing(Operation):
     def _fitting_factor(self, size: Size) -> float:
         return min(self.size[0] / size[0], self.size[1] / size[1])
 
-    def _placed(self, size: Size, placement: _Placement, interpolation: str) -> list[Step]:
+    def placed(self, size: Size, placement: _Placement, interpolation: str) -> list[Step]:
         shown = placement.shown_in(Box(0, 0, *self.size))
         if shown is None:  # any part will do, since it is cropped away
             shown = Box(0, 0, 1, 1)
@@ -86,15 +86,64 @@ class FitInside(Placing):
     letterbox: bool
 
     def steps(self, size: Size, draws: Draws) -> list[Step]:
-        factor = self._fitting_factor(size)
-        if not self.letterbox:
-            return self._placed(size, _Placement(_scaled(size, factor), 0, 0), self.interpolation)
-        rows, columns = scaled = _scaled(size, min(factor, 1))
-        placement = _Placement(scaled, (self.size[0] - rows) // 2, (self.size[1] - columns) // 2)
-        return self._placed(size, placement, self.interpolation)
+        scaled = self.fitted(size)
+        return self.placed(size, _Placement(scaled, *self.corner(scaled)), self._interpolation_for(size))
 
     def antialiased_reduction(self, size: Size) -> float:
         return 1 / self._fitting_factor(size) + 1 if self.antialias else 1  # with room for rounding
+
+    def fitted(self, size: Size) -> Size:
+        factor = self._fitting_factor(size)
+        return _scaled(size, min(factor, 1) if self.letterbox else factor)
+
+    def corner(self, scaled: Size) -> tuple[int, int]:
+        if self.letterbox:
+            return (self.size[0] - scaled[0]) // 2, (self.size[1] - scaled[1]) // 2
+        return 0, 0
+
+    def _interpolation_for(self, size: Size) -> str:
+        return self.interpolation
+
+
+@dataclass(eq=False)
+class YoloLetterbox(FitInside):
+    """The long side becomes the size, up or down, as it does in YOLO's training. The other is rounded down."""
+
+    averages_areas: bool  # where it shrinks
+
+    def fitted(self, size: Size) -> Size:
+        factor = min(map(Fraction, self.size, size))  # a float could leave the long side a pixel short
+        return max(1, int(size[0] * factor)), max(1, int(size[1] * factor))
+
+    def _interpolation_for(self, size: Size) -> str:
+        if self.averages_areas and self._fitting_factor(size) < 1:
+            return "area"
+        return self.interpolation
+
+
+@dataclass(eq=False)
+class RandomZoom(Operation):
+    """Zooms the image from the size that `fit` gives it. Where it then overflows, it is cropped anywhere."""
+
+    stream = "RandomZoom"
+    resizes_first = True
+
+    fit: FitInside
+    interpolation: str
+    scale: tuple[float, float]
+
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        fit = self.fit
+        scaled = _scaled(fit.fitted(size), draws.uniform(*self.scale))
+        corner = []
+        for side, room, usual in zip(scaled, fit.size, fit.corner(scaled), strict=True):
+            corner.append(-draws.below(side - room + 1) if side > room else usual)
+        return fit.placed(size, _Placement(scaled, *corner), pick_interpolation(self.interpolation, draws))
+
+    def antialiased_reduction(self, size: Size) -> float:
+        if not self.fit.antialias:
+            return 1
+        return max(self.fit.antialiased_reduction(size), 1) / max(self.scale[0], 1e-3)
 
 
 @dataclass(eq=False)
@@ -109,7 +158,7 @@ class RandomScaleCrop(Placing):
         rows, columns = scaled = _scaled(size, draws.uniform(*self.scale))
         top = draws.below(max(rows - self.size[0], 0) + 1)
         left = draws.below(max(columns - self.size[1], 0) + 1)
-        return self._placed(size, _Placement(scaled, -top, -left), pick_interpolation(self.interpolation, draws))
+        return self.placed(size, _Placement(scaled, -top, -left), pick_interpolation(self.interpolation, draws))
 
     def antialiased_reduction(self, size: Size) -> float:
         return 1 / max(self.scale[0], 1e-3) + 1 if self.antialias else 1
@@ -128,7 +177,7 @@ class RandomScaleShift(Placing):
         rows, columns = scaled = _scaled(size, self._fitting_factor(size) * draws.uniform(*self.scale))
         y, x = self._draw_centre(draws)
         placement = _Placement(scaled, round(y - rows / 2), round(x - columns / 2))
-        return self._placed(size, placement, pick_interpolation(self.interpolation, draws))
+        return self.placed(size, placement, pick_interpolation(self.interpolation, draws))
 
     def steps_and_targets(self, size: Any, draws: Draws, targets: RowTargets) -> tuple[list[Step], RowTargets]:
         steps = self.steps(size, draws)
@@ -211,4 +260,6 @@ def _without_slivers(targets: RowTargets, resize: Step) -> RowTargets:
     shorter = sides.min(axis=1)
     keeps_area = sides.prod(axis=1) > _LEAST_AREA_SHARE * (whole[:, 1] - whole[:, 0]).prod(axis=1)
     kept = (shorter > _LEAST_PIXELS) & keeps_area & (sides.max(axis=1) < _MOST_ASPECT * shorter)
+    if objects.keypoints is not None:
+        kept |= objects.are_lines()
     return targets.with_moving(objects.keeping(kept))

@@ -39,7 +39,6 @@ def _steps_of(choices: list[Choice], size: Size, draws: Draws, canvas: Canvas) -
 class RandAugment(Operation):
     """Up to `count` edits from a set, each with a chance, at about one magnitude."""
 
-    moves_pixels = True
     stream = "RandAugment"
 
     magnitude: float
@@ -74,7 +73,6 @@ class RandAugment(Operation):
 class AutoAugment(Operation):
     """One row of a published policy."""
 
-    moves_pixels = True
     stream = "AutoAugment"
 
     policy: str
@@ -97,7 +95,6 @@ class AutoAugment(Operation):
 class TrivialAugmentWide(Operation):
     """One edit, at a uniformly drawn strength."""
 
-    moves_pixels = True
     stream = "TrivialAugmentWide"
 
     strengths: int  # the weakest this many of the 31
@@ -137,7 +134,6 @@ class Blend(Step):
 class AugMix(Operation):
     """A blend of the image with `width` chains of edits."""
 
-    moves_pixels = True
     stream = "AugMix"
 
     magnitude: float

@@ -13,12 +13,13 @@ from .. import kernel
 from ..base import checks
 from ..base.errors import ConfigError
 from ..sources.schema import IMAGE
-from .chain import Chain, ChainRun, Op, as_operations, compile_chain, is_mindspore_op, run_chains
+from .chain import Chain, ChainRun, Op, as_operations, compile_chain, run_chains
 from .decode import Decode
 from .functions import SeededOnSample
 from .steps.base import Size
 from .steps.running import StopFlag, Work
 from .targets.row import RowTargets
+from .traits import is_mindspore_op
 
 
 class View(NamedTuple):

@@ -17,7 +17,6 @@ _CORNERS = ("top_left", "top_right", "bottom_left", "bottom_right")
 class CornerCrop(Operation):
     """Resizes as `centre` does, and keeps a corner."""
 
-    moves_pixels = True
     resizes_first = True
 
     centre: ResizeCenterCrop
@@ -35,10 +34,11 @@ class CornerCrop(Operation):
         return self.centre.antialiased_reduction(size)
 
 
-def fixed_views(kind: str, centre: Operation) -> dict[str, list[Operation]]:
+def fixed_views(kind: str, geometry: list[Operation]) -> dict[str, list[Operation]]:
     """Each view's geometry. The first is the ordinary one."""
-    views: dict[str, list[Operation]] = {"image": [centre]}
+    views = {"image": geometry}
     if kind != "flip":
+        centre = geometry[0] if geometry else None
         if not isinstance(centre, ResizeCenterCrop):
             raise ConfigError(f"tta={kind!r} crops corners, and this crop_mode keeps the whole image. Give tta='flip'.")
         if centre.crop_pct > 1:

@@ -1,21 +1,28 @@
 """Targets follow the pixels through every operation. The pixels, and other libraries, say where they must be."""
 
 import cv2
-import mindspore.dataset.vision as vision
 import numpy as np
 import pytest
+from mindspore.dataset import transforms, vision
+from PIL import Image, ImageOps
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import mindcv_data as md
+from mindcv_data.transforms.operation import Operation
 from mindcv_data.transforms.policies import TABLES
+from mindcv_data.transforms.steps.geometric import Flip, Warp
 from support.data import encode, picture, rows, shared
 from support.scenes import batches, items, painted_mask, scenes
 
 SCENES = scenes(24)
 GEOMETRY = {
     "crop and flips": {"is_training": True, "vflip": 0.5, "scale": (0.3, 1)},
-    "centre crop": {},
+    "evaluation": {},
+    "centre crop": {"crop_mode": "center"},
+    **{mode: {"is_training": True, "train_crop_mode": mode} for mode in ("center", "random", "squash", "patch")},
+    "zoomed pad": {"is_training": True, "train_crop_mode": "pad", "scale": (0.7, 2)},
+    "zoomed letterbox": {"is_training": True, "train_crop_mode": "letterbox", "scale": (0.7, 2)},
     "padded centre crop": {"crop_pct": 1.3},
     "shift": {"dataset_name": "cifar10", "is_training": True},
     "antialiased": {"is_training": True, "recipe": "clip"},
@@ -153,7 +160,7 @@ def test_a_flip_swaps_left_and_right_as_albumentations_moves_them():
     item = {"image": picture(0, 40, 60), "boxes": [[5, 6, 50, 30]], "keypoints": [[[7, 9, 2], [30, 20, 1], [0, 0, 0]]]}
     names = ["left_eye", "right_eye", "nose"]
     transform = ops((40, 60), is_training=True, recipe="deeplab", scale=(1, 1), hflip=1)
-    with pytest.raises(md.ConfigError, match="keypoint_names"):
+    with pytest.raises(md.ConfigError, match="flip_pairs"):
         load(md.from_samples([item], label_type="keypoints"), transform)
     batch = load(md.from_samples([item], label_type="keypoints", keypoint_names=names), transform)
     flip = albumentations.Compose([albumentations.HorizontalFlip(p=1)], {"format": "pascal_voc"})
@@ -292,8 +299,10 @@ def test_a_function_of_the_sample_sees_a_class_too():
         (lambda: ops(is_training=True, auto_augment="augmix"), {}, "AugMix"),
         (lambda: ops(backend="native"), {}, "MindSpore's Resize"),
         (lambda: [*ops()[:2], vision.RandomHorizontalFlip()], {}, "MindSpore's RandomHorizontalFlip"),
-        (lambda: [*ops()[:2], lambda image: image[::2]], {}, "cannot follow"),
-        (lambda: [*ops()[:2], md.seeded(lambda image, rng: image[1:]), ops()[2]], {}, "cannot follow"),
+        (lambda: [*ops()[:2], md.color_only(lambda image: image[::2])], {}, "cannot follow"),
+        (lambda: [*ops()[:2], np.fliplr], {}, r"fliplr .* sample=True.*color_only"),
+        (lambda: [*ops()[:2], transforms.Compose([vision.Invert(), np.fliplr])], {}, "fliplr .* sees only the image"),
+        (lambda: [*ops()[:2], md.seeded(lambda image, rng: image[::-1]), ops()[2]], {}, "sees only the image"),
         (lambda: ops(exif_transpose=False), {}, "exif_transpose"),
         (lambda: ops(is_training=True, recipe="yolo"), {"with_geometry": True}, "a mosaic has four images"),
         (lambda: ops(), {"pad_boxes": 5}, "pad_boxes needs"),
@@ -326,3 +335,81 @@ def test_boxes_keep_the_types_that_a_function_gives_and_their_labels():
         load(boxes(), ops(), target_transform=lambda labels: labels[1:])
     with pytest.raises(md.ConfigError, match="an array or a string"):
         load(boxes(), [*ops(), md.seeded(lambda sample, rng: sample | {"more": [[1], []]}, sample=True)])
+
+
+def test_a_function_that_only_changes_colours_says_so_and_keeps_its_draws():
+    noise = md.seeded(lambda image, rng: image ^ rng.integers(4, dtype=np.uint8))
+    functions = [Image.fromarray, ImageOps.invert, ImageOps.invert, noise]
+    declared = [*ops(crop_mode="pad")[:2], *map(md.color_only, functions), ops()[2]]
+    batch = load(masks(), declared)
+    assert_masks_fit(batch["image"], batch["label"])
+    photos = md.from_samples([encode(one.image, quality=100, subsampling=0).tobytes() for one in SCENES])
+    np.testing.assert_array_equal(batch["image"], load(photos, [*declared[:2], *functions, declared[-1]])["image"])
+    with pytest.raises(md.ConfigError, match="sees only the image"):
+        load(photos, [*ops(), np.fliplr], with_geometry=True)
+    with pytest.raises(md.ConfigError, match="sees only the image"):
+        rows(boxes().map(np.fliplr, "image"))
+    assert rows(boxes().map(md.color_only(np.invert), "image"))
+    with pytest.raises(md.ConfigError, match="changes only its colours"):
+        md.color_only(vision.RandomHorizontalFlip())
+
+
+@pytest.mark.parametrize("wrap", [lambda op: op, md.seeded, md.color_only])
+def test_a_bare_albumentations_pipeline_is_shown_its_wrapper(wrap):
+    import albumentations
+
+    with pytest.raises(md.ConfigError, match=r"Albumentations' Compose .* seeded\(lambda"):
+        load(md.from_samples([picture()]), [*ops()[:2], wrap(albumentations.Compose([albumentations.Blur()]))])
+
+
+class RareFlip(Operation):
+    stream = "RareFlip"
+
+    def steps(self, size, draws):
+        return [Flip(1, size[1])] if draws.uniform() < 1e-4 else []
+
+
+@pytest.mark.parametrize(
+    "columns", [{"bbox": [1, 2, 3, 4]}, {"gt": [[1, 2, 3, 4, 0]]}, {"gt": np.ones((2, 5))}, {"landmark": [1, 2, 3, 4]}]
+)
+def test_a_column_of_places_never_stays_behind_an_operation_that_moves_pixels(columns):
+    dataset = md.from_samples([{"image": picture(), "label": 0.5, **columns}] * 2)
+    with pytest.raises(md.ConfigError, match="would not follow"):
+        load(dataset, [ops()[0], RareFlip()])
+    assert columns.keys() < load(dataset, [ops()[0], *ops(is_training=True, color_jitter=0.4, hflip=0)[2:]]).keys()
+
+
+class Shear(Operation):
+    def steps(self, size, draws):
+        return [Warp((1.5, 0.6, -20.03, -0.4, 1.3, 11.03), "nearest", (0, 0, 0))]
+
+
+def test_a_warped_mask_has_the_label_under_each_centre_as_pillows_has():
+    labels = np.random.default_rng(0).integers(0, 9, (40, 50), np.uint8)
+    dataset = md.from_samples([picture(0, 40, 50)], [labels], label_type="mask")
+    (step,) = Shear().steps(labels.shape, None)
+    expected = Image.fromarray(labels).transform((50, 40), Image.AFFINE, step.inverse, Image.NEAREST, fillcolor=255)
+    np.testing.assert_array_equal(load(dataset, [ops()[0], Shear()])["label"][0], expected)
+
+
+@pytest.mark.parametrize(
+    ("function", "ignore_label", "expected"),
+    [
+        (lambda mask: mask > 0, 255, [0, 1, 255]),
+        (lambda mask: (mask > 0)[None].astype(np.float32), 255, [0, 1, 255]),
+        (lambda mask: (mask > 0).astype(np.uint8), -100, [0, 1, -100]),
+        (lambda mask: mask + 1, 255, [1, 3, 255]),
+        (lambda mask: mask - 1, 0, [-1, 1, -1]),
+        (lambda mask: np.where(mask == 255, -100, mask), 255, [0, 2, -100]),
+    ],
+)
+def test_ignored_pixels_stay_ignored_after_target_transform(function, ignore_label, expected):
+    dataset = md.from_samples([picture(0, 1, 2)], [np.array([[0, 2]])], label_type="mask", ignore_label=ignore_label)
+    assert load(dataset, ops((1, 3), recipe="deeplab"), target_transform=function)["label"].ravel().tolist() == expected
+
+
+def test_a_mosaics_partners_come_from_its_own_part_of_a_split():
+    numbered = [{"image": picture(0, 32, 32), "boxes": [[0, 0, 32, 32]], "label": [number]} for number in range(30)]
+    train = md.split_dataset(md.from_samples(numbered, label_type="boxes"), {"train": 0.5, "val": 0.5})["train"]
+    labels = load(train, ops(is_training=True, recipe="yolo"), is_training=True)["label"]
+    assert set(labels[labels >= 0].tolist()) == set(train.info.ids)

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -374,7 +375,8 @@ def test_real_coco_agrees_with_pycocotools():
             assert [info.category_ids[label] for label in target["label"]] == [one["category_id"] for one in expected]
             assert target["crowd"].tolist() == [one["iscrowd"] for one in expected]
             if kind == "keypoints":
-                assert target["keypoints"].reshape(-1, 51).tolist() == [one["keypoints"] for one in expected]
+                points = target["keypoints"] - (0.5, 0.5, 0) * (target["keypoints"][..., 2:] > 0)
+                assert points.reshape(-1, 51).tolist() == [one["keypoints"] for one in expected]
 
 
 @pytest.mark.parametrize(
@@ -500,3 +502,37 @@ def test_two_masks_for_an_image_are_asked_about(tmp_path):
     write(tmp_path / "labels/a_seg.png", MASK)
     with pytest.raises(md.ConfigError, match=r"a\.png and a_seg\.png"):
         md.create_dataset("", tmp_path, label_column="labels")
+
+
+def test_an_ignored_box_is_a_crowd_and_a_rotated_one_has_its_extent(tmp_path):
+    content = coco_content(scenes(1))
+    box = {"image_id": 100, "category_id": 1, "bbox": [30, 40, 40, 20]}
+    changes = [
+        {"ignore": 1},
+        {"ignore": 0, "attributes": [7]},
+        *({"attributes": {"rotation": turn}} for turn in (90, "30")),
+    ]
+    content["annotations"] = [box | change for change in changes]
+    write(tmp_path / "coco/train/0.png", scenes(1)[0].image)
+    write(tmp_path / "coco/annotations/instances_train.json", json.dumps(content))
+    target = md.create_dataset("", tmp_path / "coco").info.target(0)
+    corners = cv2.boxPoints(((50, 50), (40, 20), 30))
+    expected = [[30, 40, 70, 60], [30, 40, 70, 60], [40, 30, 60, 70], [*corners.min(axis=0), *corners.max(axis=0)]]
+    np.testing.assert_allclose(target["boxes"], expected, atol=1e-4)
+    assert target["crowd"].tolist() == [True, False, False, False]
+    rotation = "<attributes><attribute><name>rotation</name><value>30.0</value></attribute></attributes>"
+    write(tmp_path / "voc/JPEGImages/0.png", scenes(1)[0].image)
+    write(tmp_path / "voc/Annotations/0.xml", voc_xml([("a", (31, 41, 70, 60), rotation)]))
+    np.testing.assert_allclose(md.create_dataset("", tmp_path / "voc").info.target(0)["boxes"], expected[3:], atol=1e-4)
+
+
+def test_a_coco_image_outside_the_split_folders_is_for_training_alone(tmp_path):
+    content = coco_content(scenes(3))
+    for image, folder, one in zip(content["images"], ("train", "val", "more"), scenes(3), strict=True):
+        image["file_name"] = f"{folder}/{image['file_name']}"
+        write(tmp_path / "set" / image["file_name"], one.image)
+    write(tmp_path / "set/all.json", json.dumps(content))
+    ids = [
+        list(md.create_dataset("", tmp_path / "set", split, labels="all.json").info.ids) for split in ("train", "val")
+    ]
+    assert ids == [[100, 102], [101]]

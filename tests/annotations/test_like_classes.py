@@ -133,20 +133,53 @@ def test_packed_shards_stream_the_same_targets(kind, tmp_path, serve):
     assert md.create_dataset("", tmp_path / "packed", labels=False).get_col_names() == ["image"]
 
 
-def test_packing_smaller_scales_the_targets(tmp_path):
-    for kind in ("mask", "keypoints"):
-        md.pack_dataset(dataset_of(kind), tmp_path / kind / "train", short_side=45)
-        info = md.create_dataset("", tmp_path / kind).info
-        for index, number in enumerate(info.ids):
-            one = SCENES[number]
-            size = info.sizes[index][::-1]
-            if kind == "mask":
-                expected = Image.fromarray(one.mask).resize(tuple(size), Image.NEAREST)
-                assert (info.target(index)["label"] != expected).mean() < 0.02
-            else:
-                expected = one.boxes.reshape(-1, 2, 2) * size / one.mask.shape[::-1]
-                np.testing.assert_allclose(info.target(index)["boxes"], expected.reshape(-1, 4))
-                np.testing.assert_allclose(info.target(index)["keypoints"][..., :2], expected, atol=1e-4)
+def mapped_back(dataset):
+    """Each sample's number, its loaded targets, and the matrix to its original file."""
+    transform = md.create_transforms("", 64, recipe="deeplab")
+    for batch in batches(md.create_loader(dataset, 1, transform=transform, with_geometry=True, with_index=True)):
+        yield dataset.info.ids[batch["index"][0]], {name: values[0] for name, values in batch.items()}
+
+
+def assert_leads_to_the_originals(packed, kind):
+    for number, row in mapped_back(packed):
+        one = SCENES[number]
+        assert tuple(row["source_size"]) == one.mask.shape
+        if kind == "mask":
+            assert (md.mask_to_source(row["label"], row["to_source"], row["source_size"]) != one.mask).mean() < 0.12
+        else:
+            corners = (
+                row["boxes"][row["label"] >= 0].reshape(-1, 2) @ row["to_source"][:, :2].T + row["to_source"][:, 2]
+            )
+            np.testing.assert_allclose(corners.reshape(-1, 4), one.boxes, atol=1e-3)
+    for index, number in enumerate(packed.info.ids):
+        assert tuple(packed.info.sizes[index]) == SCENES[number].mask.shape
+        for name, values in dataset_of(kind).info.target(number).items():
+            np.testing.assert_allclose(packed.info.target(index)[name], values, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["mask", "keypoints"])
+@pytest.mark.parametrize("sides", [[45], [110], [110, 45], [45, None]], ids=str)
+def test_shards_that_were_shrunk_lead_back_to_the_original_files(kind, sides, tmp_path):
+    packed = dataset_of(kind)
+    for number, side in enumerate(sides):
+        md.pack_dataset(packed, tmp_path / f"{number}/train", short_side=side, compression="gz")
+        packed = md.create_dataset("", tmp_path / str(number))
+    assert max(min(Image.open(io.BytesIO(row[0].tobytes())).size) for row in rows(packed)) == min(filter(None, sides))
+    assert_leads_to_the_originals(packed, kind)
+    assert_leads_to_the_originals(md.concat_datasets([dataset_of(kind), packed]), kind)
+
+
+def test_an_original_mask_is_renumbered_as_the_shrunk_one_is(tmp_path):
+    md.pack_dataset(dataset_of("mask", class_names=list("abcd")), tmp_path / "train", short_side=45)
+    renumbered = md.create_dataset("", tmp_path, class_map=list("dcba"))
+    joined = md.concat_datasets([dataset_of("mask", class_names=list("dcba")), md.create_dataset("", tmp_path)])
+    for info in (renumbered.info, joined.info):
+        np.testing.assert_array_equal(info.target(-1)["label"], 3 - SCENES[info.ids[-1]].mask)
+
+
+@pytest.mark.parametrize("kind", ["mask", "keypoints"])
+def test_shards_of_version_4_keep_opening(kind):
+    assert_leads_to_the_originals(md.create_dataset("", FIXTURES / "shards_v4" / kind, ""), kind)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -155,6 +188,14 @@ def test_shards_of_version_3_keep_opening(kind):
     assert packed.info.num_samples == 3
     assert_same_targets(packed, dataset_of(kind))
     assert len(rows(training(packed, 3, kind))) == 1
+
+
+def test_shards_that_may_have_been_shrunk_give_no_geometry_even_if_packed_again(tmp_path):
+    earlier = md.create_dataset("", FIXTURES / "shards_v3/boxes", "")
+    md.pack_dataset(earlier, tmp_path / "train")
+    for dataset in (earlier, md.create_dataset("", tmp_path), dataset_of("boxes") + earlier):
+        with pytest.raises(md.ConfigError, match="does not say whether short_side has shrunk"):
+            md.create_loader(dataset, 1, with_geometry=True)
 
 
 def test_shards_of_version_3_keep_opening_with_their_marks():

@@ -38,9 +38,11 @@ def test_deeplab_evaluates_on_the_long_side_padded_with_the_mean():
     assert np.abs(result[45:]).max() < 0.01
 
 
-def test_yolo_letterboxes_in_the_centre_and_never_enlarges():
-    result = through(PHOTO, 128, recipe="yolo") * 255
-    np.testing.assert_allclose(result, np.pad(PHOTO, [(19, 19), (4, 4), (0, 0)], constant_values=114), atol=1e-3)
+def test_a_letterbox_never_enlarges_but_yolos_does():
+    result = through(PHOTO, 128, crop_mode="letterbox", dtype="uint8")
+    np.testing.assert_array_equal(result, np.pad(PHOTO, [(19, 19), (4, 4), (0, 0)], constant_values=114))
+    enlarged = np.pad(cv2.resize(PHOTO, (240, 180)), [(30, 30), (0, 0), (0, 0)], constant_values=114)
+    np.testing.assert_allclose(through(PHOTO, 240, recipe="yolo") * 255, enlarged, atol=1.01)
 
 
 def test_clip_evaluates_as_pillow_does():
@@ -70,7 +72,7 @@ def test_ssd_keeps_the_boxes_whose_centres_are_in_its_crop():
         inside = ((centres > start) & (centres < start + side)).all(axis=1)
         assert labels[labels >= 0].tolist() == np.flatnonzero(inside).tolist() != []
         assert (side >= [36, 27]).all() and side.max() <= 2 * side.min()
-    assert 1 / 6 < (sides.round() == [120, 90]).all(axis=1).mean() < 0.6
+    assert (sides.round() == [120, 90]).all(axis=1).mean() == pytest.approx(1 / 6, abs=0.04)
 
 
 def test_a_mosaic_has_four_images_and_no_slivers():

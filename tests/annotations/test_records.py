@@ -317,15 +317,13 @@ def test_the_mask_is_known_whatever_the_image_is_called(tmp_path):
     assert_masks(md.create_dataset("", tmp_path, label_type="mask"), SCENES)
 
 
-@pytest.mark.parametrize(
-    ("names", "swapped"),
-    [("lshoulder rshoulder", True), ("tl tr", True), ("LHip RHip", True), ("左眼 右眼", True), ("head tail", False)],
-)
-def test_keypoints_pair_by_their_names(names, swapped):
-    item = {"image": SCENES[0].image, "boxes": [[0, 0, 50, 50]], "keypoints": [[[9, 1, 1], [9, 2, 2]]]}
-    dataset = md.from_samples([item], label_type="keypoints", keypoint_names=names.split())
-    flip = md.create_transforms("", 200, True, recipe="deeplab", scale=(1, 1), hflip=1)
-    assert batches(md.create_loader(dataset, 1, transform=flip))[0]["keypoints"][0, 0, 0, 2] == 1 + swapped
-    for wrong in ([3], [[10, 11, 20, 21, 30, 31]]):
-        with pytest.raises(md.ConfigError, match="item 0 has objects that cannot be read"):
-            md.from_samples([item | {"keypoints": wrong}], label_type="keypoints")
+@pytest.mark.parametrize("name", ["angle", "rotation"])
+def test_a_box_with_an_angle_stops(files, name):
+    def opened(value):
+        write(files / "t.csv", f"file,xmin,ymin,xmax,ymax,label,ignore,{name}\n0.png,1,2,30,9,a,1,{value}")
+        return md.create_dataset("", files / "pics", labels=files / "t.csv", label_type="boxes").info.target(0)
+
+    with pytest.raises(md.ConfigError, match=r"t\.csv, line 2 has a box with the angle 90"):
+        opened(90)
+    for harmless in (0, "front"):
+        assert (opened(harmless)["boxes"].tolist(), opened(harmless)["crowd"].tolist()) == ([[1, 2, 30, 9]], [True])

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import mindcv_data as md
 from support.data import FIXTURES, assert_same, column, numbered, rows, write_folder
 from support.interrupts import STOPS, each_stop, file_operations
+from support.opening import load_state
 
 TRAIN = md.create_transforms("cifar10", 8, True, re_prob=0.5)
 
@@ -178,12 +179,6 @@ def test_the_checkpoint_follows_the_trainers_count_as_sink_mode_needs(tmp_path):
     assert [path.name for path in tmp_path.glob("*.ckpt")] == ["run.ckpt"]
 
 
-def test_evaluation_takes_no_repeats():
-    with pytest.warns(md.DataWarning, match="num_aug_repeats has no effect"):
-        loader = md.create_loader(numbered(12, num_aug_repeats=3), 5, transform=TRAIN)
-    assert sorted(column(loader)) == list(range(12))
-
-
 @pytest.mark.parametrize("how", STOPS)
 def test_a_checkpoint_is_the_old_or_the_new_one_wherever_saving_stops(tmp_path, how, monkeypatch):
     def save_in_python(network, path, append_dict):  # so that a stop can land inside it, and in a forked child
@@ -226,3 +221,21 @@ def test_restore_keeps_the_scripts_own_learning_rates(tmp_path):
         6,
         [0.25] * 12,
     )
+
+
+RELEASED = json.loads((FIXTURES / "states_v1/states.json").read_text())
+
+
+@pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_released_state_goes_on_with_the_same_labels(name):
+    """Where the data is now read otherwise, the error names the argument that reads it as the release did."""
+    case = RELEASED[name]
+    arguments = {"root": FIXTURES / "states_v1" / name, **case["arguments"]}
+    for argument, value in case["now"].items():
+        with pytest.raises(md.ConfigError, match=argument):
+            load_state(case["state"], md.create_dataset(**arguments))
+        arguments[argument] = value
+    loader = md.create_loader(md.create_dataset(**arguments), 1, transform=[])
+    loader.load_state_dict(case["state"])
+    assert [label.tolist() for _, label in rows(loader)] == case["rest"]

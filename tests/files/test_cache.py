@@ -1,5 +1,6 @@
 import contextlib
 import errno
+import fcntl
 import os
 import re
 import shutil
@@ -13,7 +14,17 @@ import mindcv_data as md
 from mindcv_data.files import http
 from mindcv_data.sampling.lanes import Lanes
 from mindcv_data.sampling.plan import Plan
-from support.data import assert_same, column, numbered, output_of, rows, shared, start_python
+from support.containers import write_webdataset
+from support.data import (
+    assert_same,
+    column,
+    numbered,
+    output_of,
+    rows,
+    shared,
+    start_python,
+)
+from support.opening import PNG, in_order, labels_in
 
 SAMPLES, SHARD = 2560, "shard.00007.mds"
 EPOCH = """
@@ -253,3 +264,16 @@ def test_a_paused_job_does_not_lock_the_cache(server, total):
 def test_a_missing_remote_split(server):
     with pytest.raises(md.DatasetNotFoundError, match=rf"{server.url}/val \(HTTP 404\)"):
         md.create_dataset("", server.url, "val")
+
+
+@pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
+def test_a_file_system_without_locks(tmp_path, serve, monkeypatch, code):
+    def flock(*arguments):
+        raise OSError(code, os.strerror(code))
+
+    root = write_webdataset(tmp_path / "set", "train", ["0.png"], PNG[:1], [3], files=1)
+    monkeypatch.setattr(fcntl, "flock", flock)
+    assert labels_in(root, "train") == [3]
+    with pytest.raises(md.DownloadError, match=r"no file locks.*cache_dir"):
+        in_order(f"{serve(root).url}/train-0000.tar", "train")

@@ -102,6 +102,8 @@ def policy(text, **recipe):
 CASES = {
     **{recipe: functools.partial(objects, recipe=recipe) for recipe in ("deeplab", "ssd", "yolo")},
     "captions": captions,
+    **{f"{mode} placement": functools.partial(corners, train_crop_mode=mode) for mode in ("random", "patch")},
+    "zoomed placement": lambda *run: corners(*run, train_crop_mode="letterbox", scale=(0.5, 2)),
     "crop boxes": lambda *run: corners(*run, hflip=0),
     "narrow crop boxes": lambda *run: corners(*run, hflip=0, scale=(0.9, 1), ratio=(0.5, 1.3)),
     "flips": lambda *run: corners(*run, vflip=0.5),

@@ -1,4 +1,5 @@
 import json
+import os
 import struct
 import zlib
 
@@ -9,8 +10,9 @@ from PIL import Image
 import mindcv_data as md
 from mindcv_data.base.errors import UnreadableImageError
 from mindcv_data.images import jpeg, modes
-from support.data import encode, output_of, picture, start_python
+from support.data import encode, output_of, picture, rows, start_python, write_images
 from support.images import assert_shows, chunk, load, png_start, retagged, tiff
+from support.opening import in_order
 
 UNDER_A_LIMIT = """
 import json, pathlib, resource, sys, time
@@ -99,3 +101,10 @@ def test_converting_in_bands_changes_no_pixel(monkeypatch):
     monkeypatch.setattr(modes, "BAND_PIXELS", 64 * 5)
     for data, expected in zip(files, whole, strict=True):
         assert_shows(data, expected)
+
+
+@pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
+def test_a_huge_file_is_refused_by_name(tmp_path):
+    os.truncate(write_images(tmp_path, "a/1.jpg") / "a/1.jpg", 2**33)
+    with pytest.raises(md.CorruptDataError, match=r"1\.jpg.*limit of 1 GiB"):
+        rows(md.create_loader(in_order(tmp_path), 1, transform=md.create_transforms()))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mindcv_data as md
-from support.data import assert_same, column, numbered, picture, rows, write_folder, write_mnist
+from support.data import assert_same, column, numbered, picture, rows, write_cifar, write_folder, write_mnist
 
 pytestmark = pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
 OPS = md.create_transforms("cifar10", 8)
@@ -86,21 +86,31 @@ def first(dataset, steps):
 
 @pytest.mark.parametrize("make", [loader, lambda: loader(same(numbered(24)))])
 @pytest.mark.parametrize("steps", [2, 3, 4, 5])
-def test_loops_that_break_go_on_where_they_were_left(make, steps):
-    batches, run = make(), np.concatenate(epochs(6)).tolist()
-    assert [label for _ in range(6) for label in first(batches, steps)] == run[: 24 * steps]
+def test_each_loop_that_breaks_has_an_epoch_of_its_own(make, steps):
+    batches = make()
+    assert [first(batches, steps) for _ in range(4)] == [order[: 4 * steps] for order in epochs(4)]
 
 
-def test_a_new_iterator_for_every_step_gives_new_samples_after_one_look():
-    batches, run = loader(), np.concatenate(epochs(4)).tolist()
-    assert [label for _ in range(20) for label in first(batches, 1)] == run[:4] + run[:76]
+def test_a_new_iterator_for_every_step_gives_a_new_epoch_after_one_look():
+    batches, order = loader(), epochs(5)
+    assert [first(batches, 1) for _ in range(6)] == [labels[:4] for labels in [order[0], *order]]
 
 
-def test_a_whole_pass_after_an_abandoned_one_has_its_length_and_the_next_is_an_epoch():
+@pytest.mark.parametrize("abandoned", [[1, 1], [2]])
+def test_a_pass_after_abandoned_ones_is_the_next_whole_epoch(abandoned):
     batches, order = loader(), epochs(3)
+    for steps in abandoned:
+        first(batches, steps)
+    assert [column(batches), column(batches)] == order[1:]
+
+
+def test_a_state_saved_after_a_break_goes_on_in_mid_epoch_even_after_a_look():
+    batches, resumed, order = loader(), loader(), epochs(3)
     first(batches, 2)
-    assert column(batches) == order[0][8:] + order[1][:8]
-    assert column(batches) == order[2]
+    first(batches, 3)
+    resumed.load_state_dict(batches.state_dict())
+    first(resumed, 1)
+    assert [column(resumed), column(resumed)] == [order[1][12:], order[2]]
 
 
 @pytest.mark.parametrize("shards", [1, 2])
@@ -110,7 +120,8 @@ def test_looks_from_inside_a_loop_change_nothing(shards):
         seen = []
         for _, labels in batches:
             seen += labels.asnumpy().tolist()
-            first(batches, 1)
+            for _ in range(3):
+                first(batches, 1)
         assert seen == column(plain)
 
 
@@ -310,6 +321,24 @@ def test_a_sum_after_other_operations_stops_unless_it_is_right():
     assert len(rows((brighter(pets("cat", "dog")) + pets("cat", "dog")).shuffle(24))) == 24
 
 
+@pytest.mark.parametrize("name", ["", "mnist", "cifar10", "cifar100"])
+def test_native_readers_and_their_parts_have_an_index(tmp_path, name):
+    if name.startswith("cifar"):
+        write_cifar(tmp_path, name, 10_000)
+    else:
+        (write_mnist if name else write_folder)(tmp_path)
+    split = "test" if name else "train"
+    whole = md.create_dataset(name, tmp_path, split)
+    assert not isinstance(whole, ds.GeneratorDataset)
+    part = md.subset_dataset(whole, [7, 1, 4, 2])
+    sampled = md.create_dataset(name, tmp_path, split, sampler=ds.SubsetSampler([5, 3, 8]))
+    for dataset in (whole, part, sampled):
+        assert_same([dataset[place] for place in range(3)], rows(dataset.take(3)))
+    DataLoader = pytest.importorskip("mindspore.dataset.dataloader").DataLoader
+    in_order = md.subset_dataset(whole, [7, 1, 4, 2], shuffle=False)
+    assert [int(row[-1]) for row in DataLoader(in_order)] == column(in_order, -1)
+
+
 def test_indexing_is_a_look_and_dataloader_stops_on_shuffled_data():
     dataset = numbered(24)
     assert [int(dataset[place][1]) for place in range(24)] == column(dataset) == epochs(1)[0]
@@ -383,7 +412,7 @@ def test_class_indexing_and_serialising(tmp_path):
             ds.serialize(one)
 
 
-@pytest.mark.parametrize("shape", [(12, 16), (12, 16, 1), (1, 12, 16), (5, 4)])
+@pytest.mark.parametrize("shape", [(12, 16), (12, 16, 1), (1, 12, 16), (5, 4), (1, 5), (2, 5), (2, 6)])
 def test_a_mask_or_boxes_stop_where_pixels_move(shape):
     def pairs():
         return ds.GeneratorDataset([(picture(0, 12, 16), np.zeros(shape, np.uint8))] * 8, ["image", "label"])
@@ -419,14 +448,6 @@ def test_the_default_transform_is_that_of_the_datasets_name_and_the_mode(tmp_pat
     assert_same(*map(rows, photos))
 
 
-@pytest.mark.parametrize("option", [{"auto_augment": "rand-m9"}, {"re_prob": 0.5}, {"color_jitter": 0.4}])
-def test_a_training_loader_refuses_a_list_that_dropped_its_augmentation(option):
-    transform = md.create_transforms("cifar10", 8, **option)
-    with pytest.raises(md.ConfigError, match=f"has no {next(iter(option))}.*is_training=True"):
-        md.create_loader(numbered(4), 4, is_training=True, transform=transform)
-    assert_same(*(rows(md.create_loader(numbered(4), 4, transform=ops)) for ops in (transform, OPS)))
-
-
 def test_the_native_back_end_draws_apart_on_two_ranks(seeded):
     images = np.stack([picture(0, 48, 48)] * 16)
 
@@ -440,3 +461,36 @@ def test_the_native_back_end_draws_apart_on_two_ranks(seeded):
         }
 
     assert len(pixels(0) | pixels(1)) == 16
+
+
+def test_mindspores_randomness_stops_where_ranks_would_make_equal_copies(seeded):
+    def copies(**sampling):
+        return numbered(24, **{"num_shards": 2, "shard_id": 0, "num_aug_repeats": 2} | sampling)
+
+    flip = ds.vision.RandomHorizontalFlip()
+    ops = [ds.transforms.Compose([flip])]
+    for dataset in (copies(), same(copies())):
+        with pytest.raises(md.ConfigError, match="RandomHorizontalFlip draws the same numbers on every rank"):
+            rows(same(md.create_loader(dataset, 4, is_training=True, transform=ops)))
+    with pytest.raises(md.ConfigError, match="the same numbers on every rank"):
+        rows(copies().map(flip, "image"))
+    for dataset in (copies(num_aug_repeats=0), copies(num_shards=1)):
+        assert rows(md.create_loader(dataset, 4, is_training=True, transform=ops))
+    native = md.create_transforms("cifar10", 8, True, backend="native")
+    assert rows(md.create_loader(copies(), 4, is_training=True, transform=native))
+
+
+def test_mindspores_randomness_stops_where_a_seed_would_give_every_image_the_same_draws(request):
+    dataset = md.from_samples([np.full((8, 8, 3), 100, np.uint8)] * 8, ["a caption"] * 8, label_type="text")
+    jittered = md.create_loader(dataset, 8, is_training=True, transform=[ds.vision.RandomColorAdjust(0.5)])
+    if ds.config.get_seed() == 5489:
+        assert len(np.unique(rows(jittered)[0][0])) > 1
+    request.getfixturevalue("seeded")
+    with pytest.raises(md.ConfigError, match="RandomColorAdjust would draw the same numbers for every image"):
+        rows(jittered)
+
+
+@pytest.mark.parametrize("op", [ds.vision.RandomColorAdjust(0.5), ds.vision.RandomSolarize()])
+def test_mindspores_randomness_differs_between_views_under_a_seed(seeded, op):
+    ((one, other, _),) = rows(md.create_loader(numbered(8), 8, is_training=True, transform={"a": [op], "b": [op]}))
+    assert (one != other).any(axis=(1, 2, 3)).sum() > 5

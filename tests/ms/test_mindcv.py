@@ -1,7 +1,10 @@
 """The calls that MindCV's scripts make, against mindcv.data itself."""
 
+import argparse
 import functools
 import importlib
+import json
+import random
 
 import mindspore.dataset as ds
 import numpy as np
@@ -12,14 +15,27 @@ from PIL import Image
 import mindcv_data as md
 from support.data import assert_same, encode, picture, rows, write_cifar, write_folder, write_mnist
 
-BOTH = {"interpolation": "bilinear", "mean": list(md.IMAGENET_DEFAULT_MEAN), "std": list(md.IMAGENET_DEFAULT_STD)}
-# In the scripts' order.
-VALIDATE = {"crop_pct": 0.875} | BOTH
-TRAIN = {
-    **{"scale": [0.08, 1.0], "ratio": (0.75, 1.333), "hflip": 0.5, "vflip": 0.0, "color_jitter": 0.4},
-    **{"interpolation": "bilinear", "auto_augment": None, "mean": BOTH["mean"], "std": BOTH["std"], "re_prob": 0},
-    **{"re_scale": (0.02, 0.33), "re_ratio": (0.3, 3.3), "re_value": 0, "re_max_attempts": 10},
-}
+VALIDATE = ["image_resize", "crop_pct", "interpolation", "mean", "std"]
+TRAIN = [
+    *("image_resize", "scale", "ratio", "hflip", "vflip", "color_jitter", "interpolation", "auto_augment"),
+    *("mean", "std", "re_prob", "re_scale", "re_ratio", "re_value", "re_max_attempts"),
+]
+
+
+def parse_args(**changes):
+    """The flags about data that MindCV's `config.py` has, with their defaults."""
+    flags = """{
+        "dataset_download": false, "image_resize": 224, "scale": [0.08, 1.0], "ratio": [0.75, 1.333], "hflip": 0.5,
+        "vflip": 0.0, "color_jitter": 0.4, "interpolation": "bilinear", "auto_augment": null, "aug_splits": 0,
+        "re_prob": 0.0, "re_scale": [0.02, 0.33], "re_ratio": [0.3, 3.3], "re_value": 0, "re_max_attempts": 10,
+        "mean": [123.675, 116.28, 103.53], "std": [58.395, 57.12, 57.375], "crop_pct": 0.875, "cutmix_prob": 1.0,
+        "aug_repeats": 0
+    }"""
+    return argparse.Namespace(**json.loads(flags) | changes)
+
+
+def keywords(args, names):
+    return {name: getattr(args, name) for name in names}
 
 
 @pytest.fixture(scope="module")
@@ -45,8 +61,9 @@ def test_the_scripts_get_mindcvs_pixels(mindcv, tmp_path, name, size, training, 
         dataset = library.create_dataset(
             name=name, root=str(tmp_path), split="test", shuffle=False, num_parallel_workers=1
         )
-        options = TRAIN if training else VALIDATE
-        ops = library.create_transforms(dataset_name=name, is_training=training, image_resize=size, **options)
+        args = parse_args(image_resize=size)
+        options = keywords(args, TRAIN if training else VALIDATE)
+        ops = library.create_transforms(dataset_name=name, is_training=training, **options)
         loader = library.create_loader(
             dataset=dataset, batch_size=10, is_training=training, transform=ops, num_parallel_workers=1
         )
@@ -68,17 +85,28 @@ def test_infer_drops_the_decoder_and_still_crops(mindcv, form, size):
     assert np.abs(ours - theirs).max() <= 1.01 / 57
 
 
-@pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
-def test_only_the_scripts_own_calls_leave_options_unset(tmp_path):
-    script = md.create_transforms(dataset_name="cifar10", is_training=True, image_resize=32, **TRAIN | {"re_prob": 0.5})
-    assert repr(script) == repr(md.create_transforms("cifar10", 32, True, re_prob=0.5))
-    stated = repr(
-        md.create_transforms(dataset_name="mnist", is_training=False, image_resize=32, **BOTH, crop_pct=0.875)
-    )
-    assert stated == repr(md.create_transforms("mnist", 32, **VALIDATE))
-    assert "crop_pct=0.875" in stated
+@pytest.mark.parametrize("name", ["mnist", "cifar10"])
+@pytest.mark.parametrize("training", [False, True])
+def test_a_scripts_call_means_the_same_with_its_keywords_shuffled_added_or_dropped(name, training):
+    args = parse_args(image_resize=32, re_prob=0.5)
+    expected = repr(md.create_transforms(name, 32, training, re_prob=0.5))
+    names = list(TRAIN if training else VALIDATE)
+    for seed in range(5):
+        random.Random(seed).shuffle(names)
+        for given in (keywords(args, names), keywords(args, [one for one in names if one != "interpolation"])):
+            assert repr(md.create_transforms(dataset_name=name, is_training=training, **given)) == expected
+            assert repr(md.create_transforms(name, **given, is_training=training, antialias=False)) == expected
+
+
+def test_what_is_written_by_hand_is_followed_also_inside_a_script(tmp_path):
+    by_hand = keywords(parse_args(image_resize=32), VALIDATE)
+    stated = repr(md.create_transforms(dataset_name="mnist", is_training=False, **by_hand))
+    assert "crop_pct=0.875" in stated and "33.3" not in stated  # which is MNIST's mean
+    args = parse_args(crop_pct=0.9)
+    assert repr(md.create_transforms(dataset_name="mnist", is_training=False, **by_hand)) == stated
+    assert "crop_pct=0.9" in repr(md.create_transforms("mnist", **keywords(args, VALIDATE)))
     write_mnist(tmp_path)
-    keys = {"dataset": "mnist", "data_dir": tmp_path, "image_resize": 32, "batch_size": 4} | VALIDATE
+    keys = {"dataset": "mnist", "data_dir": tmp_path, "batch_size": 4} | by_hand
     assert repr(md.create_loaders(keys).val._batches.options.transform) == stated
 
 

@@ -4,8 +4,10 @@ import shutil
 import struct
 import tarfile
 import zipfile
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
+import inflate64
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,7 +20,8 @@ from mindcv_data.sources.opening import open_source
 from mindcv_data.sources.request import SourceOptions
 from mindcv_data.tools.cli import main
 from support.archives import archive
-from support.data import write_folder, write_images
+from support.data import rows, write_folder, write_images
+from support.opening import PNG, in_order
 
 pytestmark = pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
 KINDS = pytest.mark.parametrize("kind", ["zip", "tar"])
@@ -207,3 +210,47 @@ def test_pack_converts_a_compressed_tar(tmp_path, monkeypatch, suffix):
     (tmp_path / "pets/zeros").write_bytes(bytes(2**21))
     with pytest.raises(md.CorruptDataError, match="past the limit"):
         contents(archive(tmp_path / "pets", path), inflate_tar=True)
+
+
+def write_zip(path, members):
+    """Each member is its stored name, its extra field, and the method that compresses it."""
+    body = directory = b""
+    for name, extra, method in members:
+        data = PNG[0]
+        if method:
+            deflater = inflate64.Deflater()
+            data = deflater.deflate(data) + deflater.flush()
+        shared_fields = struct.pack(
+            "<5H3I2H", 20, 0, method, 0, 33, zlib.crc32(PNG[0]), len(data), len(PNG[0]), len(name), len(extra)
+        )
+        directory += b"PK\1\2\24\0" + shared_fields + struct.pack("<3H2I", 0, 0, 0, 0, len(body)) + name + extra
+        body += b"PK\3\4" + shared_fields + name + extra + data
+    end = struct.pack("<4s4H2IH", b"PK\5\6", 0, 0, len(members), len(members), len(directory), len(body), 0)
+    path.write_bytes(body + directory + end)
+    assert len(zipfile.ZipFile(path).namelist()) == len(members)
+    return path
+
+
+def test_a_zip_from_chinese_windows(tmp_path):
+    classes = ["山水", "運動", "運河"]
+    names = [f"train/{name}/1.png" for name in classes]
+
+    def unicode_path(name):
+        field = struct.pack("<BI", 1, zlib.crc32(name.encode("gbk"))) + name.encode()
+        return struct.pack("<HH", 0x7075, len(field)) + field
+
+    stated = write_zip(tmp_path / "a.zip", [(name.encode("gbk"), unicode_path(name), 0) for name in names])
+    bare = write_zip(tmp_path / "b.zip", [(name.encode("gbk"), b"", 0) for name in names])
+    with pytest.raises(md.ConfigError, match="encoding='gbk'"):
+        in_order(bare, "train")
+    assert (
+        in_order(stated, "train").info.class_names
+        == in_order(bare, "train", encoding="gbk").info.class_names
+        == classes
+    )
+
+
+def test_deflate64(tmp_path):
+    assert (
+        rows(in_order(write_zip(tmp_path / "a.zip", [(b"train/cat/1.png", b"", 9)]), "train"))[0][0].tobytes() == PNG[0]
+    )

@@ -22,6 +22,7 @@ from mindcv_data.transforms.decode import Decode
 from support.containers import write_mindrecord, write_parquet, write_tar, write_webdataset
 from support.data import assert_same, column, encode, picture, rows, shared, write_folder
 from support.interrupts import Child
+from support.opening import PNG, in_order, labels_in, load_state, state_of
 from support.servers import served_with_listings
 
 pytestmark = pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
@@ -351,3 +352,94 @@ def test_plain_parquet_needs_no_copy_in_the_cache(tmp_path, monkeypatch, page_si
     source = source_of(root)
     monkeypatch.delattr("tempfile.TemporaryFile")
     assert [sample["image"].tobytes() for sample in source.read(range(24))] == images
+
+
+def save_parquet(path, *numbers):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table({"image": [PNG[number] for number in numbers], "label": numbers}), path)
+
+
+def test_the_only_class_label_comes_before_a_float_y(tmp_path):
+    features = {"info": {"features": {"kind": {"_type": "ClassLabel", "names": ["a", "b"]}}}}
+    table = pa.table(
+        {"image": PNG[:2], "y": [0.5, 1.5], "kind": [1, 0]}, metadata={"huggingface": json.dumps(features)}
+    )
+    pq.write_table(table, tmp_path / "train.parquet")
+    assert labels_in(tmp_path, "train") == [1, 0]
+
+
+def test_mindspores_converted_cifar(tmp_path):
+    for suffix, classes in (("", [0, 1, 2]), ("_test", [2])):
+        written = write_mindrecord(
+            tmp_path / "written", "x", ["a.png"] * len(classes), PNG[: len(classes)], classes, files=1
+        )
+        for end in ("", ".db"):
+            os.renames(written / f"x.mindrecord{end}", tmp_path / f"set/x.mindrecord{suffix}{end}")
+    assert [labels_in(tmp_path / "set", split) for split in ("train", "test")] == [[0, 1, 2], [2]]
+    with pytest.raises(md.DatasetNotFoundError, match="could mean"):
+        in_order(tmp_path / "set")
+
+
+def test_img2datasets_tars_come_before_their_facts_and_two_formats_stop(tmp_path):
+    write_tar(tmp_path / "00000.tar", [("0.png", PNG[0]), ("0.cls", b"4")])
+    pq.write_table(pa.table({"url": ["u"], "key": ["0"]}), tmp_path / "00000.parquet")
+    assert labels_in(tmp_path, "train") == [4]
+    save_parquet(tmp_path / "00000.parquet", 5)
+    with pytest.raises(md.ConfigError, match="Choose one with format"):
+        in_order(tmp_path, "train")
+    assert [labels_in(tmp_path, "train", format=name) for name in ("webdataset", "parquet")] == [[4], [5]]
+
+
+@pytest.mark.parametrize("keys", [["a", "a.flip"], [".cache/a", ".cache/b"], ["a.v1", "a.v2"]])
+def test_webdataset_keys(tmp_path, keys):
+    members = [pair for n, key in enumerate(keys) for pair in ((f"{key}.png", PNG[n]), (f"{key}.cls", b"%d" % n))]
+    write_tar(tmp_path / "train-000.tar", members)
+    assert [(image.tobytes(), label) for image, label in rows(in_order(tmp_path, "train"))] == [
+        (PNG[0], 0),
+        (PNG[1], 1),
+    ]
+
+
+@pytest.mark.parametrize("names", [["shard-000", "shard-001"], ["00000", "00001"], ["shard-000"]])
+def test_tars_of_class_folders_are_not_taken_for_classes(tmp_path, names):
+    for number, name in enumerate(names):
+        write_tar(tmp_path / f"train/{name}.tar", [(f"class{number}/1.png", PNG[0]), ("dog/1.png", PNG[1])])
+    with pytest.raises(md.DataError, match=r"parts of one set|too high"):
+        in_order(tmp_path, "train")
+
+
+def test_a_presigned_url_with_an_encoded_name(tmp_path, serve):
+    write_tar(tmp_path / "set/my 猫-000.tar", [("0.png", PNG[0]), ("0.cls", b"4")])
+    server = serve(tmp_path / "set")
+    server.refuses_head = True
+    assert rows(in_order(f"{server.url}/my%20%E7%8C%AB-000.tar?Signature=a%2Bb", "train"))[0][1] == 4
+
+
+@pytest.mark.parametrize("members", [["train/a/0.bmp"], ["0.bmp", "0.cls"]], ids=["archive", "webdataset"])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_tar_that_is_replaced_by_its_like_stops(tmp_path, members, in_place):
+    def write(path, seed):
+        write_tar(path, zip(members, [encode(picture(seed), "BMP").tobytes(), b"1"], strict=False))
+        os.utime(path, (0, 0))
+
+    write(path := tmp_path / "train.tar", 0)
+    loader = md.create_loader(in_order(path, "train"), 1, transform=[])
+    rows(loader)
+    path.chmod(0o600)
+    rows(loader)
+    write(path if in_place else tmp_path / "new", 1)
+    if not in_place:
+        os.replace(tmp_path / "new", path)
+    with pytest.raises(md.CorruptDataError, match="changed"):
+        rows(loader)
+
+
+def test_a_state_knows_parquets_images(tmp_path):
+    def written(name, seed):
+        images = [encode(picture(seed + number), "BMP").tobytes() for number in range(4)]
+        options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+        return in_order(write_parquet(tmp_path / name, "train", list("abcd"), images, range(4), **options), "train")
+
+    load_state(state_of(written("a", 0)), written("b", 0))
+    with pytest.raises(md.ConfigError, match="images_fingerprint"):
+        load_state(state_of(written("a", 0)), written("c", 9))

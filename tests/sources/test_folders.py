@@ -9,7 +9,8 @@ from PIL import Image
 
 import mindcv_data as md
 from mindcv_data.sources.labels.classes import ClassMap
-from support.data import assert_same, column, encode, picture, rows, write_folder, write_images
+from support.data import assert_same, column, encode, picture, rows, shared, write_folder, write_images
+from support.opening import in_order, load_state, state_of
 
 
 def labels(root, split="train", **options):
@@ -23,7 +24,7 @@ def labels(root, split="train", **options):
 def test_a_clean_folder_is_native_and_numbered_alike(tmp_path):
     write_images(tmp_path / "train", "b/10.jpg", "b/9.JPG", "B/x.png", "é/é.jpg", "é/z.jpg", "10/a.jpg", "9/a.jpeg")
     dataset = md.create_dataset("pets", tmp_path, shuffle=False)
-    assert type(dataset) is ds.ImageFolderDataset
+    assert isinstance(dataset, ds.ImageFolderDataset)
     assert_same(rows(dataset), rows(ds.ImageFolderDataset(str(tmp_path / "train"), shuffle=False)))
     assert labels(tmp_path) == [0, 1, 2, 3, 3, 4, 4]
     assert (dataset.info.class_names, dataset.info.image_shape) == (["10", "9", "B", "b", "é"], None)
@@ -52,7 +53,7 @@ def test_junk_is_skipped_and_nesting_and_links_are_followed(tmp_path):
 def test_text_files_alone_keep_the_native_reader(tmp_path):
     write_folder(tmp_path, count=1)
     (tmp_path / "train/a/0.txt").write_text("a caption")
-    assert type(md.create_dataset(root=tmp_path)) is ds.ImageFolderDataset
+    assert isinstance(md.create_dataset(root=tmp_path), ds.ImageFolderDataset)
     assert labels(tmp_path) == [0, 1, 2]
 
 
@@ -123,7 +124,7 @@ def test_native_keywords_keep_their_meaning(tmp_path):
     assert labels(tmp_path, class_indexing={"c": 0, "a": 7}) == [7, 7, 0]
     assert column(md.create_dataset(root=tmp_path, sampler=ds.SequentialSampler(2))) == [1, 2]
     decoded = md.create_dataset(root=tmp_path, shuffle=False, decode=True)
-    assert type(decoded) is ds.ImageFolderDataset
+    assert isinstance(decoded, ds.ImageFolderDataset)
     assert_same(
         [(row[0],) for row in rows(decoded)], [(row[0][0],) for row in rows(md.create_loader(decoded, 1, transform=[]))]
     )
@@ -177,3 +178,75 @@ def test_a_hostile_file_name_stays_text(tmp_path):
     with pytest.raises(md.CorruptDataError) as caught:
         rows(md.create_loader(md.create_dataset("", tmp_path, ""), 2, transform=md.create_transforms()))
     assert r"\x1b[2J\n.jpg" in str(caught.value)
+
+
+@pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
+@pytest.mark.parametrize(
+    ("files", "sign"),
+    [
+        (["images/1.jpg", "meta/a.txt"], "'images', 'meta'"),
+        (["unknown/1.jpg"], "'unknown'"),
+        (["unpacked/ILSVRC2012_val_00000001.JPEG"], "'unpacked'"),
+        (["train/1.jpg", "test/1.jpg", "extra/1.jpg"], "'test', 'train'"),
+        (["cat/1.jpg", "dog/1.jpg", "boxes/1.xml"], "'boxes' holds files but no image"),
+        (["empty/.keep", "pets/cat/1.jpg", "pets/dog/1.jpg"], "'pets' holds every image"),
+        ([f"{top}/{inner}/1.jpg" for top in ("art", "photo") for inner in ("cat", "dog")], "same folders"),
+        (["Cat/1.jpg", "cat/1.jpg"], "only in case"),
+        (["cat/1.jpg", *(f"{number}.jpg" for number in range(4))], "4 images outside any class"),
+        (["cat/1.jpg", "ant.zip"], "may be classes"),
+    ],
+)
+def test_folders_that_may_not_be_the_classes_stop(tmp_path, files, sign):
+    root = write_images(tmp_path / "set", *files)
+    with pytest.raises(md.ConfigError, match=sign):
+        in_order(root)
+    folders = sorted({name.split("/")[0] for name in files if "/" in name})
+    assert in_order(root, class_map="sorted").info.class_names == folders
+
+
+@pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
+@pytest.mark.parametrize(
+    "classes",
+    [
+        ["0", "1", "2"],
+        ["08", "09", "10"],
+        ["bus", "train"],
+        ["A", "a"],
+        ["a/images", "b/images"],
+        ["cat"],
+        [f"id{n}" for n in range(50)],
+    ],
+)
+def test_a_clean_set_is_quiet(tmp_path, classes):
+    assert len(in_order(write_folder(tmp_path, ["set"], classes, 1) / "set")) == len(classes)
+
+
+@pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
+def test_images_of_every_type_are_read_or_stop(tmp_path):
+    root = write_images(tmp_path / "set", "a/1.jpg")
+    earlier = state_of(in_order(root))
+    for name, kind in {"2.avif": "AVIF", "3.jp2": "JPEG2000", "4": "JPEG", "5.2020.01": "PNG"}.items():
+        (root / "a" / name).write_bytes(encode(picture(), kind))
+    (root / "a/README").write_text("hello")
+    assert [image.shape for image, _ in rows(in_order(root, decode=True))][1:] == [(48, 64, 3)] * 4
+    with pytest.raises(md.ConfigError, match=r"extensions=\['\.jpg'\]"):
+        load_state(earlier, in_order(root))
+    write_images(root, "a/6.HEIC")
+    with pytest.raises(md.ConfigError, match=r"6\.HEIC.*extensions="):
+        in_order(root)
+    load_state(earlier, in_order(root, extensions=[".jpg"]))
+
+
+@pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "half_missing.jpg"])
+def test_mindspore_never_decodes_a_file_that_lacks_pixels(tmp_path, kind):
+    if "." in kind:
+        data = (shared("tricky_images") / kind).read_bytes()
+    else:
+        data = encode(picture(0, 96, 96), kind).tobytes()
+        data = data[: len(data) // 2] + data[-12 if kind == "PNG" else -2 :]
+    (write_images(tmp_path / "set", "a/1.jpg") / "a/2.jpg").write_bytes(data)
+    dataset = in_order(tmp_path / "set", decode=True)
+    assert not isinstance(dataset, ds.ImageFolderDataset)
+    with pytest.raises(RuntimeError, match=r"a/2\.jpg"):
+        rows(dataset)

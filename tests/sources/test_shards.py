@@ -16,7 +16,8 @@ from mindcv_data.sources.formats.shards.encodings import decode_image
 from mindcv_data.sources.opening import open_source
 from mindcv_data.sources.request import SourceOptions
 from mindcv_data.transforms.decode import Decode
-from support.data import FIXTURES, column, rows, shared
+from support.data import FIXTURES, column, rows, shared, write_folder
+from support.opening import in_order
 
 SETS = ["composer_v1", "composer_v1_gz", "mds_jpeg", "mds_ndarray_zstd", "mds_pil", "mds_png_gz"]
 changes = st.lists(st.tuples(st.integers(0, 10**6), st.integers(0, 255)), min_size=1, max_size=4)
@@ -90,7 +91,7 @@ def test_a_class_map_without_the_sidecar_stops(unhashed):
 
 
 @pytest.mark.parametrize(
-    ("change", "message"), [({"version": 4}, "later release"), ({"shards_sha256": "0"}, "other shards")]
+    ("change", "message"), [({"version": 5}, "later release"), ({"shards_sha256": "0"}, "other shards")]
 )
 def test_a_sidecar_that_does_not_fit_is_refused(tmp_path, change, message):
     sidecar = shutil.copytree(FIXTURES / "shards_v1/train", tmp_path / "train") / "mindcv_data.json"
@@ -231,3 +232,11 @@ def test_a_class_map_renumbers_the_listed_labels_too(tmp_path):
     md.pack_dataset(md.create_dataset(root=FIXTURES / "folder", split=""), tmp_path / "train")
     dataset = md.create_dataset(root=tmp_path, shuffle=False, class_map=["emu", "cat", "dog"])
     assert dataset.info.labels.tolist() == column(dataset) == ["ecd".index(name[0]) for name in dataset.info.ids]
+
+
+@pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
+def test_packed_shards_without_their_sidecar_take_no_class_map(tmp_path):
+    md.pack_dataset(in_order(write_folder(tmp_path, count=1), "train"), tmp_path / "packed/train")
+    (tmp_path / "packed/train/mindcv_data.json").unlink()
+    with pytest.raises(md.ConfigError, match=r"mindcv_data\.json cannot be read"):
+        in_order(tmp_path / "packed", "train", class_map=["c", "b", "a"])

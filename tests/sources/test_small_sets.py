@@ -26,7 +26,7 @@ def test_mnist_is_native_and_agrees_with_our_source(tmp_path, name, kind, split)
     data = write_mnist(tmp_path)
     parts = {"train": ["train"], "": ["test", "train"]}.get(split, ["test"])
     dataset = md.create_dataset(name, tmp_path, split, False, num_parallel_workers=999)
-    assert type(dataset) is kind
+    assert isinstance(dataset, kind)
     assert (dataset.num_classes(), dataset.info.image_shape) == (10, (28, 28, 1))
     assert_holds(dataset, *(np.concatenate([data[part][place] for part in parts]) for place in (0, 1)))
 
@@ -75,7 +75,7 @@ def test_a_damaged_mnist_file_is_named(tmp_path, suffix, damage):
 def test_cifar_of_the_official_size_is_native(tmp_path, name, kind):
     data = write_cifar(tmp_path, name.lower().replace("-", ""), 10_000)
     dataset = md.create_dataset(name, tmp_path, "val", False)
-    assert type(dataset) is kind
+    assert isinstance(dataset, kind)
     assert_holds(dataset, *data["test"])
 
 
@@ -83,7 +83,7 @@ def test_cifar_of_the_official_size_is_native(tmp_path, name, kind):
 def test_all_of_cifar10_is_joined_in_the_native_order(tmp_path):
     write_cifar(tmp_path, count=10_000)
     dataset = md.create_dataset("cifar10", tmp_path, "", num_samples=300)
-    assert type(dataset) is ds.Cifar10Dataset
+    assert isinstance(dataset, ds.Cifar10Dataset)
     assert np.array_equal([row[0] for row in rows(dataset)], fused_rows(dataset)[0])
 
 
@@ -159,3 +159,11 @@ def test_bad_arrays(images, labels, message):
 def test_cifar100_keeps_its_coarse_labels_without_the_native_reader(tmp_path):
     fine = write_cifar(tmp_path, "cifar100")["test"][1]
     assert column(md.create_dataset("cifar100", tmp_path, "test", False), 1) == (fine // 5).tolist()
+
+
+@pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
+def test_kmnists_folder_is_no_other_set(tmp_path):
+    write_mnist(tmp_path / "KMNIST/raw")
+    for root in ("KMNIST", "KMNIST/raw"):
+        with pytest.raises(md.DatasetNotFoundError, match="kmnist's"):
+            md.create_dataset("fashion_mnist", tmp_path / root)

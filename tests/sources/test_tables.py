@@ -13,6 +13,7 @@ import mindcv_data as md
 from mindcv_data.files.texts import CHUNK
 from mindcv_data.sources.formats import tables as table_module
 from support.data import rows, write_images
+from support.opening import in_order
 
 pytestmark = pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
 FILES = ["001.jpg", "002.png", "003.JPG"]
@@ -285,3 +286,43 @@ def test_no_labels_flat_or_nested(tmp_path):
     dataset = md.create_dataset("", write_images(root, "x/y/d.jpg"), "", False, labels=False)
     assert (dataset.info.ids, dataset.get_col_names()) == (["a.png", "b.jpg", "x/y/d.jpg"], ["image"])
     assert [row[0].tobytes() for row in rows(dataset)] == [(root / name).read_bytes() for name in dataset.info.ids]
+
+
+@pytest.fixture
+def images(tmp_path):
+    return write_images(tmp_path / "set", *(f"images/{number}.jpg" for number in range(3)))
+
+
+def with_table(root, text, split="train", name="labels.csv", **options):
+    (root / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return in_order(root, split, labels=name, **options)
+
+
+def test_a_row_for_each_label(images):
+    text = "id,label\n0,b\n1,a\n0,a\n2,c"
+    with pytest.raises(md.ConfigError, match="label_type='multilabel'"):
+        with_table(images, text)
+    info = with_table(images, text, label_type="multilabel").info
+    assert (info.ids, info.labels.tolist()) == (["0.jpg", "1.jpg", "2.jpg"], [[1, 1, 0], [1, 0, 0], [0, 0, 1]])
+
+
+def test_celebas_own_list(images):
+    info = with_table(images, "2\nBald Young\n0.jpg -1  1\n1.jpg  1  1\n", name="list_attr.txt").info
+    assert (info.class_names, info.labels.tolist()) == (["Bald", "Young"], [[0, 1], [1, 1]])
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"), [("gbk", "狗"), ("cp1252", "café"), ("utf-16", "猫"), ("utf-16-le", "x")]
+)
+def test_a_table_in_another_encoding(images, encoding, name):
+    data = f"id,label\r\n0,{name}\r\n1,a\r\n".encode(encoding)
+    with pytest.raises(md.ConfigError, match="encoding="):
+        with_table(images, data)
+    assert with_table(images, data, encoding=encoding).info.class_names == ["a", name]
+    keys = {"data_dir": images, "label_file": "labels.csv", "text_encoding": encoding, "batch_size": 1}
+    assert md.create_loaders(keys).info.class_names == ["a", name]
+
+
+def test_a_table_of_ids_alone_keeps_its_order(images):
+    dataset = with_table(images, "id\n2\n0", "test", "test.csv", label_column=False)
+    assert (dataset.info.ids, dataset.get_col_names()) == (["2.jpg", "0.jpg"], ["image"])

@@ -163,4 +163,5 @@ KEYS = {
 # These stay as typed, and their defaults depend on the dataset. They are checked together.
 TRANSFORM_KEYS = {declared.key or name: name for name, declared in TransformOptions.declarations().items()}
 KEYS |= dict.fromkeys(TRANSFORM_KEYS, Key(None, lambda name, value: value, None))
+KEYS["crop_mode"] = Key(None, _text, "text")  # or YAML would take its mode `none` for no value
 TEXT_KEYS = frozenset(name for name, key in KEYS.items() if key.form not in (None, "mapping"))

@@ -9,7 +9,7 @@ from ...batching.options import LoaderOptions
 from ...sampling.info import DatasetInfo
 from ...transforms.options import TransformOptions
 from ..transforms import Transforms, transforms_for
-from .recipe import Config, load_config, view_keys
+from .recipe import CROP_KEYS, Config, load_config, view_keys
 from .splits import open_splits
 
 if TYPE_CHECKING:
@@ -30,8 +30,11 @@ def loader_options(config: Config, training: bool, **changes: object) -> LoaderO
     separate = training and config.aug_splits == 3
     views = view_keys(config) if training else {}
 
+    # The config shows these defaults to its reader, but only a crop that was stated may cut masks and boxes.
+    unstated = {} if training or config.recipe else {key: None for key in CROP_KEYS if not config.states(key)}
+
     def transform_of(keys: Mapping[str, Any]) -> Transforms:
-        options = TransformOptions.from_keys(keys)
+        options = TransformOptions.from_keys(keys, **unstated)
         return transforms_for(config.dataset, keys["image_resize"], training, keys["auto_augment"], separate, options)
 
     transform = {name: transform_of(keys) for name, keys in views.items()} or transform_of(config)
@@ -64,9 +67,11 @@ def create_loaders(config: Mapping[str, Any] | str | os.PathLike[str]) -> Loader
         raise checks.refuse("config", type(config), "what load_config returned, a dict, or a file's path")
     checked = config if isinstance(config, Config) else Config(config, "")
     splits = open_splits(checked, opener=open_for_rank)
+    first = next(iter(splits.values()))
+    made = {}
     with checked.naming_errors():
-        made = {
-            name: make_loader(wrap(part, ReaderOptions(), name == "train"), loader_options(checked, name == "train"))
-            for name, part in splits.items()
-        }
-    return Loaders(made.get("train"), made.get("val"), made.get("test"), DatasetInfo(next(iter(splits.values()))))
+        for name, part in splits.items():
+            # A test split without labels must be placed as the others are.
+            options = loader_options(checked, name == "train").fitted_to(first.source)
+            made[name] = make_loader(wrap(part, ReaderOptions(), name == "train"), options)
+    return Loaders(made.get("train"), made.get("val"), made.get("test"), DatasetInfo(first))

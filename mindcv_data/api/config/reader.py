@@ -205,7 +205,7 @@ def _count(node: yaml.Node, counted: dict[int, int]) -> int:
 
 def _keep_as_text(node: yaml.Node) -> None:
     if isinstance(node, yaml.ScalarNode):
-        names = [] if node.tag == _TAG + "null" else [node]
+        names = [] if node.tag == _TAG + "null" and node.value != "none" else [node]  # which may be a mode
     else:
         if isinstance(node, yaml.MappingNode):
             names = [key for key, _ in node.value]

@@ -11,14 +11,17 @@ from ...base.launcher import resolve_world
 from ...base.names import SMALL_SETS, dataset_name, local_path, redact
 from ...files.downloads.catalogue import CATALOGUE, choose_mirrors
 from ...sources.request import SourceOptions
+from ...sources.schema import SPATIAL_KINDS
 from ...transforms.options import TransformOptions, read_size
-from ...transforms.recipes import build_lists, resizes_crops
+from ...transforms.placements import resizes_crops
+from ...transforms.recipes import build_lists
 from .keys import KEYS, TEXT_KEYS, TRANSFORM_KEYS
 from .reader import parse_value, read_yaml
 from .spelling import check_spelling
 
 _RECIPE_JITTER = 0.4
 _MAY_BE_NONE = ("train_split", "val_split", "color_jitter")  # for the others, none means the default
+CROP_KEYS = ("crop_pct", "crop_mode")
 _TELLTALE_KEYS = {"dataset", "data_dir", "batch_size", "image_resize"}
 # Some of these exclude each other, so only a dump of a whole config has them all.
 _SPLIT_KEYS = {"train_split", "val_split", "test_split", "val_data_dir", "val_fraction", "test_fraction"}
@@ -28,12 +31,10 @@ class Config(Mapping[str, Any]):
     """A read-only mapping whose keys are also attributes: every data key, and the file's other keys as they were."""
 
     def __init__(self, values: Mapping[str, Any], origin: str) -> None:
-        # A config that was turned into a dict has every key, and so states only what differs from the defaults.
-        whole = values.keys() >= _SPLIT_KEYS
-        given = {name for name in values if not (whole and name in TEXT_KEYS and values[name] == KEYS[name].default)}
-        vars(self).update(_values=dict(values), _origin=origin, _given=given)
+        vars(self).update(_values=dict(values), _origin=origin)
         with self.naming_errors():
             self._values.update(_checked(values))
+        vars(self).update(_given=_stated_keys(values, self.dataset))
 
     @contextlib.contextmanager
     def naming_errors(self) -> Iterator[None]:
@@ -83,6 +84,16 @@ def load_config(path: str | os.PathLike[str], /, **overrides: Any) -> Config:
     return Config(values | overrides, f"{file} with its overrides" if overrides else file)
 
 
+def _stated_keys(values: Mapping[str, Any], dataset: str) -> set[str]:
+    """A config that was turned into a dict has every key, and so states only what differs from the defaults."""
+    stated = set(values) - {key for key in CROP_KEYS if values.get(key) is None}
+    if not values.keys() >= _SPLIT_KEYS:
+        return stated
+    usual = TransformOptions().for_dataset(dataset)
+    defaults = {name: KEYS[name].default for name in TEXT_KEYS} | {key: getattr(usual, key) for key in CROP_KEYS}
+    return {name for name in stated if name not in defaults or values[name] != defaults[name]}
+
+
 @contextlib.contextmanager
 def _naming(origin: str) -> Iterator[None]:
     try:
@@ -118,7 +129,7 @@ def _as_meant(name: str, value: Any) -> Any:
         is_list = value.startswith(("[", "{")) and KEYS[name].form in ("texts", "path or values", "columns")
         if is_list:
             return parse_value(value)
-        if value.lower() in ("none", "null"):
+        if value.lower() in ("none", "null") and (name, value) != ("crop_mode", "none"):
             return None
         return value
     if name in TEXT_KEYS:
@@ -218,17 +229,16 @@ def _dataset_defaults(values: Mapping[str, Any], given: Mapping[str, Any]) -> di
         "re_value": values["re_value"] or 0
     }
     defaults["color_jitter"] = values["color_jitter"]
-    if values["recipe"]:  # its defaults depend on the mode, and not all options apply to it
+    if values["label_type"] in SPATIAL_KINDS:  # a loader keeps their whole images, unless a crop is stated
+        defaults |= {key: values[key] for key in CROP_KEYS}
+    if values["recipe"] or values["train_crop_mode"]:  # the defaults depend on the mode, and not all options apply
         defaults = {key: defaults[key] for key in ("mean", "std", "in_channels") if key in defaults}
-        if "color_jitter" in given and values["color_jitter"] is None:
+        if values["recipe"] and "color_jitter" in given and values["color_jitter"] is None:
             defaults["color_jitter"] = 0
     if (values["mean"] is None) != (values["std"] is None):
         defaults |= {"mean": values["mean"], "std": values["std"]}  # the one given may be on the other scale
-    if (
-        not values["recipe"]
-        and values["scale"] is None
-        and values["ratio"] is None
-        and not resizes_crops(values["dataset"], read_size(values["image_resize"]))
+    if defaults.keys() >= {"scale", "ratio"} and not resizes_crops(
+        values["dataset"], read_size(values["image_resize"])
     ):
         del defaults["scale"], defaults["ratio"]  # naming either asks for the resized crop
     return {name: list(value) if isinstance(value, tuple) else value for name, value in defaults.items()}

@@ -17,7 +17,7 @@ from ..labels.classes import is_numeral
 from ..labels.grammar import DECIMAL_COMMA
 from ..records import Field
 from ..schema import Column
-from .object_table import RawObjects
+from .object_table import RawObjects, is_set
 
 MASK_NAMES = (
     *("mask", "masks", "maskpath", "maskfile", "maskfilename", "segmentation", "segmentationmask", "segmap", "seg"),
@@ -25,7 +25,8 @@ MASK_NAMES = (
 _VAGUE_MASK_NAMES = ("annotation", "gt", "groundtruth")
 TEXT_NAMES = ("caption", "captions", "text", "txt", "sentences", "sentence", "title", "description", "comment")
 BOX_NAMES = ("boxes", "bboxes", "bbox", "box", "gtboxes", "gtbboxes", "boundingboxes", "boundingbox")
-KEYPOINT_NAMES = ("keypoints", "landmarks", "joints", "kpts")
+KEYPOINT_NAMES = ("keypoints", "landmarks", "joints", "kpts", "keypoint", "landmark", "joint", "kpt")
+_WIDEST_OBJECT = 6  # a row of numbers: from a point, to a box with its class and its score
 # Four columns that are one box, and the format that their names state.
 _COORDINATES = {
     ("xmin", "ymin", "xmax", "ymax"): "xyxy",
@@ -40,7 +41,9 @@ _COORDINATES = {
 }
 _CORNER_NAMES = ("xmin", "ymin", "xmax", "ymax", "bboxx1", "bboxy1", "bboxx2", "bboxy2")
 _CLASS_NAMES = (*LABEL_NAMES, "gtlabels", "gtclasses", "categoryids", "classnames")
-_NO_CLASS_NAMES = (*SIDE_NAMES, *PATH_NAMES, "area", "iscrowd", "crowd", "difficult", "numkeypoints")
+_CROWD_NAMES = ("iscrowd", "crowd", "ignore")
+_ANGLE_NAMES = ("angle", "angles", "rotation")
+_NO_CLASS_NAMES = (*SIDE_NAMES, *PATH_NAMES, *_CROWD_NAMES, *_ANGLE_NAMES, "area", "difficult", "numkeypoints")
 
 
 def short_name(name: str) -> str:
@@ -51,11 +54,11 @@ def short_name(name: str) -> str:
 @functools.lru_cache(256)  # it is asked for every batch
 def is_spatial(name: str, shape: tuple[int, ...]) -> bool:
     """Whether a sample's numbers are named or shaped as a mask, boxes or keypoints are."""
-    if len(shape) > 1 and (sorted(shape)[-2] > 2 or (shape[-1] in (2, 4) and max(shape) > 2)):
+    if len(shape) > 1 and (sorted(shape)[-2] > 2 or (2 <= shape[-1] <= _WIDEST_OBJECT and max(shape) > 2)):
         return True
     names = {short_name(name), re.split(r"[\W_]", name.lower())[-1]}
     if names.intersection(BOX_NAMES):
-        return tuple(shape[-1:]) in ((4,), (5,))
+        return tuple(shape[-1:]) in ((4,), (5,), (6,))
     if names.intersection(MASK_NAMES):
         return len(shape) > 1  # and so no attention mask
     return bool(names.intersection(_CORNER_NAMES) or (shape and names.intersection(KEYPOINT_NAMES)))
@@ -100,14 +103,17 @@ class ObjectFields(NamedTuple):
     boxes: Sequence[str]  # one field of boxes, or four of coordinates
     classes: str | None  # None where all objects are of one class
     keypoints: str | None
-    crowd: str | None
+    crowd: Sequence[str]
     difficult: str | None
     box_format: str
     class_names: Sequence[str] | None
+    angle: str | None = None
     size: Sequence[str] = ()  # the height and the width of the image that they were drawn on
 
     def uses(self, field: Field) -> bool:
-        names = filter(None, [*self.boxes, self.classes, self.keypoints, self.crowd, self.difficult, *self.size])
+        names = filter(
+            None, [*self.boxes, self.classes, self.keypoints, *self.crowd, self.difficult, self.angle, *self.size]
+        )
         return any(f"{name}.".startswith(f"{field.name}.") for name in names)
 
     def objects_in(self, row: Mapping[Any, Any]) -> RawObjects:
@@ -140,10 +146,14 @@ class ObjectFields(NamedTuple):
         classes = for_each_box(self.classes)
         if classes is None:
             classes = (0,) * len(boxes)
-        keypoints, crowd, difficult = map(for_each_box, (self.keypoints, self.crowd, self.difficult))
+        keypoints, difficult = map(for_each_box, (self.keypoints, self.difficult))
+        crowd = None
+        if self.crowd:
+            flags = [for_each_box(name) or () for name in self.crowd]
+            crowd = [any(map(is_set, own)) for own in itertools.zip_longest(*flags)]
         sides = [str(flat.get(name)).strip().removesuffix(".0") for name in self.size]
         size = (int(sides[0]), int(sides[1])) if sides and all(map(is_numeral, sides)) else (0, 0)
-        return RawObjects(boxes, classes, keypoints, crowd, difficult, size)
+        return RawObjects(boxes, classes, keypoints, crowd, difficult, size, for_each_box(self.angle) or ())
 
 
 def _parsed(value: Any) -> Any:
@@ -215,10 +225,11 @@ class AnnotationFields:
             boxes,
             classes=_name(classes),
             keypoints=_name(keypoints),
-            crowd=_name(_first(("iscrowd", "crowd"), beside)),
+            crowd=[field.name for field in beside if short_name(field.name) in _CROWD_NAMES],
             difficult=_name(_first(("difficult",), beside)),
             box_format=box_format,
             class_names=classes.class_names if classes else None,
+            angle=_name(_first(_ANGLE_NAMES, self._fields)),
             size=size if len(size) == 2 else (),
         )
 

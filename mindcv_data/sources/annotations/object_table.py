@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 from ...base.errors import ConfigError
 from ...files.indexes import Parts
 from ..base import digest
+from ..labels.cells import is_real
 
 _MOST_VISIBILITY = 3
 
@@ -24,6 +26,7 @@ class RawObjects(NamedTuple):
     crowd: Sequence[Any] | None = None
     difficult: Sequence[Any] | None = None
     size: tuple[int, int] = (0, 0)  # of the image that they were drawn on, or zeros if that is not stated
+    angles: Sequence[Any] = ()  # by which they may be turned, in a unit that is not stated
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +54,11 @@ class ObjectTable:
         difficult: list[Any] = []
         for number, raw in enumerate(images):
             count = len(raw.boxes)
+            if angle := next(filter(None, map(as_angle, raw.angles)), 0):
+                raise ConfigError(
+                    f"{locate(number)} has a box with the angle {angle:g}, in no stated unit, and only upright boxes "
+                    "are read. Give the box round each turned one, or rename that column if it does not turn them."
+                )
             counts.append(count)
             sizes.append(raw.size)
             try:
@@ -149,5 +157,21 @@ def unlabelled_where_nan(keypoints: np.ndarray) -> np.ndarray:
     return keypoints
 
 
+def as_angle(value: Any) -> float:
+    """A number, perhaps as text. Anything else, such as a camera's angle of `front`, turns nothing."""
+    return float(value) if is_real(str(value).strip()) else 0
+
+
+def rotated_sides(sides: np.ndarray, degrees: float) -> np.ndarray:
+    """The width and height of the upright box round a box of these sides that is turned about its centre."""
+    cos = abs(math.cos(math.radians(degrees)))
+    sin = abs(math.sin(math.radians(degrees)))
+    return np.round(sides * cos + sides[::-1] * sin, 9)
+
+
+def is_set(flag: Any) -> bool:
+    return flag not in (None, 0, "", "0", "false", "False")
+
+
 def _flags(values: list[Any]) -> np.ndarray:
-    return np.array([value not in (None, 0, "", "0", "false", "False") for value in values], bool)
+    return np.array(list(map(is_set, values)), bool)

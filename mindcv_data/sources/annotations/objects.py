@@ -1,6 +1,5 @@
 """Reads boxes and keypoints: checks them, numbers their classes, and fits them to their images."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from ..labels.classes import ClassMap
 from ..labels.reader import LabelHints, LabelReader
 from ..schema import LABEL, AnnotationFacts, Column, MultiHot
 from .alignment import needs_turning
+from .keypoints import with_keypoints, with_sides_swapped
 from .object_table import ObjectTable, RawObjects
 from .options import AnnotationOptions
 from .source import Annotations
@@ -22,8 +22,6 @@ from .values import Objects
 
 NO_AREA = "boxes without area, in"
 _FROM_0_TO_1 = ("cxcywh", "xyxyn")
-_SIDE = re.compile("(?i:left|right)|左|右|(?<![A-Za-z])(?:[lrLR](?![A-Za-z])|[LR](?=[A-Z]))|(?<=[a-z])[LR](?![a-z])")
-_OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l", "左": "右", "右": "左"}
 
 
 class ObjectFormat(NamedTuple):
@@ -34,6 +32,7 @@ class ObjectFormat(NamedTuple):
     keypoint_names: Sequence[str] | None = None
     mirrored_keypoints: Sequence[int] | None = None
     category_ids: Sequence[int] | None = None
+    keypoints_count_pixels: bool = False  # as COCO's do, where a whole number means a pixel and not its edge
 
 
 def number_classes(
@@ -75,23 +74,31 @@ class ListedObjects(Annotations):
         self._stated = stated
         self._drawn_on = options.drawn_on
         self._locate = locate
-        self._table = _with_corners(table, stated.box_format, locate, self.left_out)
-        points = self._table.keypoints.shape[1]
-        mirrored = None
-        if stated.kind == "boxes":
-            self.column = Column(LABEL, "boxes", "float32")
-        else:
-            points = points or len(stated.keypoint_names or ())
-            self.column = Column(LABEL, "keypoints", "float32", (points,))
-            mirrored = _mirrored_keypoints(points, stated, options, locate)
+        self._table = _with_corners(table, stated, locate, self.left_out)
         counts = np.bincount(self._table.image_of_each()[~self._table.crowd], minlength=1)
-        ids = None if stated.category_ids is None else tuple(stated.category_ids)
-        self.facts = AnnotationFacts(most_objects=int(counts.max()), mirrored_keypoints=mirrored, category_ids=ids)
+        self.facts = AnnotationFacts(
+            most_objects=int(counts.max()),
+            mirrored_keypoints=_as_tuple(stated.mirrored_keypoints),
+            category_ids=_as_tuple(stated.category_ids),
+        )
+        self.column = Column(LABEL, "boxes", "float32")
+        if stated.kind == "keypoints":
+            points = self._table.keypoints.shape[1] or len(stated.keypoint_names or ())
+            if not points:
+                raise ConfigError(f"{locate(0)} and the others have no keypoints. Pass label_type='boxes'.")
+            self.column = Column(LABEL, "keypoints", "float32", (points,))
+            named = self.facts._replace(keypoint_names=_as_tuple(stated.keypoint_names))
+            self.facts = with_keypoints(named, points, options)
 
     def read(self, index: int, image: np.ndarray, stored: Any) -> Objects:
+        return self.fitted(self._table, index, image, index, self._stated.keypoints_count_pixels)
+
+    def read_as_stated(self, index: int, image: np.ndarray, stored: Any) -> Objects:
         return self.fitted(self._table, index, image, index)
 
-    def fitted(self, table: ObjectTable, row: int, image: np.ndarray, index: int) -> Objects:
+    def fitted(
+        self, table: ObjectTable, row: int, image: np.ndarray, index: int, centres_points: bool = False
+    ) -> Objects:
         """One image's objects in a table that has corners, in the pixels of the upright image."""
         part = slice(table.starts[row], table.starts[row + 1])
         keypoints = None
@@ -109,9 +116,13 @@ class ListedObjects(Annotations):
         if self._stated.box_format in _FROM_0_TO_1:
             objects = objects.moved(np.diag([width, height, 1]), (height, width))
         _refuse_outside(objects.boxes, height, width, place)
-        if turns:
-            return objects.moved(outline.matrix(), outline.upright_size)
-        return replace(objects, size=outline.upright_size)
+        if centres_points and keypoints is not None:
+            objects = replace(objects, keypoints=_at_pixel_centres(keypoints, height, width))
+        if not turns:
+            return replace(objects, size=outline.upright_size)
+        if objects.keypoints is not None:
+            objects = replace(objects, keypoints=with_sides_swapped(objects.keypoints, outline.matrix(), self.facts))
+        return objects.moved(outline.matrix(), outline.upright_size)
 
     def classes_present(self) -> MultiHot:
         table = self._table.keeping(~self._table.crowd)
@@ -132,15 +143,32 @@ class RereadObjects(ListedObjects):
             return self._locate(index)
 
         table = _with_labels(ObjectTable.of([stored], locate), self.reader, locate)
-        table = _with_corners(table, self._stated.box_format, locate, LeftOut())
+        table = _with_corners(table, self._stated, locate, LeftOut())
         return self.fitted(table, 0, image, index)
+
+    read_as_stated = read
 
     def digest(self) -> str:
         return ""
 
 
+def _as_tuple(values: Sequence[Any] | None) -> tuple[Any, ...] | None:
+    return None if values is None else tuple(values)
+
+
+def _at_pixel_centres(keypoints: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Moves each labelled point of whole numbers to the centre of its pixel. One on the far edge stays."""
+    places = keypoints[..., :2]
+    names_a_pixel = (keypoints[..., 2:] > 0) & (places % 1 == 0).all(axis=2, keepdims=True)
+    centred = keypoints.copy()
+    centred[..., :2] += 0.5 * (names_a_pixel & (places != (width, height)))
+    return centred
+
+
 def _refuse_outside(boxes: np.ndarray, height: int, width: int, place: str) -> None:
-    is_outside = (boxes[:, 2:] <= 0) | (boxes[:, :2] >= (width, height))
+    first, second = boxes[:, :2], boxes[:, 2:]
+    # A box without area may lie on the very edge.
+    is_outside = ((second <= 0) & (first < 0)) | ((first >= (width, height)) & (second > (width, height)))
     if is_outside.any():
         box = boxes[is_outside.any(axis=1)][0].round(2).tolist()
         raise UnreadableImageError(
@@ -149,8 +177,11 @@ def _refuse_outside(boxes: np.ndarray, height: int, width: int, place: str) -> N
         )
 
 
-def _with_corners(table: ObjectTable, box_format: str, locate: Callable[[int], str], left_out: LeftOut) -> ObjectTable:
-    """With each box as its left, top, right and bottom, and without those that have no area."""
+def _with_corners(
+    table: ObjectTable, stated: ObjectFormat, locate: Callable[[int], str], left_out: LeftOut
+) -> ObjectTable:
+    """With each box as its left, top, right and bottom, and without those that have no area and no keypoint."""
+    kind, box_format = stated.kind, stated.box_format
     first, second = np.split(table.boxes, 2, axis=1)
     if box_format == "xywh":
         second = first + second
@@ -175,37 +206,9 @@ def _with_corners(table: ObjectTable, box_format: str, locate: Callable[[int], s
             f"the boxes of {locate(int(images[0]))} and of all other images lie within a pixel or two. If they count "
             "from 0 to 1, pass box_format='xyxyn' or 'cxcywh' (in YAML, stored_box_format)."
         )
-    has_area = (second > first).all(axis=1)
-    for image in images[~has_area].tolist():
+    is_kept = (second > first).all(axis=1)
+    if kind == "keypoints":
+        is_kept |= (table.keypoints[..., 2] > 0).any(axis=1)  # points on one line
+    for image in images[~is_kept].tolist():
         left_out.add(NO_AREA, locate(image))
-    return replace(table, boxes=np.concatenate([first, second], axis=1)).keeping(has_area)
-
-
-def _mirrored_keypoints(
-    count: int, stated: ObjectFormat, options: AnnotationOptions, locate: Callable[[int], str]
-) -> tuple[int, ...] | None:
-    """None where nothing shows which are left and right."""
-    if not count:
-        raise ConfigError(f"{locate(0)} and the others have no keypoints. Pass label_type='boxes'.")
-    names = options.keypoint_names or stated.keypoint_names
-    if names and len(names) != count:
-        raise ConfigError(f"the objects have {count} keypoints, and {len(names)} are named. Correct keypoint_names.")
-    if stated.mirrored_keypoints is not None and not options.keypoint_names:
-        return tuple(stated.mirrored_keypoints)
-    if not names:
-        return (0,) if count == 1 else None
-    places = {name.lower(): place for place, name in enumerate(names)}
-    mirrored = tuple(
-        next((places[other] for other in _opposites(name) if places.get(other, place) != place), place)
-        for place, name in enumerate(names)
-    )
-    is_a_pairing = all(mirrored[other] == place for place, other in enumerate(mirrored))
-    # Where the data's names show no pair, they may be in words that we do not know.
-    shows_pairs = mirrored != tuple(range(count)) or count == 1 or options.keypoint_names
-    return mirrored if is_a_pairing and shows_pairs else None
-
-
-def _opposites(name: str) -> list[str]:
-    """What the other side's keypoint may be called: for `left_eye`, `LHip`, `lshoulder` and `tl`."""
-    patterns = (_SIDE, re.compile(r"\A[lrLR]"), re.compile(r"[lrLR]\Z"))
-    return [pattern.sub(lambda side: _OTHER_SIDE[side[0].lower()], name).lower() for pattern in patterns]
+    return replace(table, boxes=np.concatenate([first, second], axis=1)).keeping(is_kept)

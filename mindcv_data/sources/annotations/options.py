@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from ...base import checks
 from ...base.errors import ConfigError
@@ -14,6 +17,7 @@ _KINDS_OF_OPTION = {
     "ignore_label": ("mask",),
     "box_format": ("boxes", "keypoints"),
     "keypoint_names": ("keypoints",),
+    "flip_pairs": ("keypoints",),
     "drawn_on": ("mask", "boxes", "keypoints"),
 }
 
@@ -24,6 +28,15 @@ def _names(name: str, value: object) -> list[str]:
     return list(value)
 
 
+def _pairs(name: str, value: Any) -> list[tuple[int | str, ...]]:
+    pairs = value.tolist() if isinstance(value, np.ndarray) else value
+    if not isinstance(pairs, list | tuple) or not all(
+        isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs
+    ):
+        raise checks.refuse(name, value, "pairs of keypoints by place or by name, such as [(1, 2)], or [] for none")
+    return [tuple(point if isinstance(point, str) else checks.whole(name, point) for point in pair) for pair in pairs]
+
+
 @dataclass(frozen=True)
 class AnnotationOptions(Options):
     """Each applies to only some kinds of target."""
@@ -31,6 +44,7 @@ class AnnotationOptions(Options):
     ignore_label: int | None = option(None, checks.whole, -(2**31), 2**31 - 1)
     box_format: str | None = option(None, checks.choice, BOX_FORMATS, key="stored_box_format")
     keypoint_names: Sequence[str] | None = option(None, _names, form="texts")
+    flip_pairs: Sequence[Sequence[int | str]] | None = option(None, _pairs)
     drawn_on: str | None = option(None, checks.choice, ("upright", "stored"))
 
     def refuse_other_kinds(self, kind: str | None) -> None:

@@ -54,15 +54,21 @@ class PackedAnnotations(Annotations):
             return tuple(stored)
         size = outline_of(image).upright_size
         try:
-            label = self._mask(stored, size) if self.column.kind == "mask" else self._objects(stored, size)
+            label = self._mask(stored).reshape(size) if self.column.kind == "mask" else self._objects(stored, size)
         except (KeyError, TypeError, ValueError) as error:
             raise UnreadableImageError(f"its annotation is damaged ({error})") from None
+        return self._renumbered(label)
+
+    def read_original(self, stored: np.ndarray) -> Any:
+        return self._renumbered(self._mask(stored))
+
+    def _renumbered(self, label: Any) -> Any:
         if self._new_labels is None:
             return label
         return renumbered(label, self._new_labels, self.facts)
 
-    def _mask(self, file: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        mask = read_stored_values(file).values.reshape(size)
+    def _mask(self, file: np.ndarray) -> np.ndarray:
+        mask = read_stored_values(file).values
         if mask.dtype == np.uint8:
             return mask.astype(mask_dtype(self.facts.ignore_label), copy=False)
         return np.where(mask == _WIDE_IGNORE, self.facts.ignore_label, mask.astype(np.int32))

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from ...base.bars import progress_bar
 from ...base.errors import UnreadableImageError
 from ..base import Fingerprint, LeftOut, Read, Reader, Source, Storage, digest, spread
 from ..labels.classes import ClassMap
-from ..schema import IMAGE, LABEL, AnnotationFacts, Column, MultiHot, Sample, Values
+from ..schema import IMAGE, LABEL, ORIGINAL_LABEL, AnnotationFacts, Column, MultiHot, Sample, Values
 from ..targets import Targets
 from .values import classes_in, digest_of
 
@@ -31,6 +31,14 @@ class Annotations(ABC):
     @abstractmethod
     def read(self, index: int, image: np.ndarray, stored: Any) -> Any:
         """A sample's label, checked and fitted to its upright image. `stored` is what came with the image, if any."""
+
+    def read_as_stated(self, index: int, image: np.ndarray, stored: Any) -> Any:
+        """The label with the file's own numbers, by which a saved state knows the data."""
+        return self.read(index, image, stored)
+
+    def read_original(self, stored: Any) -> Any:
+        """A label that was kept as it was before `pack` shrank its image."""
+        raise NotImplementedError
 
     def classes_present(self) -> MultiHot | None:
         """For each sample, if that is known without reading them all."""
@@ -90,19 +98,25 @@ class AnnotatedSource(Source):
         stored = self._stored.fingerprint()
         parts = [stored.data, self.targets.kind, self._annotations.digest()]
         if self.storage.reads_anywhere:  # or else each would cost a block
-            samples = self.read(spread(len(self), _FINGERPRINTED_SAMPLES))
+            indices = spread(len(self), _FINGERPRINTED_SAMPLES)
+            annotated = functools.partial(self._annotated, self._annotations.read_as_stated)
+            samples = map(annotated, indices, self._stored.read(indices))
             parts += [digest_of(sample[LABEL]) for sample in samples if LABEL in sample]
         return stored._replace(data=digest(ascii(parts).encode()))
 
     def _read(self, read: Read, indices: Sequence[int]) -> list[Sample]:
-        return list(map(self._annotated, indices, read(indices)))
+        return list(map(functools.partial(self._annotated, self._annotations.read), indices, read(indices)))
 
-    def _annotated(self, index: int, sample: Sample) -> Sample:
+    def _annotated(self, read_label: Callable[[int, np.ndarray, Any], Any], index: int, sample: Sample) -> Sample:
         image = sample[IMAGE]
         if isinstance(image, UnreadableImageError):
             return {IMAGE: image}
+        if ORIGINAL_LABEL in sample:
+            sample = sample | {
+                ORIGINAL_LABEL: functools.partial(self._annotations.read_original, sample[ORIGINAL_LABEL])
+            }
         try:
-            return sample | {LABEL: self._annotations.read(index, image, sample.get(LABEL))}
+            return sample | {LABEL: read_label(index, image, sample.get(LABEL))}
         except UnreadableImageError as error:
             return {IMAGE: error.with_traceback(None)}
 

@@ -1,12 +1,13 @@
 """What can be done with a sample's label, whichever kind of annotation it is."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..base import digest
-from ..schema import BOXES, KEYPOINTS, LABEL, AnnotationFacts, Column
+from ..schema import BOXES, KEYPOINTS, LABEL, ORIGINAL_LABEL, AnnotationFacts, Column, Sample
 
 DEFAULT_IGNORE_LABEL = AnnotationFacts().ignore_label
 
@@ -68,6 +69,16 @@ def as_columns(label: Any) -> dict[str, Any]:
     return {LABEL: label.astype(np.int32)}
 
 
+def original_label(sample: Sample, size: tuple[int, int] | None) -> Any:
+    """A sample's label as it was for the original file, which had this size if `pack` has shrunk it."""
+    label = sample[LABEL]
+    if ORIGINAL_LABEL in sample:
+        return sample[ORIGINAL_LABEL]()
+    if size and isinstance(label, Objects):
+        return label.moved(np.diag([size[1] / label.size[1], size[0] / label.size[0], 1]), size)
+    return label
+
+
 def column_names(column: Column) -> list[str]:
     """Of the arrays that a row has for this column."""
     return {"boxes": [BOXES, LABEL], "keypoints": [BOXES, LABEL, KEYPOINTS]}.get(column.kind, [column.name])
@@ -104,4 +115,6 @@ def size_of(value: Any) -> int:
     """The bytes of any column's value."""
     if isinstance(value, Objects):
         return sum(array.nbytes for array in value.arrays().values())
+    if isinstance(value, functools.partial):  # which holds the file of an original label
+        return sum(map(size_of, value.args))
     return np.asarray(value).nbytes

@@ -65,7 +65,7 @@ def info(config: Config, args: Namespace) -> Outcome:
         )
     lines.append(f"classes: {listing(next(iter(report['splits'].values()))['class_names'], 20)}")
     for mode in ("train", "eval"):
-        options = loader_options(config, mode == "train")
+        options = loader_options(config, mode == "train").fitted_to(selection.source)
         program = compile_program(options.transform, options.separate)
         targets = TargetPlan(selection.source, program, options)
         mixup = Collation.of_source(options, program, selection.source, targets).mixup

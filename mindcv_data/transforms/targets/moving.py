@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ...base.errors import ConfigError
+from ...sources.annotations.keypoints import with_sides_swapped
 from ...sources.annotations.values import Objects, moved_boxes, moved_keypoints
 from ...sources.schema import BOXES, KEYPOINTS, LABEL, AnnotationFacts
 from ..steps.base import Size, affine
@@ -92,15 +92,13 @@ class MovingObjects:
     boxes: np.ndarray
     labels: np.ndarray
     keypoints: np.ndarray | None
-    mirrored_keypoints: Sequence[int] | None
+    facts: AnnotationFacts
     dtype: Any = np.float32  # of the coordinates' columns
 
     def moved(self, matrix: np.ndarray, size: Size) -> "MovingObjects":
         keypoints = self.keypoints
         if keypoints is not None:
-            keypoints = moved_keypoints(keypoints, matrix)
-            if matrix[0, 0] * matrix[1, 1] < matrix[0, 1] * matrix[1, 0]:
-                keypoints = keypoints[:, self._mirror_order()]
+            keypoints = with_sides_swapped(moved_keypoints(keypoints, matrix), matrix, self.facts)
         boxes = moved_boxes(self.boxes, matrix)
         return replace(self, size=size, boxes=boxes, keypoints=keypoints).clipped()
 
@@ -119,7 +117,7 @@ class MovingObjects:
             np.concatenate([tile.boxes for tile in placed]),
             np.concatenate([tile.labels for tile in placed]),
             np.concatenate(keypoints) if keypoints else None,
-            tiles[0].mirrored_keypoints,
+            tiles[0].facts,
         )
 
     def clipped(self) -> "MovingObjects":
@@ -129,8 +127,14 @@ class MovingObjects:
         if keypoints is not None:
             places = keypoints[..., :2]
             keypoints = keypoints * ((places >= 0) & (places <= (width, height))).all(axis=2, keepdims=True)
-        inside = replace(self, boxes=boxes, keypoints=keypoints)
-        return inside.keeping((boxes[:, 2:] - boxes[:, :2]).min(axis=1) > _THINNEST)
+        kept = _have_area(boxes)
+        if keypoints is not None:
+            kept |= self.are_lines() & keypoints[..., 2].any(axis=1)
+        return replace(self, boxes=boxes, keypoints=keypoints).keeping(kept)
+
+    def are_lines(self) -> np.ndarray:
+        """Which objects are keypoints on one line, whose box has no area even before it is clipped."""
+        return ~_have_area(self.boxes)
 
     def keeping(self, kept: np.ndarray) -> "MovingObjects":
         if kept.all():
@@ -144,13 +148,9 @@ class MovingObjects:
             columns[KEYPOINTS] = self.keypoints.astype(self.dtype)
         return columns
 
-    def _mirror_order(self) -> list[int]:
-        if self.mirrored_keypoints is None:
-            raise ConfigError(
-                "a flip swaps left and right keypoints, and the data does not say which those are. Give the dataset "
-                "keypoint_names, such as ['nose', 'left_eye', 'right_eye'], or pass hflip=0."
-            )
-        return list(self.mirrored_keypoints)
+
+def _have_area(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2:] - boxes[:, :2]).min(axis=1) > _THINNEST
 
 
 Moving = MovingMask | MovingObjects
@@ -160,7 +160,7 @@ def start_moving(label: Objects | np.ndarray, facts: AnnotationFacts) -> Moving:
     """From a sample's label. Crowds are left out."""
     if not isinstance(label, Objects):
         return MovingMask.of(label, facts.ignore_label)
-    objects = MovingObjects(label.size, label.boxes, label.labels, label.keypoints, facts.mirrored_keypoints)
+    objects = MovingObjects(label.size, label.boxes, label.labels, label.keypoints, facts)
     return objects.keeping(~label.crowd).clipped()
 
 

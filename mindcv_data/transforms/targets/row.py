@@ -144,4 +144,4 @@ def _objects_given_back(columns: dict[str, Any], before: MovingObjects, size: Si
             "a seeded function must return a label, four corners and any keypoints for each box. Return other things, "
             "such as encoded anchors, under other names than boxes and label."
         ) from None
-    return MovingObjects(size, boxes, labels, keypoints, before.mirrored_keypoints, dtype)
+    return MovingObjects(size, boxes, labels, keypoints, before.facts, dtype)

@@ -138,7 +138,13 @@ def _open(request: Request, path: str, kind: str) -> Source:
     if file.table is None:
         return AnnotatedSource(images, ListedCaptions(map(captions_in, file.captions)), file.ids)
     class_map, labels, category_ids = _classes(request, path, file)
-    stated = ObjectFormat(kind, options.box_format or "xywh", _keypoint_names(file), None, category_ids)
+    stated = ObjectFormat(
+        kind,
+        options.box_format or "xywh",
+        _keypoint_names(file),
+        category_ids=category_ids,
+        keypoints_count_pixels=True,
+    )
     table = replace(file.table, codes=labels[file.table.codes])
     objects = ListedObjects(table, class_map, stated, options, functools.partial(_locate, path, file.ids))
     return AnnotatedSource(images, objects, file.ids)

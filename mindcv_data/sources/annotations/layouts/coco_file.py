@@ -13,7 +13,7 @@ from ....base.errors import ConfigError
 from ....files.indexes import Parts, kept_index
 from ....files.text import as_text, wrong_encoding
 from ...request import Request
-from ..object_table import ObjectTable, unlabelled_where_nan
+from ..object_table import ObjectTable, as_angle, rotated_sides, unlabelled_where_nan
 
 Id = int | str
 Parsed = TypeVar("Parsed")
@@ -22,6 +22,7 @@ _MOST_BYTES = 2**33
 _PROBED_BYTES = 2**16
 _TOP_LEVEL_LIST = re.compile(rb'"(images|annotations|categories|licenses)"\s*:\s*\[\s*[{\]]')
 _TEXT_OR_NAN = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")|NaN|-?Infinity')
+_NOTHING = msgspec.Raw(b"null")
 _JSON_LINES = re.compile(rb"\}[ \t\r]*\n\s*\{")
 
 
@@ -54,12 +55,14 @@ class _Box(msgspec.Struct, gc=False):
     category_id: Id
     bbox: tuple[float, float, float, float]
     iscrowd: bool | int | None = None
+    ignore: bool | int | None = None
+    attributes: msgspec.Raw = _NOTHING  # of any form. CVAT has the box's rotation there
 
 
 class _Keypoints(_Box, gc=False):
     """Its keypoints stay JSON, as a Python float for each would take gigabytes."""
 
-    keypoints: msgspec.Raw = msgspec.Raw(b"null")
+    keypoints: msgspec.Raw = _NOTHING
 
 
 class _Caption(msgspec.Struct, gc=False):
@@ -132,7 +135,7 @@ def read_file(request: Request, path: str, kind: str) -> CocoFile:
 
 
 def _kept(request: Request, path: str, what: str, parse: Callable[[], Parts]) -> Parts:
-    key = "coco", path, what, request.options.encoding
+    key = "coco 2", path, what, request.options.encoding
     return kept_index(request.options.cache_folder, key, request.disk.stamp(path), parse, f"the index of {path}")
 
 
@@ -201,7 +204,12 @@ def _table(parsed: Any, owners: np.ndarray, path: str, kind: str) -> ObjectTable
     count = len(annotations)
     codes = _places([one.category_id for one in annotations], [one.id for one in parsed.categories], path, "category")
     boxes = np.fromiter((one.bbox for one in annotations), (np.float64, 4), count)
-    crowd = np.fromiter((bool(one.iscrowd) for one in annotations), bool, count)
+    for place, one in enumerate(annotations):
+        if one.attributes is not _NOTHING and (degrees := _rotation(one.attributes)):
+            centre = boxes[place, :2] + boxes[place, 2:] / 2
+            sides = rotated_sides(boxes[place, 2:], degrees)
+            boxes[place] = *(centre - sides / 2), *sides
+    crowd = np.fromiter((bool(one.iscrowd or one.ignore) for one in annotations), bool, count)
     keypoints = np.empty((count, 0, 3), np.float32)
     if kind == "keypoints":
         keypoints = _keypoints(annotations, parsed.categories, path)
@@ -220,6 +228,11 @@ def _table(parsed: Any, owners: np.ndarray, path: str, kind: str) -> ObjectTable
         difficult=np.zeros(count, bool),
         classes=list(range(len(parsed.categories))),
     )
+
+
+def _rotation(attributes: msgspec.Raw) -> float:
+    values = msgspec.json.decode(attributes)
+    return as_angle(values.get("rotation")) if isinstance(values, dict) else 0
 
 
 def _keypoints(annotations: Sequence[_Keypoints], categories: Sequence[Category], path: str) -> np.ndarray:

@@ -15,7 +15,7 @@ from ...labels.reader import LabelHints
 from ...listing import is_image_name, subfolders
 from ...request import Request
 from ...splits.names import split_in_name
-from ..object_table import RawObjects
+from ..object_table import RawObjects, as_angle, rotated_sides
 from ..objects import ListedObjects, ObjectFormat, number_classes
 from ..source import AnnotatedSource
 from . import folders
@@ -97,7 +97,7 @@ def _open_boxes(request: Request, images_folder: str, folder: str, is_undivided:
     for other in _folders_of_other_splits(request, folder):
         paths += [os.path.join(other, name) for name in folders.files_under(disk, other, ["xml"])]
     paths.sort()
-    table = folders.read_object_files(request, paths, functools.partial(_read_xml, request), "voc")
+    table = folders.read_object_files(request, paths, functools.partial(_read_xml, request), "voc 2")
     stated = folders.read_class_names(request, [request.root], [*CLASS_FILES, "label_list.txt"])
     class_map = stated if options.class_map is None else options.class_map
     hints = LabelHints(folder, len(table), is_typed=False, class_map=class_map, encoding=options.encoding)
@@ -153,7 +153,11 @@ def _box(element: ElementTree.Element) -> list[float]:
     if not all(texts):
         raise ValueError(f"an object has no bndbox with {', '.join(_CORNERS)}")
     left, top, right, bottom = (float(str(text)) for text in texts)
-    return [_before(left), _before(top), right, bottom]
+    corners = np.array([[_before(left), _before(top)], [right, bottom]])
+    # CVAT writes a box before it is turned.
+    if degrees := as_angle(element.findtext("attributes/attribute[name='rotation']/value")):
+        corners = corners.mean(axis=0) + [[-0.5], [0.5]] * rotated_sides(corners[1] - corners[0], degrees)
+    return corners.ravel().tolist()
 
 
 def _before(first: float) -> float:

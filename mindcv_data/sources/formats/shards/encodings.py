@@ -60,7 +60,7 @@ def value_decoder(name: str, encoding: str) -> Callable[[memoryview], Any]:
     """Gives a plain value, or an array for a column of them."""
     if is_text_encoding(encoding):
         return functools.partial(_decode_text, name, encoding)
-    if encoding == "png":
+    if encoding in ("png", "bytes"):
         return functools.partial(np.frombuffer, dtype=np.uint8)
     column = target_column(name, encoding)
     if column is None:

@@ -13,6 +13,7 @@ from ....files.base import is_hidden
 from ....files.http import FetchError
 from ....files.local import DISK, LocalFiles
 from ....files.texts import CHUNK
+from ...annotations.keypoints import with_keypoints
 from ...annotations.packed import PackedAnnotations
 from ...annotations.source import AnnotatedSource
 from ...base import Source
@@ -29,7 +30,7 @@ from . import index
 from .encodings import is_image_encoding, is_text_encoding, target_column
 from .journal import has_leftovers, swapping
 from .manifest import Manifest, holds_shards, read_manifest
-from .sidecar import SIDECAR_NAME
+from .sidecar import ORIGINAL_MASK, SIDECAR_NAME
 from .source import ShardFields, ShardSource
 
 _USUAL_IMAGES = ("x", "image", "img")
@@ -64,6 +65,8 @@ class ShardRecords(ImageRecords):
             stated = [Column(*target) for target in sidecar.targets if target[0] == LABEL]
         if sidecar and stated and name == "y":
             return Field(name, class_names=sidecar.class_names, is_label=True, column=stated[0])
+        if sidecar and name == ORIGINAL_MASK and stored.encoding == "bytes":
+            return Field(name, holds="nothing usable")
         column = target_column(LABEL, stored.encoding)
         is_named_image = name == self._request.options.image_column or name in _USUAL_IMAGES
         if is_image_encoding(stored.encoding) and (is_named_image or not column):
@@ -131,7 +134,10 @@ class ShardRecords(ImageRecords):
         elif sidecar.class_counts:
             stored = ClassMap({}, self.path, len(sidecar.class_counts))
         wanted = None if options.class_map is None else ClassMap.parse(options.class_map, encoding=options.encoding)
-        return AnnotatedSource(source, PackedAnnotations(annotation, sidecar.annotations, stored, wanted))
+        facts = sidecar.annotations
+        if annotation.kind == "keypoints" and (options.keypoint_names or options.flip_pairs is not None):
+            facts = with_keypoints(facts, annotation.shape[0], options)
+        return AnnotatedSource(source, PackedAnnotations(annotation, facts, stored, wanted))
 
     def files_in(self, place: int, rows: np.ndarray | None) -> Source:
         if not is_image_encoding(self._encodings[self.fields[place].name]):

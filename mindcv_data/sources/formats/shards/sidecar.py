@@ -17,7 +17,8 @@ from ...validation import first_complaint
 
 SIDECAR_NAME = "mindcv_data.json"
 ROSTER_NAME = "mindcv_data.npz"
-SIDECAR_VERSION = 3
+SIDECAR_VERSION = 4
+ORIGINAL_MASK = "original_y"  # the column that keeps a mask as it was before it was shrunk
 
 _Count = Annotated[int, pydantic.Field(ge=0, lt=2**62)]
 _Dtype = Literal["bool", "int32", "int64", "float32", "str"]
@@ -43,6 +44,8 @@ class Sidecar(_Versioned):
     roster_sha256: str | None = None
     # From version 3 on.
     annotations: AnnotationFacts = AnnotationFacts()
+    # From version 4 on. If it is true, the roster has the original sizes. None means that nobody can tell.
+    is_shrunk: bool | None = None
 
     def dump(self) -> bytes:
         return json.dumps(self.model_dump(), indent=1).encode()
@@ -72,16 +75,15 @@ def stored_name(target: Column) -> str:
 
 
 class Roster(NamedTuple):
-    """Each sample's id and class. They have a file of their own, so that reading them fetches no shard."""
+    """Each sample's id, class and original size. They have their own file, so reading them fetches no shard."""
 
     ids: Sequence[str] | Sequence[int]
     classes: np.ndarray | None
+    original_sizes: np.ndarray | None = None
 
     def dump(self) -> bytes:
-        if self.classes is None:
-            arrays = {}
-        else:
-            arrays = {"classes": self.classes.astype("<i4")}
+        numbers = {"classes": self.classes, "original_sizes": self.original_sizes}
+        arrays = {name: values.astype("<i4") for name, values in numbers.items() if values is not None}
         if all(type(name) is int and abs(name) < 2**63 for name in self.ids):
             arrays["numbers"] = np.array(self.ids, "<i8")
         else:
@@ -103,8 +105,9 @@ def parse_roster(data: bytes, sidecar: Sidecar, count: int) -> Roster:
             else:
                 ids = os.fsdecode(bytes(arrays["names"])).split("\0")
             classes = arrays.get("classes")
+            sizes = arrays["original_sizes"].reshape(count, 2) if sidecar.is_shrunk else None
     except (ValueError, KeyError, EOFError, MemoryError, zipfile.BadZipFile) as error:
         raise FormatError(f"it is no list of samples ({error})") from None
     if len(ids) != count or (classes is not None and (classes.shape != (count,) or classes.min() < 0)):
         raise FormatError(f"it does not list {count:,} samples")
-    return Roster(ids, classes)
+    return Roster(ids, classes, sizes)

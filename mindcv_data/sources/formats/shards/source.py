@@ -18,14 +18,14 @@ from ...labels.cells import Cells
 from ...labels.classes import ClassMap
 from ...labels.reader import wrong_label
 from ...records import Columns, Labels, Records
-from ...schema import CLASS_COLUMN, IMAGE, LABEL, Column, MultiHot, Sample, Values
+from ...schema import CLASS_COLUMN, IMAGE, LABEL, ORIGINAL_LABEL, Column, MultiHot, Sample, Values
 from ...side_columns import SideColumns
 from ...targets import Targets
 from ..container_source import with_usual_count
 from .encodings import decode_image, value_decoder
 from .index import Shard
 from .manifest import Manifest
-from .sidecar import ROSTER_NAME, Roster, parse_roster, stored_name
+from .sidecar import ORIGINAL_MASK, ROSTER_NAME, Roster, parse_roster, stored_name
 
 _MOST_ROSTER_BYTES = 2**32
 
@@ -106,7 +106,10 @@ class ShardSource(ShardFields):
         values = {}
         if labels and labels.cells is not None:
             values[LABEL] = labels.reader.read_all(labels.cells, None, records.locate)
-        super().__init__(store, [] if values else list(self._stored), records.fields[columns.image].name)
+        names = [] if values else list(self._stored)
+        if annotation and annotation.kind == "mask" and self._sidecar and self._sidecar.is_shrunk:
+            names.append(ORIGINAL_MASK)
+        super().__init__(store, names, records.fields[columns.image].name)
         self._new_labels = self._renumbered(records, columns)
         self._lists_classes = (
             bool(self._sidecar and self._sidecar.roster_sha256) and self._stored.get("y") == CLASS_COLUMN
@@ -160,8 +163,19 @@ class ShardSource(ShardFields):
 
     @property
     def storage(self) -> Storage:
-        shape = self._sidecar.image_shape if self._sidecar else None
-        return replace(super().storage, was_shuffled=True, image_shape=shape)
+        storage = replace(super().storage, was_shuffled=True)
+        if self._sidecar is None:
+            return storage
+        return replace(
+            storage,
+            image_shape=self._sidecar.image_shape,
+            original_sizes=self._original_sizes,
+            lacks_original_sizes=self._records.path if self._sidecar.is_shrunk is None else None,
+        )
+
+    def _original_sizes(self) -> np.ndarray | None:
+        roster = self._roster() if self._sidecar and self._sidecar.is_shrunk else None
+        return roster.original_sizes if roster else None
 
     def parse(self, index: int, block: int, record: bytes) -> Sample:
         stored = super().parse(index, block, record)
@@ -171,6 +185,8 @@ class ShardSource(ShardFields):
                 sample[LABEL] = self.targets.values(LABEL)[index]
             elif column.varies:
                 sample[LABEL] = stored[name]
+                if len(stored.get(ORIGINAL_MASK, ())):
+                    sample[ORIGINAL_LABEL] = stored[ORIGINAL_MASK]
             elif column.kind == "class":
                 sample[LABEL] = self._class(index, stored[name])
             else:

@@ -14,12 +14,12 @@ from ....base.errors import ConfigError
 from ....files.compression import compress, parse_compression
 from ....files.stores import new_hash
 from ...annotations.packed import ENCODINGS
-from ...schema import IMAGE, Column, Sample
+from ...schema import IMAGE, ORIGINAL_LABEL, Column, Sample
 from .encodings import target_encoding
 from .index import MARKS_START
 from .manifest import shards_digest
 from .mds import INDEX_NAME
-from .sidecar import ROSTER_NAME, SIDECAR_NAME, Roster, Sidecar, stored_name
+from .sidecar import ORIGINAL_MASK, ROSTER_NAME, SIDECAR_NAME, Roster, Sidecar, stored_name
 
 MOST_SHARD_BYTES = 2**32 - 1
 _MOST_WITH_MARKS = 2**31
@@ -58,14 +58,17 @@ class ShardWriter:
         size_limit: int,
         compression: str | None,
         hashes: list[str],
+        keeps_original_masks: bool = False,
     ) -> None:
         self._folder = folder
         self._size_limit = size_limit
         self._compression = None if compression is None else parse_compression(compression)
         self._targets = targets
         self._hashes = hashes
-        # mosaicml-streaming's own writer sorts the columns by name.
-        self._fields = sorted([_Field("x", encoding, IMAGE), *map(_field_of, targets)])
+        fields = [_Field("x", encoding, IMAGE), *map(_field_of, targets)]
+        if keeps_original_masks:
+            fields.append(_Field(ORIGINAL_MASK, "bytes", ORIGINAL_LABEL))
+        self._fields = sorted(fields)  # as mosaicml-streaming's own writer does
         self._shared = {
             "column_encodings": [field.encoding for field in self._fields],
             "column_names": [field.name for field in self._fields],
