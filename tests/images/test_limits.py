@@ -4,11 +4,12 @@ import zlib
 
 import numpy as np
 import pytest
+import simplejpeg
 from PIL import Image
 
 import mindcv_data as md
 from mindcv_data.base.errors import UnreadableImageError
-from mindcv_data.images import jpeg, modes
+from mindcv_data.images import modes
 from support.data import encode, output_of, picture, start_python
 from support.images import assert_shows, chunk, load, png_start, retagged, tiff
 
@@ -79,7 +80,7 @@ def test_running_out_of_memory_is_not_the_files_fault(kind, monkeypatch):
 
     data = encode(Image.fromarray(picture()).convert("RGB" if kind == "JPEG" else "RGBA"), kind)
     monkeypatch.setattr(modes, "_flatten", fail)
-    monkeypatch.setattr(jpeg.simplejpeg, "decode_jpeg", fail)
+    monkeypatch.setattr(simplejpeg, "decode_jpeg", fail)
     with pytest.raises(MemoryError, match="more memory") as caught:
         load(data)
     assert isinstance(caught.value, md.DataError) and not isinstance(caught.value, UnreadableImageError)

@@ -1,0 +1,137 @@
+"""Decides whether a JPEG's scans hold all of its pixels.
+
+The decoder is strict. A file that it complains of is tidied: its metadata, stray bytes and padding are removed. If it
+still complains, the file is unreadable. What the complaint says is never looked at.
+"""
+
+import contextlib
+import functools
+import math
+import string
+import struct
+from collections.abc import Callable
+
+import imagecodecs
+import numpy as np
+import simplejpeg
+
+from ..base.errors import UnreadableImageError
+from .jpeg_layout import ARITHMETIC, END_MARKER, LOSSLESS, RESTART, START_MARKER, Layout, Scan, read_layout
+from .limits import check_memory
+
+USUAL_SCANS = 32
+_NO_RESTARTS = b"\xff\xdd\0\4\0\0"
+_MOST_SPARE_BYTES = 8  # encoders pad by a few bytes; damage throws the decoder off by more
+_TEXT = string.printable.encode()
+_FILLER = bytes.fromhex("a55a c936 9c63 b24d")
+
+_DAMAGED = "some of its pixels are missing or damaged (its data does not end where its pixels do)"
+
+
+def checked_layout(data: bytes) -> Layout:
+    try:
+        layout = read_layout(data)
+    except (struct.error, IndexError, KeyError, ZeroDivisionError):
+        raise UnreadableImageError("its JPEG header is damaged or cut short") from None
+    check_memory(layout.width, layout.height, 10)
+    if not _has_strict_decoder(layout):
+        _check_by_comparing(layout)
+    elif not _decodes_strictly(layout, layout.width, layout.height, layout.file()):
+        _drop_padding(layout)
+    return layout
+
+
+def room_for(height: int, width: int, shrink: int, channels: int = 3) -> np.ndarray:
+    return np.empty((math.ceil(height / shrink), math.ceil(width / shrink), channels), np.uint8)
+
+
+def decode_into(pixels: np.ndarray, data: np.ndarray | bytes, shrink: int, strict: bool = True) -> bool:
+    """Whether the decoder filled `pixels` without a complaint."""
+    height, width, channels = pixels.shape
+    if shrink == 1:
+        height = width = 0
+    colours = "RGB" if channels == 3 else "CMYK"
+    try:
+        result = simplejpeg.decode_jpeg(data, colours, min_height=height, min_width=width, buffer=pixels, strict=strict)
+    except ValueError:
+        return False
+    return bool(result.shape == pixels.shape)
+
+
+def _has_strict_decoder(layout: Layout) -> bool:
+    if layout.coding in LOSSLESS:  # it cannot be shrunk, and simplejpeg would write past the end of the smaller buffer
+        return False
+    with contextlib.suppress(ValueError, KeyError):  # a sampling or a number of components that simplejpeg lacks
+        return bool(simplejpeg.decode_jpeg_header(layout.file()))
+    return False
+
+
+def _decodes_strictly(layout: Layout, width: int, height: int, file: bytes) -> bool:
+    channels = 4 if len(layout.sampling) == 4 else 3
+    return decode_into(room_for(height, width, 8, channels), file, 8)
+
+
+def _drop_padding(layout: Layout) -> None:
+    """Shortens each scan until the strict decoder takes it, and refuses the file if dropping padding is not enough."""
+    if len(layout.scans) == 1 and layout.scans[0].restart_interval:
+        _check_intervals(layout, layout.scans[0])
+        return
+    if len(layout.scans) > USUAL_SCANS:  # the search below would take too long
+        raise UnreadableImageError(_DAMAGED)
+    decodes = functools.partial(_decodes_strictly, layout, layout.width, layout.height)
+    start = START_MARKER
+    for scan in layout.scans:
+        start += scan.head
+        scan.coded = _without_padding(start, scan.coded, decodes)
+        start += scan.coded
+
+
+def _check_intervals(layout: Layout, scan: Scan) -> None:
+    """Webcams pad each restart interval. Each is coded by itself, so it is tested as a small image of its own."""
+    unit_width, unit_height = layout.unit_size(scan)
+    across, down = layout.unit_counts(scan)
+    firsts = range(0, across * down, scan.restart_interval)
+    header_at = len(scan.head) - 8 - 2 * len(scan.components)
+    head = scan.head[:header_at] + _NO_RESTARTS + scan.head[header_at:]
+    for first, coded in zip(firsts, RESTART.split(scan.coded), strict=False):
+        units = min(scan.restart_interval, across * down - first)
+        columns = math.gcd(units, across)
+        width = min(columns * unit_width, layout.width)
+        height = units // columns * unit_height
+        frame = layout.frame[:5] + struct.pack(">HH", height, width) + layout.frame[9:]
+        decodes = functools.partial(_decodes_strictly, layout, width, height)
+        _without_padding(START_MARKER + head.replace(layout.frame, frame), coded.rstrip(b"\xff"), decodes)
+
+
+def _without_padding(start: bytes, coded: bytes, decodes: Callable[[bytes], bool]) -> bytes:
+    longest = _unpadded_length(coded)
+    shortest = max(0, longest - _MOST_SPARE_BYTES)
+    for length in (len(coded), *range(longest, shortest - 1, -1)):
+        if decodes(start + coded[:length] + END_MARKER):
+            return coded[:length]
+    raise UnreadableImageError(_DAMAGED)
+
+
+def _unpadded_length(coded: bytes) -> int:
+    """Padding is one byte over and over, or text. Its first few bytes may still be data."""
+    without_repeats = len(coded.rstrip(coded[-1:]))
+    without_text = len(coded.rstrip(_TEXT))
+    return min(len(coded), without_repeats + 4, without_text + 8)
+
+
+def _check_by_comparing(layout: Layout) -> None:
+    """For codings without a strict decoder: more data must not change the pixels, and less data must."""
+    last = layout.scans[-1]
+    last.coded = last.coded[: _unpadded_length(last.coded)]
+    pixels = imagecodecs.jpeg8_decode(layout.file())
+    if layout.coding not in ARITHMETIC:
+        longer = START_MARKER
+        for scan in layout.scans:
+            longer += scan.head + RESTART.sub(lambda marker: _FILLER + marker[0], scan.coded) + _FILLER
+        if not np.array_equal(pixels, imagecodecs.jpeg8_decode(longer + END_MARKER)):
+            raise UnreadableImageError(_DAMAGED)
+    dropped = 2 * _MOST_SPARE_BYTES  # a strict decoder also reads 8 bytes ahead without a complaint
+    if len(last.coded) > dropped:
+        shorter = layout.file()[: -dropped - len(END_MARKER)] + _FILLER + END_MARKER
+        if np.array_equal(pixels, imagecodecs.jpeg8_decode(shorter)):
+            raise UnreadableImageError(_DAMAGED)
