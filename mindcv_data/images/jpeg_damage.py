@@ -10,6 +10,7 @@ import math
 import string
 import struct
 from collections.abc import Callable
+from dataclasses import replace
 
 import imagecodecs
 import numpy as np
@@ -23,7 +24,7 @@ USUAL_SCANS = 32
 _NO_RESTARTS = b"\xff\xdd\0\4\0\0"
 _MOST_SPARE_BYTES = 8  # encoders pad by a few bytes; damage throws the decoder off by more
 _TEXT = string.printable.encode()
-_FILLER = bytes.fromhex("a55a c936 9c63 b24d")
+_FILLER = bytes.fromhex("a55a c936 9c63 b24d") * 8  # enough for a whole unit, even where none of it is a known code
 
 _DAMAGED = "some of its pixels are missing or damaged (its data does not end where its pixels do)"
 
@@ -120,18 +121,47 @@ def _unpadded_length(coded: bytes) -> int:
 
 
 def _check_by_comparing(layout: Layout) -> None:
-    """For codings without a strict decoder: more data must not change the pixels, and less data must."""
+    """Judges the codings that have no strict decoder. What looks like padding may be the data of a flat area."""
     last = layout.scans[-1]
-    last.coded = last.coded[: _unpadded_length(last.coded)]
+    if _ends_with_its_pixels(layout):
+        return
+    last.coded = _cut(last.coded, _unpadded_length(last.coded))
+    if not _ends_with_its_pixels(layout):
+        raise UnreadableImageError(_DAMAGED)
+
+
+def _ends_with_its_pixels(layout: Layout) -> bool:
+    """Whether more data leaves the pixels as they are, and less data changes them."""
     pixels = imagecodecs.jpeg8_decode(layout.file())
-    if layout.coding not in ARITHMETIC:
-        longer = START_MARKER
-        for scan in layout.scans:
-            longer += scan.head + RESTART.sub(lambda marker: _FILLER + marker[0], scan.coded) + _FILLER
-        if not np.array_equal(pixels, imagecodecs.jpeg8_decode(longer + END_MARKER)):
-            raise UnreadableImageError(_DAMAGED)
+
+    def shows_the_same(scans: list[Scan]) -> bool:
+        return np.array_equal(pixels, imagecodecs.jpeg8_decode(replace(layout, scans=scans).file()))
+
+    if layout.coding not in ARITHMETIC and not shows_the_same([_with_filler(scan) for scan in layout.scans]):
+        return False
+    *earlier, last = layout.scans
+
+    def shows_the_same_from(coded: bytes) -> bool:
+        return shows_the_same([*earlier, replace(last, coded=coded)])
+
     dropped = 2 * _MOST_SPARE_BYTES  # a strict decoder also reads 8 bytes ahead without a complaint
-    if len(last.coded) > dropped:
-        shorter = layout.file()[: -dropped - len(END_MARKER)] + _FILLER + END_MARKER
-        if np.array_equal(pixels, imagecodecs.jpeg8_decode(shorter)):
-            raise UnreadableImageError(_DAMAGED)
+    if len(last.coded) <= dropped:
+        return True
+    shorter = _cut(last.coded, len(last.coded) - dropped)
+    # A flat image has so few codes that the filler reads as more of it, and missing data reads as middle grey.
+    if not shows_the_same_from(shorter + _FILLER) or not shows_the_same_from(shorter):
+        return True
+    return shows_the_same_from(b"")  # a scan that adds nothing to the picture cannot have lost anything
+
+
+def _with_filler(scan: Scan) -> Scan:
+    """The scan with more data after each of its restart intervals."""
+    coded = RESTART.sub(lambda marker: _FILLER + marker[0], scan.coded)
+    return replace(scan, coded=coded + _FILLER)
+
+
+def _cut(coded: bytes, length: int) -> bytes:
+    """Keeps a last 0xFF together with the byte after it, or else it would start a marker."""
+    if coded[:length].endswith(b"\xff"):
+        length += 1
+    return coded[:length]

@@ -6,7 +6,7 @@ import struct
 from dataclasses import dataclass, field
 
 from ..base.errors import UnreadableImageError
-from .limits import check_claim, check_memory
+from . import limits
 from .modes import EXIF_START
 
 _START = 0xD8
@@ -82,8 +82,8 @@ class Layout:
 
 
 def check_size(width: int, height: int, stored: int, several_scans: bool) -> None:
-    check_claim(width, height, stored, _MOST_PIXELS_PER_BYTE)
-    check_memory(width, height, 9 if several_scans else 3)  # several scans keep every coefficient
+    limits.check_claim(width, height, stored, _MOST_PIXELS_PER_BYTE)
+    limits.check_memory(width, height, 9 if several_scans else 3)  # several scans keep every coefficient
 
 
 def read_layout(data: bytes) -> Layout:
@@ -139,7 +139,10 @@ def _add_frame(layout: Layout, segment: bytes, stored: int) -> None:
         while name in layout.sampling:  # some encoders give all components one name
             name += 256
         layout.sampling[name] = divmod(segment[at + 1], 16)
-    check_size(layout.width, layout.height, stored, layout.coding in PROGRESSIVE)
+    if layout.coding in ARITHMETIC:  # it stores a flat image of any size in a few bytes
+        limits.check_size(layout.width, layout.height)
+    else:
+        check_size(layout.width, layout.height, stored, layout.coding in PROGRESSIVE)
 
 
 def _add_scan(layout: Layout, scan: Scan, finished: dict[int, int]) -> None:
