@@ -28,10 +28,14 @@ def noisy(seed, height=240, width=200, **options):
 
 
 def last_rows(file, book):
+    return nine_rows(file, book, kernel.native.header(file)[0] - 9)
+
+
+def nine_rows(file, book, top):
     """None if the kernel refuses the file."""
-    height, width = kernel.native.header(file)[:2]
+    width = kernel.native.header(file)[1]
     out = np.empty((9, width, 3), np.uint8)
-    copy = "resize", ("bilinear", False, (height - 9, 0, 9, width), (0, 1, 9), (0, 1, width))
+    copy = "resize", ("bilinear", False, (top, 0, 9, width), (0, 1, 9), (0, 1, width))
     failed = kernel.native.run([(file, 1, 1, [(False, [copy, kernel.JOIN], out)])], b"", book)
     return None if failed else out
 
@@ -111,6 +115,24 @@ def test_marks_are_used_for_the_file_that_they_were_made_from_only():
     damaged[1000:5000] = 0
     assert last_rows(damaged, book) is None
     assert kernel.native.marks(damaged) == b""
+
+
+def test_marks_are_not_used_for_a_file_that_differs_only_in_its_last_bytes():
+    for seed in range(8):  # of several lengths, since the hash takes 64 bytes at a time
+        file = noisy(seed)
+        book = bytearray(512)
+        last_rows(file, book)
+        damaged = file.copy()
+        damaged[-12:-2] = [0xFF, 0] * 5  # no Huffman code is all ones
+        assert nine_rows(damaged, book, top=0) is None  # with marks, it would never reach the damage
+
+
+def test_the_kernel_takes_the_zeros_of_a_flat_area():
+    pixels = np.full((1024, 1024, 3), 255, np.uint8)
+    pixels[-16:, -16:] = picture(0, 16, 16)
+    file = encode(pixels, optimize=True)
+    assert bytes(512) in file.tobytes()
+    assert np.array_equal(last_rows(file, NO_BOOK), simplejpeg.decode_jpeg(file)[-9:])
 
 
 def test_damaged_marks_are_not_used():
