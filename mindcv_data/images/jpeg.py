@@ -10,7 +10,7 @@ import numpy as np
 from PIL import JpegImagePlugin
 
 from .. import kernel
-from .jpeg_damage import USUAL_SCANS, checked_layout, decode_into, room_for
+from .jpeg_damage import USUAL_SCANS, checked_layout, decode_into, has_stray_zeros, room_for
 from .jpeg_layout import EXIF, LOSSLESS, PROGRESSIVE, SCAN, START_MARKER, check_size
 from .limits import SMALL_PIXELS
 from .modes import EXIF_START, Decoded, exif_orientation, stated_orientation, visible_pixels
@@ -98,13 +98,15 @@ def _finish_all_once(headers: tuple[bytes, ...], components: int) -> bool:
 def decode(data: np.ndarray, shrink: int) -> np.ndarray | None:
     """RGB pixels at 1/`shrink` of the size.
 
-    None means that the decoder complained, and `read` decides whether that was harmless.
+    None means that something is odd, and `read` decides whether that was harmless.
     """
     header = read_header(data.data)
     if header is None:
         return None
     if header.several_scans and not _has_all_scans(data.data[header.scan_at :], header.components):
         return None  # the decoder does not notice when whole scans are missing
+    if has_stray_zeros(data.tobytes()):
+        return None
     pixels = room_for(header.height, header.width, shrink)
     if decode_into(pixels, data, shrink):
         return pixels

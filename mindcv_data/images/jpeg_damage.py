@@ -2,11 +2,14 @@
 
 The decoder is strict. A file that it complains of is tidied: its metadata, stray bytes and padding are removed. If it
 still complains, the file is unreadable. What the complaint says is never looked at.
+
+Zeros, as a lost sector leaves, decode without a complaint, so they are looked for first.
 """
 
 import contextlib
 import functools
 import math
+import re
 import string
 import struct
 from collections.abc import Callable
@@ -17,12 +20,18 @@ import numpy as np
 import simplejpeg
 
 from ..base.errors import UnreadableImageError
-from .jpeg_layout import ARITHMETIC, END_MARKER, LOSSLESS, RESTART, START_MARKER, Layout, Scan, read_layout
+from .jpeg_layout import ARITHMETIC, END_MARKER, LOSSLESS, PROGRESSIVE, RESTART, START_MARKER, Layout, Scan, read_layout
 from .limits import check_memory
 
 USUAL_SCANS = 32
 _NO_RESTARTS = b"\xff\xdd\0\4\0\0"
 _MOST_SPARE_BYTES = 8  # encoders pad by a few bytes; damage throws the decoder off by more
+_MOST_DATA_IN_PADDING = 4  # the data may end in the byte that the padding repeats
+_MANY_ZEROS = bytes(256)  # as in the kernel's scan.c; half a sector, and several whole blocks
+_ZERO_RUN = re.compile(rb"\0{%d,}" % len(_MANY_ZEROS))
+_END_OF_INTERVAL = re.compile(rb"\Z|\xff+[\xd0-\xd7]")
+_FEWEST_VARIED_COEFFICIENTS = 32
+_SIXTEEN_ZEROS = 0xF0
 _TEXT = string.printable.encode()
 _FILLER = bytes.fromhex("a55a c936 9c63 b24d") * 8  # enough for a whole unit, even where none of it is a known code
 
@@ -30,16 +39,49 @@ _DAMAGED = "some of its pixels are missing or damaged (its data does not end whe
 
 
 def checked_layout(data: bytes) -> Layout:
-    try:
-        layout = read_layout(data)
-    except (struct.error, IndexError, KeyError, ZeroDivisionError):
-        raise UnreadableImageError("its JPEG header is damaged or cut short") from None
+    """The parts of a file that make its pixels. Raises an UnreadableImageError if any are missing or damaged."""
+    layout = read_layout(data)
     check_memory(layout.width, layout.height, 10)
+    for scan in _scans_with_stray_zeros(layout):
+        scan.coded = _without_zero_padding(scan.coded)
     if not _has_strict_decoder(layout):
         _check_by_comparing(layout)
     elif not _decodes_strictly(layout, layout.width, layout.height, layout.file()):
         _drop_padding(layout)
     return layout
+
+
+def has_stray_zeros(data: bytes) -> bool:
+    """Whether a scan may hold a run of zeros that can only be padding or damage."""
+    if _MANY_ZEROS not in data:
+        return False
+    try:
+        return bool(_scans_with_stray_zeros(read_layout(data)))
+    except UnreadableImageError:  # `checked_layout` says why
+        return True
+
+
+def _scans_with_stray_zeros(layout: Layout) -> list[Scan]:
+    return [scan for scan in layout.scans if _MANY_ZEROS in scan.coded and not _zeros_may_be_data(layout, scan)]
+
+
+def _zeros_may_be_data(layout: Layout, scan: Scan) -> bool:
+    """Zeros repeat one symbol. That is a flat area if it ends a block, and otherwise a block that no picture has."""
+    if layout.coding in (*ARITHMETIC, *LOSSLESS):
+        return True
+    if layout.coding in PROGRESSIVE:
+        first, last, _ = scan.head[-3:]
+        if last - first < _FEWEST_VARIED_COEFFICIENTS:  # a gradient can make a few of them equal
+            return True
+    return all(symbol % 16 == 0 and symbol != _SIXTEEN_ZEROS for symbol in scan.zero_symbols)
+
+
+def _without_zero_padding(coded: bytes) -> bytes:
+    """Shortens the zeros that end a scan or a restart interval, and refuses those that data follows."""
+    for run in _ZERO_RUN.finditer(coded):
+        if not _END_OF_INTERVAL.match(coded, run.end()):
+            raise UnreadableImageError(f"some of its pixels are damaged ({len(run[0]):,} bytes of its data are zeros)")
+    return _ZERO_RUN.sub(bytes(_MOST_DATA_IN_PADDING), coded)
 
 
 def room_for(height: int, width: int, shrink: int, channels: int = 3) -> np.ndarray:
@@ -117,7 +159,7 @@ def _unpadded_length(coded: bytes) -> int:
     """Padding is one byte over and over, or text. Its first few bytes may still be data."""
     without_repeats = len(coded.rstrip(coded[-1:]))
     without_text = len(coded.rstrip(_TEXT))
-    return min(len(coded), without_repeats + 4, without_text + 8)
+    return min(len(coded), without_repeats + _MOST_DATA_IN_PADDING, without_text + 8)
 
 
 def _check_by_comparing(layout: Layout) -> None:

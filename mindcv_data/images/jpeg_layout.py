@@ -16,7 +16,8 @@ _RESTART_INTERVAL = 0xDD
 _JFIF = 0xE0
 EXIF = 0xE1
 _ADOBE = 0xEE
-_TABLES = (0xC4, 0xCC, 0xDB, _RESTART_INTERVAL)
+_HUFFMAN_TABLES = 0xC4
+_TABLES = (_HUFFMAN_TABLES, 0xCC, 0xDB, _RESTART_INTERVAL)
 SEQUENTIAL = (0xC0, 0xC1, 0xC9)
 PROGRESSIVE = (0xC2, 0xCA)
 LOSSLESS = (0xC3, 0xCB)
@@ -32,6 +33,8 @@ RESTART = re.compile(rb"\xff[\xd0-\xd7]")
 _MOST_SCANS = 256  # each is a pass over the whole image; encoders write about ten
 _MOST_PIXELS_PER_BYTE = 1024  # with Huffman codes, a block takes at least a bit
 _ALL_COEFFICIENTS = 2**64 - 1
+_AC_TABLE = 0x10  # added to a table's number
+_STANDARD_FIRST_SYMBOLS = {_AC_TABLE: 0x01, _AC_TABLE + 1: 0x00}  # for Motion JPEG, which leaves its tables out
 
 _MISSING = "some of its pixels are missing"
 
@@ -44,6 +47,7 @@ class Scan:
     coded: bytes
     components: bytes
     restart_interval: int
+    zero_symbols: list[int]  # for each component, the AC symbol whose Huffman code is all zeros
 
 
 @dataclass
@@ -88,9 +92,17 @@ def check_size(width: int, height: int, stored: int, several_scans: bool) -> Non
 
 def read_layout(data: bytes) -> Layout:
     """Reads up to the scan that completes the image, passing over stray bytes between segments."""
+    try:
+        return _read_segments(data)
+    except (struct.error, IndexError, KeyError, ZeroDivisionError):
+        raise UnreadableImageError("its JPEG header is damaged or cut short") from None
+
+
+def _read_segments(data: bytes) -> Layout:
     layout = Layout()
     head = b""
     interval = 0
+    first_symbols = dict(_STANDARD_FIRST_SYMBOLS)
     finished: dict[int, int] = {}  # by component, a bit for each coefficient that has its full precision
     at = 2
     while found := _MARKER.search(data, at):
@@ -111,7 +123,9 @@ def read_layout(data: bytes) -> Layout:
             coded = data[at : end.start()] if end else data[at:]
             at += len(coded)
             components = segment[5 : 5 + 2 * segment[4] : 2]
-            _add_scan(layout, Scan(head + segment, coded.rstrip(b"\xff"), components, interval), finished)
+            tables = segment[6 : 6 + 2 * segment[4] : 2]
+            zero_symbols = [first_symbols.get(_AC_TABLE + table % 16, 0) for table in tables]
+            _add_scan(layout, Scan(head + segment, coded.rstrip(b"\xff"), components, interval, zero_symbols), finished)
             if list(finished.values()) == [_ALL_COEFFICIENTS] * len(layout.sampling):
                 return layout
             head = b""
@@ -119,6 +133,8 @@ def read_layout(data: bytes) -> Layout:
             head += segment
             if kind == _RESTART_INTERVAL:
                 (interval,) = struct.unpack_from(">H", segment, 4)
+            elif kind == _HUFFMAN_TABLES:
+                first_symbols |= _first_symbols(segment)
         elif kind < 0xD0:
             _add_frame(layout, segment, len(data))
             head += segment
@@ -127,6 +143,16 @@ def read_layout(data: bytes) -> Layout:
         elif kind == EXIF and segment[4:10] == EXIF_START and not layout.scans:
             layout.exif = layout.exif or segment[4:]
     raise UnreadableImageError(f"{_MISSING} (it ends before its last scan does)")
+
+
+def _first_symbols(segment: bytes) -> dict[int, int]:
+    """The first symbol of each Huffman table in a segment. A table is its number, 16 counts, and then its symbols."""
+    symbols = {}
+    at = 4
+    while at + 17 < len(segment):
+        symbols[segment[at]] = segment[at + 17]
+        at += 17 + sum(segment[at + 1 : at + 17])
+    return symbols
 
 
 def _add_frame(layout: Layout, segment: bytes, stored: int) -> None:

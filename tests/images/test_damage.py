@@ -1,5 +1,6 @@
 """All pixels there: it loads. Pixels missing or damaged: it is refused."""
 
+import contextlib
 import re
 import struct
 import zlib
@@ -13,9 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageFile
 
+import mindcv_data as md
 from mindcv_data.base.errors import UnreadableImageError
 from mindcv_data.images.picture import Picture
-from support.data import encode, picture, shared
+from support.data import encode, picture, rows, shared
 from support.images import assert_refused, assert_shows, by_pillow, chunk, load, png_start, tiff
 
 PHOTO = picture(0, 64, 64)
@@ -132,6 +134,35 @@ def test_a_damaged_restart_interval_is_refused_behind_padding():
     third = data.index(b"\xff\xd2")
     assert_refused(data[:second] + data[third:], "restart markers")
     assert_refused(data[: third - 30] + data[third:], "damaged")
+
+
+def with_a_lost_sector(**options):
+    """Versions of one file with 512 bytes zeroed, which libjpeg's strict decoder takes for sound."""
+    data = encode(picture(0, 320, 320), quality=95, **options).tobytes()
+    for at in range(len(data) // 2, len(data) - 600, 11):
+        damaged = data[:at] + bytes(512) + data[at + 512 :]
+        with contextlib.suppress(ValueError):
+            simplejpeg.decode_jpeg(damaged, strict=True)
+            yield damaged
+
+
+@pytest.mark.parametrize("options", [{}, {"optimize": True}, {"progressive": True}], ids=str)
+def test_a_lost_sector_is_refused_though_the_rest_decodes(options):
+    files = list(with_a_lost_sector(**options))
+    assert len(files) > 5
+    for file in files:
+        assert_refused(file, "damaged|missing")
+        with pytest.raises(UnreadableImageError):
+            rows(md.create_loader(md.from_samples([file], [0]), 1, transform=md.create_transforms("", 32)))
+
+
+@pytest.mark.parametrize("options", [{"optimize": True}, {"progressive": True}], ids=str)
+def test_the_zeros_of_a_flat_area_are_no_damage(options):
+    pixels = np.full((1024, 1024, 3), 255, np.uint8)
+    pixels[:16, :16] = pixels[-16:, -16:] = PHOTO[:16, :16]
+    data = encode(pixels, **options).tobytes()
+    assert bytes(512) in data
+    assert_shows(data, by_pillow(data))
 
 
 def test_a_lossless_jpeg_never_meets_the_decoder_that_would_overrun(monkeypatch):

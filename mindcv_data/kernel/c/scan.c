@@ -8,6 +8,8 @@ enum { LAST = BLOCK - 1 };
 enum { LARGEST_SCAN = 1 << 29 }; /* so that a mark can number its bits */
 /* Zeros after the data, more than one unit can use, so that the position is checked only between units. */
 enum { PADDING = MOST_UNIT_BLOCKS * BLOCK * 4 + 32 };
+/* Python refuses 256 zeros that stand for no flat area. Any such run covers one of these pieces. */
+enum { ZERO_PIECE = 128 };
 
 typedef struct {
     DcTable dc[MOST_COMPONENTS];
@@ -53,6 +55,23 @@ static bool choose_tables(const Frame *frame, Tables *tables, Scan *scan) {
     return true;
 }
 
+/* Whether zeros decode as blocks without detail, since the first code of every AC table ends the block. */
+static bool zeros_are_flat(const Scan *scan) {
+    for (int n = 0; n < scan->unit_blocks; n++)
+        if (scan->blocks[n].ac->pairs[0].spans[FIRST].advance != END_OF_BLOCK)
+            return false;
+    return true;
+}
+
+/* A lost sector reads as zeros, and the codes may well fall into step again after it. */
+static bool has_stray_zeros(const Scan *scan) {
+    static const uint8_t zeros[ZERO_PIECE];
+    for (size_t at = 0; at + ZERO_PIECE <= scan->size; at += ZERO_PIECE)
+        if (!scan->data[at] && !memcmp(scan->data + at, zeros, ZERO_PIECE))
+            return !zeros_are_flat(scan);
+    return false;
+}
+
 bool open_scan(const uint8_t *file, size_t size, const Frame *frame, Scratch *scratch, Scan *scan) {
     const size_t stuffed = size - frame->scan_start;
     const int units = frame->units_down * frame->units_across;
@@ -71,7 +90,7 @@ bool open_scan(const uint8_t *file, size_t size, const Frame *frame, Scratch *sc
     scan->data = data;
     scan->interval_ends = interval_ends;
     scan->size = interval_ends[intervals - 1];
-    return choose_tables(frame, tables, scan);
+    return choose_tables(frame, tables, scan) && !has_stray_zeros(scan);
 }
 
 /* The next 56 bits or more, at the top of a word. */
