@@ -13,7 +13,7 @@ from PIL import Image, TiffImagePlugin
 from tifffile import COMPRESSION, PHOTOMETRIC, TiffPage
 
 from ..base.errors import UnreadableImageError
-from . import jpeg
+from . import fax, jpeg
 from .depth import DeepSamples, ValueRange, colour_to_bytes, scale
 from .limits import MOST_SAMPLE_BYTES, check_claim, check_memory, check_size
 from .modes import ORIENTATION_TAG, WHITE, Decoded, over_white, visible_pixels
@@ -45,6 +45,8 @@ _MISSING = "some of its pixels are missing or damaged"
 
 def read(data: bytes, value_range: ValueRange | None) -> Decoded:
     with _first_page(data) as page:
+        if page.compression in _FAX:
+            return Decoded(fax.checked_pixels(page, data, _by_pillow))
         if _needs_pillow(page):
             return Decoded(_by_pillow(data))
         values = _samples(page, data)

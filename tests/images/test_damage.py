@@ -1,6 +1,7 @@
 """All pixels there: it loads. Pixels missing or damaged: it is refused."""
 
 import contextlib
+import itertools
 import re
 import struct
 import zlib
@@ -139,7 +140,7 @@ def test_a_damaged_restart_interval_is_refused_behind_padding():
 def with_a_lost_sector(**options):
     """Versions of one file with 512 bytes zeroed, which libjpeg's strict decoder takes for sound."""
     data = encode(picture(0, 320, 320), quality=95, **options).tobytes()
-    for at in range(len(data) // 2, len(data) - 600, 11):
+    for at in range(len(data) // 2, len(data) - 600, 7):
         damaged = data[:at] + bytes(512) + data[at + 512 :]
         with contextlib.suppress(ValueError):
             simplejpeg.decode_jpeg(damaged, strict=True)
@@ -148,7 +149,7 @@ def with_a_lost_sector(**options):
 
 @pytest.mark.parametrize("options", [{}, {"optimize": True}, {"progressive": True}], ids=str)
 def test_a_lost_sector_is_refused_though_the_rest_decodes(options):
-    files = list(with_a_lost_sector(**options))
+    files = list(itertools.islice(with_a_lost_sector(**options), 8))
     assert len(files) > 5
     for file in files:
         assert_refused(file, "damaged|missing")

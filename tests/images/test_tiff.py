@@ -139,6 +139,40 @@ def test_a_fax_strip_beyond_the_end_of_the_file_is_refused(compression):
     assert_refused(retagged(data, StripByteCounts=len(data)), "cut short")
 
 
+FAX_CODINGS = {
+    "group 3": {"compression": "group3"},
+    "group 3 in two dimensions, with fill bits": {"compression": "group3", "tiffinfo": {292: 5}},
+    "group 4": {"compression": "group4"},
+    "group 4, lowest bit first": {"compression": "group4", "tiffinfo": {266: 2}},
+    "runs": {"compression": "tiff_ccitt"},
+}
+FAX_PAGES = {
+    "photo": Image.fromarray(PHOTO).convert("1"),
+    "white": Image.new("1", (200, 64), 1),
+    "black": Image.new("1", (200, 64), 0),
+}
+
+
+@pytest.mark.parametrize("page", FAX_PAGES)
+@pytest.mark.parametrize("coding", FAX_CODINGS)
+def test_a_fax_loads_only_with_all_of_its_rows(coding, page):
+    image = FAX_PAGES[page]
+    whole = encode(image, "TIFF", **FAX_CODINGS[coding]).tobytes()
+    in_strips = encode(image, "TIFF", strip_size=200, **FAX_CODINGS[coding]).tobytes()
+    for data in (whole, in_strips):
+        assert_shows(data, np.asarray(image.convert("L")))
+    assert_refused(retagged(whole, ImageLength=2 * image.height, RowsPerStrip=2 * image.height))
+    assert_refused(retagged(whole, StripByteCounts=lambda sizes: sizes[0] // 2))
+    if page == "photo":  # half of a blank strip may hold all of its rows
+        assert_refused(retagged(in_strips, StripByteCounts=lambda sizes: (sizes[0] // 2, *sizes[1:])))
+
+
+def test_a_fax_without_its_closing_mark_loads():
+    image = FAX_PAGES["white"]
+    data = encode(image, "TIFF", compression="group4").tobytes()
+    assert_shows(retagged(data, StripByteCounts=lambda sizes: sizes[0] - 2), np.asarray(image.convert("L")))
+
+
 def test_lzw_codes_that_were_never_defined_are_refused():
     data = tiff(PHOTO, compression="lzw")
     start = tifffile.TiffFile(io.BytesIO(data)).pages.first.dataoffsets[0]
