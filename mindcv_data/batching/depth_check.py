@@ -1,7 +1,6 @@
 """Chooses the files by which a dataset's depth is judged: the same for every rank, seed and part of a split."""
 
 import contextlib
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -26,22 +25,20 @@ def check_source_depth(source: Source) -> None:
         reader = source.reader(indices)
     judge = DepthJudge(f"the dataset of {source.locate(int(indices[0]))}")
     with contextlib.closing(reader):
-        for data in _files(reader, indices):
-            judge.see(data)
+        for index in indices.tolist():
+            judge.see(_file(reader, index), source.locate(index))
             if judge.is_satisfied:
                 return
     judge.decide()
 
 
-def _files(reader: Reader, indices: np.ndarray) -> Iterator[bytes]:
+def _file(reader: Reader, index: int) -> bytes:
     """A sample that is not a readable file gives no bytes, and still counts as one of the dataset's."""
-    for index in indices.tolist():
-        data = b""
-        with contextlib.suppress(CorruptDataError):  # it is reported when it is used
-            image = read_one(reader.read, index)[IMAGE]
-            if image.ndim == 1:
-                data = image.tobytes()
-        yield data
+    with contextlib.suppress(CorruptDataError):  # it is reported when it is used
+        image = read_one(reader.read, index)[IMAGE]
+        if image.ndim == 1:
+            return image.tobytes()
+    return b""
 
 
 def _seeded_choice(size: int) -> np.ndarray:

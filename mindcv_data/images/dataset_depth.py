@@ -7,44 +7,56 @@ import xxhash
 
 from ..base.errors import ConfigError
 from . import pillow
-from .depth import DeepSamples, Misfit, describe, find_misfit
+from .depth import DeepSamples, Misfit, describe, describe_mixture, find_misfit
 from .formats import format_of
 
 JUDGED_FILES = 32
 
 
 class DepthJudge:
-    """Is shown some files of one dataset, and stops if none of the deep ones suits the range of its type.
+    """Is shown some files of one dataset, and stops if most of the deep ones do not suit the range of their type.
 
-    Only deep files are decoded, and no more after one that suits. Unreadable files are left to whoever uses them.
-    Show it no masks, as their values are small on purpose.
+    Only deep files are decoded, and no more once half of the files suit. Unreadable files are left to whoever uses
+    them. Show it no masks, as their values are small on purpose.
     """
 
     def __init__(self, place: str) -> None:
         self._place = place
         self._count = 0
         self._misfits: list[Misfit] = []
+        self._first_misfit = ""  # its name, if that is known
+        self._suited_whites: list[int] = []
         self._watched: list[int] = []  # hashes
         self.is_satisfied = False
 
-    def see(self, data: bytes) -> None:
+    def see(self, data: bytes, name: str = "") -> None:
         self._count += 1
         samples = _deep_samples(data)
         if samples is None or not samples.values.min() < samples.values.max():  # one value, or NaN, tells nothing
             return
         if misfit := find_misfit(samples):
             self._misfits.append(misfit)
-        else:
+            self._first_misfit = self._first_misfit or name
+            return
+        assert samples.white is not None
+        self._suited_whites.append(samples.white)
+        if 2 * len(self._suited_whites) >= JUDGED_FILES:
             self.is_satisfied = True
 
     def decide(self) -> None:
-        misfits = self._misfits
-        # One dark frame among other files does not speak for the dataset.
-        if not self.is_satisfied and (len(misfits) > 1 or len(misfits) == self._count == 1):
-            raise ConfigError(
-                f"in {len(misfits)} of {self._count} images sampled from {self._place}, {describe(misfits)}."
-            )
+        count = len(self._misfits)
+        is_lone_frame = count == 1 < self._count  # it does not speak for the dataset
+        if count > len(self._suited_whites) and not is_lone_frame:
+            raise ConfigError(self._complaint())
         self.is_satisfied = True
+
+    def _complaint(self) -> str:
+        where = f"in {len(self._misfits)} of {self._count} images sampled from {self._place}"
+        if not self._suited_whites:
+            return f"{where}, {describe(self._misfits)}."
+        if self._first_misfit:
+            where += f", such as {self._first_misfit}"
+        return f"{where}, {describe_mixture(self._misfits, max(self._suited_whites))}."
 
     def watch(self, image: np.ndarray) -> None:
         """For data that cannot be sampled beforehand: judges the first files that pass."""

@@ -107,9 +107,30 @@ def _too_dark(samples: DeepSamples) -> Misfit | None:
 
 
 def describe(misfits: Sequence[Misfit]) -> str:
-    """What is wrong, and a range that holds all the values, spelled so that Python and the command line take it."""
-    low = min(misfit.low for misfit in misfits)
-    high = max(misfit.high for misfit in misfits)
+    """What is wrong, and a range that holds all the values."""
+    low, high = _extent(misfits)
+    return (
+        f"the values run from {low:g} to {high:g}, {misfits[0].reason}. "
+        f"State the values that mean black and white, probably {_range_that_holds(low, high)}"
+    )
+
+
+def describe_mixture(misfits: Sequence[Misfit], white: int) -> str:
+    """As `describe`, where other files do suit the range up to `white`. The misfits' own range would clip them."""
+    low, high = _extent(misfits)
+    common = _range_that_holds(low, max(high, white))
+    return (
+        f"the values run from {low:g} to {high:g}, while others use their type's range of 0 to {white}. "
+        f"Store all the files with one range or, if they have one already, pass {common}"
+    )
+
+
+def _extent(misfits: Sequence[Misfit]) -> tuple[float, float]:
+    return min(misfit.low for misfit in misfits), max(misfit.high for misfit in misfits)
+
+
+def _range_that_holds(low: float, high: float) -> str:
+    """The argument, spelled so that Python and the command line take it."""
     white = high
     if low >= 0 and high > 1:
         white = next((usual for usual in _USUAL_WHITES if high <= usual), high)
@@ -118,7 +139,4 @@ def describe(misfits: Sequence[Misfit]) -> str:
         black = 0
         white = 1
     suggested = ",".join(np.format_float_positional(float(bound), 12, trim="-") for bound in (black, white))
-    return (
-        f"the values run from {low:g} to {high:g}, {misfits[0].reason}. "
-        f"State the values that mean black and white, probably value_range=[{suggested}]"
-    )
+    return f"value_range=[{suggested}]"

@@ -77,6 +77,25 @@ def test_one_dark_frame_stops_nothing(other):
     assert rows(loader([ramp(4095), other, other]))[0][0].max() == 16
 
 
+@pytest.mark.parametrize("dark_come_first", [True, False])
+def test_a_set_stops_where_most_of_its_files_are_dark(dark_come_first, tmp_path):
+    (tmp_path / "train/a").mkdir(parents=True)
+    for number in range(30):
+        (tmp_path / f"train/a/{number:02}_dark.tif").write_bytes(ramp(4095))
+    for number in range(10):
+        (tmp_path / f"train/a/{'z' if dark_come_first else '0'}0{number}.tif").write_bytes(ramp(65535))
+    dataset = md.create_dataset(root=tmp_path)
+    with pytest.raises(md.ConfigError, match=r"such as \S+_dark.tif, the values run from 0 to 4095") as raised:
+        md.create_loader(dataset, 1, transform=[Decode()])
+    assert re.findall(r"value_range=\[(.*?)\]", str(raised.value)) == ["0,65535"]  # 0,4095 would clip the others
+    assert len(rows(md.create_loader(dataset, 1, transform=[Decode(value_range=(0, 65535))]))) == 40
+
+
+@pytest.mark.parametrize("dark", [4, 10])
+def test_dark_files_that_are_no_majority_stop_nothing(dark):
+    assert len(rows(loader([ramp(4095)] * dark + [ramp(65535)] * 10))) == dark + 10
+
+
 def test_black_frames_and_a_stated_depth_stop_nothing():
     assert rows(loader([ramp(0), ramp(0)]))[0][0].max() == 0
     assert rows(loader([b"P2 2 1 4095 0 257\n"]))[0][0].max() == 16
@@ -184,3 +203,5 @@ def test_data_that_cannot_be_sampled_is_judged_as_it_passes(way):
         read(range(4000, 4040))
     assert len(read(range(4000, 4040), value_range=(0, 4095))) == 40
     assert len(read([4000, *range(60000, 60039)])) == 40
+    with pytest.raises(RuntimeError, match="one range"):
+        read([60000, *range(4000, 4039)])
