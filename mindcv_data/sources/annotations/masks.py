@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import numbers
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,11 +14,13 @@ from PIL import ImageColor
 
 from ...base import checks
 from ...base.errors import ConfigError, UnreadableImageError, listing
+from ...files.indexes import Parts, kept_index
 from ...images.modes import upright
 from ...images.outline import outline_of
 from ...images.stored_values import StoredValues, read_stored_values
-from ..base import Source, spread
+from ..base import Source, digest, spread
 from ..labels.classes import ClassMap, nfc
+from ..request import SourceOptions
 from ..schema import LABEL, MASK_COLUMN, AnnotationFacts
 from .alignment import needs_turning
 from .options import AnnotationOptions
@@ -29,6 +32,8 @@ Colour = tuple[int, ...]
 _MOST_LABELS = 2**16
 _PROBED_MASKS = 16
 _MOST_PROBED_MASKS = 2000
+_ALWAYS_DECODED_MASKS = 32  # enough for most sets, which then need no cache
+_FEWEST_CACHED_MASKS = 64
 _DARKEST_GREY = 50  # a set that numbers its classes has some below this
 _COLOUR_TEXT = re.compile(r"#[0-9a-fA-F]{6}|\(?\d{1,3}(?:\s*,\s*\d{1,3}){2}\)?")
 
@@ -56,7 +61,7 @@ class Masks(Annotations):
         locate: Callable[[int], str] | None = None,
         encoding: str | None = None,
     ) -> None:
-        self._drawn_on = options.drawn_on
+        self._options = options
         self._locate = locate
         self._ignored = DEFAULT_IGNORE_LABEL if options.ignore_label is None else options.ignore_label
         self.facts = AnnotationFacts(self._ignored)
@@ -94,6 +99,24 @@ class Masks(Annotations):
     def digest(self) -> str:
         return ascii([self._ignored, sorted(self._labels.items())])
 
+    def cached(self, indices: Sequence[int], search: Callable[[], list[list[int]]]) -> list[list[int]]:
+        """What `search` finds in these masks. For files on a disk, that is kept until one of them changes."""
+        options = self._options
+        if self._locate is None or not isinstance(options, SourceOptions):
+            return search()
+        paths = list(map(self._locate, indices))
+        stamps = list(map(options.local_files().stamp, paths))
+        if not all(stamps):  # they lie in a container, or on a server
+            return search()
+
+        def build() -> Parts:
+            return {"values": json.dumps(search()).encode()}
+
+        key = "mask values", paths
+        state = digest(ascii(stamps).encode())
+        parts = kept_index(options.cache_folder, key, state, build, f"the values of {paths[0]} and other masks")
+        return json.loads(parts["values"])
+
     def read(self, index: int, image: np.ndarray, stored: Any) -> np.ndarray:
         what = f"its mask {self._locate(index)}" if self._locate else "its mask"
         try:
@@ -102,7 +125,7 @@ class Masks(Annotations):
             raise UnreadableImageError(f"{what} cannot be read: {error}") from None
         mask = upright(self._numbered(found, what), found.orientation)[:, :, 0]
         outline = outline_of(image)
-        drawn_on = self._drawn_on if found.orientation == 1 else "upright"
+        drawn_on = self._options.drawn_on if found.orientation == 1 else "upright"
         if needs_turning(outline, mask.shape[:2], drawn_on, what):
             return upright(mask, outline.orientation)[:, :, 0]
         return mask
@@ -181,7 +204,7 @@ class Masks(Annotations):
 def masked_source(stored: Source, masks: Masks) -> AnnotatedSource:
     """`stored` has each mask as its label, as `stored_values` takes it."""
     if not masks.is_explained:
-        _refuse_levels_of_grey(stored)
+        _refuse_levels_of_grey(stored, masks)
     return AnnotatedSource(stored, masks)
 
 
@@ -196,11 +219,9 @@ def stored_values(stored: Any) -> StoredValues:
     return StoredValues(stored)
 
 
-def _refuse_levels_of_grey(stored: Source) -> None:
+def _refuse_levels_of_grey(stored: Source, masks: Masks) -> None:
     """Masks that were drawn in black and white, taken at their values, would have their foreground ignored."""
-    seen: set[int] = set()
-    for values in itertools.islice(_values_that_are_not_blank(stored), _PROBED_MASKS):
-        seen.update(values)
+    seen = set(itertools.chain.from_iterable(_probed_values(stored, masks)))
     has_soft_edges = DEFAULT_IGNORE_LABEL - 1 in seen
     if DEFAULT_IGNORE_LABEL in seen and (min(seen) >= _DARKEST_GREY or has_soft_edges):
         raise ConfigError(
@@ -209,18 +230,40 @@ def _refuse_levels_of_grey(stored: Source) -> None:
         )
 
 
-def _values_that_are_not_blank(stored: Source) -> Iterator[list[int]]:
-    """Of one mask after another, without 0. In a medical set, most are blank."""
+def _probed_values(stored: Source, masks: Masks) -> list[list[int]]:
+    """The values in each of a few masks that are not blank. In a medical set, it can take long to find those."""
     indices = list(range(min(len(stored), _MOST_PROBED_MASKS)))
     if stored.storage.reads_anywhere:
-        indices = [*spread(len(stored), _PROBED_MASKS), *spread(len(stored), _MOST_PROBED_MASKS)]
-    for index in dict.fromkeys(indices):
+        indices = list(dict.fromkeys([*spread(len(stored), _PROBED_MASKS), *spread(len(stored), _MOST_PROBED_MASKS)]))
+    first = indices[:_ALWAYS_DECODED_MASKS]
+    rest = indices[_ALWAYS_DECODED_MASKS:]
+    found = list(itertools.islice(_values_that_are_not_blank(stored, first), _PROBED_MASKS))
+    lacking = _PROBED_MASKS - len(found)
+
+    def search() -> list[list[int]]:
+        return list(itertools.islice(_values_that_are_not_blank(stored, rest), lacking))
+
+    if not lacking or len(rest) < _FEWEST_CACHED_MASKS:
+        return found + search()
+    return found + masks.cached(indices, search)
+
+
+def _values_that_are_not_blank(stored: Source, indices: Sequence[int]) -> Iterator[list[int]]:
+    """The values other than 0 in one mask after another. Blank files are mostly equal, and are then decoded once."""
+    blank_files: set[str] = set()
+    for index in indices:
         with contextlib.suppress(KeyError, UnreadableImageError):  # which is reported when it is used
-            values = stored_values(stored.read([index])[0][LABEL]).values
+            mask = stored.read([index])[0][LABEL]
+            file = digest(mask) if isinstance(mask, np.ndarray) and mask.ndim == 1 else None
+            if file in blank_files:
+                continue
+            values = stored_values(mask).values
             if values.ndim == 3 and values.shape[2] in (2, 4):
                 values = values[:, :, :-1]
             if values.any():
                 yield np.unique(values[values != 0]).tolist()
+            elif file:
+                blank_files.add(file)
 
 
 def _byte_counts(values: np.ndarray) -> np.ndarray:
