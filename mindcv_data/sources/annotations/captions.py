@@ -1,13 +1,14 @@
 """Reads captions. A sample may have several."""
 
 import itertools
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...base import checks
-from ...base.errors import ConfigError, UnreadableImageError
+from ...base.errors import UnreadableImageError
 from ...files.text import codec_of, wrong_encoding
 from ...files.texts import SEPARATOR, Texts
 from ..base import digest
@@ -15,6 +16,8 @@ from ..schema import TEXT_COLUMN
 from .source import Annotations
 
 _NO_CAPTION = "it has no caption"
+_MOST_CHARACTERS = 2**16  # a batch pads every caption to its longest, at four bytes a character
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def captions_in(value: Any) -> tuple[str, ...]:
@@ -23,7 +26,18 @@ def captions_in(value: Any) -> tuple[str, ...]:
     if not all(isinstance(item, str | int | float | None) for item in items):
         raise ValueError(f"the caption {checks.brief(value)}: give a text, or a list of them")
     texts = (str(item).strip() for item in items if item is not None and item == item)  # NaN is a gap
-    return tuple(text.replace(SEPARATOR, " ") for text in texts if text)
+    return tuple(_checked(text).replace(SEPARATOR, " ") for text in texts if text)
+
+
+def _checked(text: str) -> str:
+    if len(text) > _MOST_CHARACTERS:
+        raise ValueError(f"a caption of {len(text):,} characters, over the limit of {_MOST_CHARACTERS:,}. Shorten it")
+    if not text.isascii() and (found := _SURROGATE.search(text)):
+        raise ValueError(
+            f"the caption {checks.brief(text)}, in which {found[0]!a} is only half of a character, as when an emoji "
+            "is cut in two. Remove it"
+        )
+    return text
 
 
 class ListedCaptions(Annotations):
@@ -71,7 +85,7 @@ class StoredCaptions(Annotations):
         except UnicodeError:
             raise UnreadableImageError(str(wrong_encoding("its caption", self._encoding)).rstrip(".")) from None
         except ValueError as error:
-            raise ConfigError(f"sample {index} has {error}.") from None
+            raise UnreadableImageError(f"it has {error}") from None
         if not captions:
             raise UnreadableImageError(_NO_CAPTION)
         return captions
