@@ -6,10 +6,10 @@ import textwrap
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
-from ..base.errors import printable
 from ..sources.schema import BOXES, KEYPOINTS, LABEL, SPATIAL_KINDS
+from .fonts import can_draw, draw_text
 
 _SMALLEST_CELL = 112
 _GAP = 6
@@ -57,13 +57,12 @@ def _with_mask(image: np.ndarray, mask: np.ndarray, ignore_label: int) -> np.nda
 def _with_objects(image: np.ndarray, targets: Mapping[str, np.ndarray], names: Sequence[str] | None) -> np.ndarray:
     picture = Image.fromarray(np.ascontiguousarray(image))
     pen = ImageDraw.Draw(picture)
-    font = ImageFont.load_default(_LINE - 3)
     for place in np.flatnonzero(targets[LABEL] >= 0).tolist():
         label = targets[LABEL][place]
         colour = _colour_of(int(label))
         left, top, right, bottom = targets[BOXES][place].tolist()
         pen.rectangle((left, top, max(left, right - 1), max(top, bottom - 1)), outline=colour)
-        pen.text((left + 2, top), printable(captions(label, names)[0]), colour, font)
+        draw_text(pen, (left + 2, top), captions(label, names)[0], colour, _LINE - 3)
         for x, y, visibility in targets[KEYPOINTS][place].tolist() if KEYPOINTS in targets else ():
             if visibility:
                 pen.ellipse((x - 2, y - 2, x + 2, y + 2), "white", colour)
@@ -82,21 +81,22 @@ def draw_grid(views: Sequence[np.ndarray], texts: Sequence[Sequence[str]]) -> Im
     grid = Image.new(
         "RGB", (columns * cell_width + _GAP, math.ceil(len(texts) / columns) * cell_height + _GAP), "white"
     )
-    font = ImageFont.load_default(_LINE - 2)
     for number, lines in enumerate(texts):
         cell = Image.new("RGB", (width, cell_height - _GAP), "white")  # it clips a long caption
         for view, left in zip(views, lefts, strict=False):
             cell.paste(Image.fromarray(view[number].repeat(zoom, 0).repeat(zoom, 1)), (left, 0))
         for line, text in enumerate(lines):
-            ImageDraw.Draw(cell).text((0, height + line * _LINE), printable(text), "black", font)
+            draw_text(ImageDraw.Draw(cell), (0, height + line * _LINE), text, "black", _LINE - 2)
         row, column = divmod(number, columns)
         grid.paste(cell, (_GAP + column * cell_width, _GAP + row * cell_height))
     return grid
 
 
 def captions(label: np.ndarray, names: Sequence[str] | None, kind: str = "class", ignore_label: int = -1) -> list[str]:
+    """The lines that describe a label. A class whose name no font can draw is shown by its number."""
+
     def name(number: int) -> str:
-        if names and number < len(names):
+        if names and number < len(names) and can_draw(names[number]):
             return names[number]
         return str(number)
 
