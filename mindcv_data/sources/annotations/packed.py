@@ -12,6 +12,7 @@ from ...images.outline import outline_of
 from ...images.stored_values import read_stored_values
 from ..labels.classes import ClassMap, nfc
 from ..schema import BOXES, KEYPOINTS, LABEL, AnnotationFacts, Column
+from .captions import StoredCaptions
 from .source import Annotations
 from .values import Objects, mask_dtype, renumbered
 
@@ -51,7 +52,7 @@ class PackedAnnotations(Annotations):
 
     def read(self, index: int, image: np.ndarray, stored: Any) -> Any:
         if self.column.kind == "text":
-            return tuple(stored)
+            return StoredCaptions().read(index, image, stored)
         size = outline_of(image).upright_size
         try:
             label = self._mask(stored).reshape(size) if self.column.kind == "mask" else self._objects(stored, size)

@@ -136,7 +136,8 @@ def _open(request: Request, path: str, kind: str) -> Source:
     if len(numbers) < len(file.ids):
         file = file.of_images(numbers)
     if file.table is None:
-        return AnnotatedSource(images, ListedCaptions(map(captions_in, file.captions)), file.ids)
+        captions = map(functools.partial(_captions, path), file.ids, file.captions)
+        return AnnotatedSource(images, ListedCaptions(captions), file.ids)
     class_map, labels, category_ids = _classes(request, path, file)
     stated = ObjectFormat(
         kind,
@@ -148,6 +149,13 @@ def _open(request: Request, path: str, kind: str) -> Source:
     table = replace(file.table, codes=labels[file.table.codes])
     objects = ListedObjects(table, class_map, stated, options, functools.partial(_locate, path, file.ids))
     return AnnotatedSource(images, objects, file.ids)
+
+
+def _captions(path: str, image_id: object, texts: list[str]) -> tuple[str, ...]:
+    try:
+        return captions_in(texts)
+    except ValueError as error:
+        raise ConfigError(f"{path} (image {image_id}) has {error}.") from None
 
 
 def _locate(path: str, ids: Sequence[object], index: int) -> str:

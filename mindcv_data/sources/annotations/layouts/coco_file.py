@@ -23,6 +23,8 @@ _PROBED_BYTES = 2**16
 _TOP_LEVEL_LIST = re.compile(rb'"(images|annotations|categories|licenses)"\s*:\s*\[\s*[{\]]')
 _TEXT_OR_NAN = re.compile(rb'("[^"\\]*(?:\\.[^"\\]*)*")|NaN|-?Infinity')
 _NOTHING = msgspec.Raw(b"null")
+_ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(?P<half>ud[89a-f]..)|.)", re.IGNORECASE)
+_QUOTED_BYTES = 60
 _JSON_LINES = re.compile(rb"\}[ \t\r]*\n\s*\{")
 
 
@@ -157,7 +159,19 @@ def _decode(request: Request, path: str, kind: type[Parsed]) -> Parsed:
     except UnicodeError:
         raise wrong_encoding(path, encoding) from None
     except (msgspec.DecodeError, RecursionError) as error:
+        _refuse_half_characters(data, path)
         raise ConfigError(f"{path} cannot be read as a COCO file: {error}. Correct it, or check label_type.") from None
+
+
+def _refuse_half_characters(data: bytes, path: str) -> None:
+    """The parser calls a lone surrogate malformed or truncated, and does not show the text."""
+    for found in _ESCAPE.finditer(data):
+        if found["half"]:
+            text = data[max(0, found.start() - _QUOTED_BYTES) : found.end()].decode(errors="ignore")
+            raise ConfigError(
+                f"{path} has {found[0].decode(errors='replace')} at byte {found.start():,} (...{text}), which is only "
+                "half of a character, as when an emoji is cut in two. Remove it."
+            ) from None
 
 
 def _without_nan(data: bytes) -> bytes:
