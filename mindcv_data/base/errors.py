@@ -33,6 +33,14 @@ class ConfigError(DataError, ValueError):
     """An argument, a YAML key or a saved state is not allowed or does not fit the data."""
 
 
+class NotSerialisableError(ConfigError, OSError):
+    """The data cannot be written as JSON.
+
+    `SummaryCollector` goes on without the JSON after an `OSError` or a `TypeError`. The latter would never reach a
+    user, as MindSpore ignores it while it copies a dataset.
+    """
+
+
 class DatasetNotFoundError(DataError, FileNotFoundError):
     """The dataset or split is not where it was said to be."""
 

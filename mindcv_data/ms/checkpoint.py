@@ -110,6 +110,18 @@ class LoaderCheckpoint(ms.train.Callback):
             )
         self._restored_for = (-1, -1)
 
+    def on_train_epoch_begin(self, run_context: ms.train.RunContext) -> None:
+        """Two of MindSpore's callbacks add a count of their own to `cur_step_num`. No step may be in both."""
+        trainer = run_context.original_args()
+        in_this_epoch = trainer.cur_step_num % trainer.batch_num
+        steps_done = (trainer.cur_epoch_num - 1) * trainer.batch_num + in_this_epoch
+        uncounted = steps_done - trainer.cur_step_num
+        for callback in trainer.list_callback:
+            if isinstance(callback, ms.train.TrainFaultTolerance):
+                callback.initial_step = uncounted  # after a fault, the run and the loader go back to the sum
+            elif in_this_epoch and getattr(callback, "_append_step_num", None) == steps_done:
+                callback._append_step_num = uncounted  # ModelCheckpoint saves the sum as `step_num`
+
     def on_train_step_end(self, run_context: ms.train.RunContext) -> None:
         if self._every and self._steps(run_context) // self._every > self._saved_steps // self._every:
             self._save(run_context)

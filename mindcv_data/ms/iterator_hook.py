@@ -15,7 +15,7 @@ import mindspore.dataset as ds
 from mindspore.dataset.engine import datasets as engine
 from mindspore.dataset.engine import iterators
 
-from ..base.errors import ConfigError
+from ..base.errors import ConfigError, NotSerialisableError
 from ..batching.cursor import is_a_look, ranks_may_differ, uncounted_steps
 from ..sampling.plan import mindspore_seed
 from . import counting, stack, tree
@@ -89,7 +89,7 @@ def _current_consumer() -> _Consumer | None:
 
 def _refuse_unsafe_copies() -> None:
     if stack.running(ds.Dataset, "filename"):
-        raise ConfigError(
+        raise NotSerialisableError(
             "a dataset or loader of mindcv_data cannot be serialised, as its order is made in Python. Keep its YAML "
             "config and the loader's state_dict() instead."
         )
