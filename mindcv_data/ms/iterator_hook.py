@@ -19,7 +19,7 @@ from ..base.errors import ConfigError, NotSerialisableError
 from ..batching.cursor import is_a_look, ranks_may_differ, uncounted_steps
 from ..sampling.plan import mindspore_seed
 from . import counting, stack, tree
-from .sink import DeviceQueue
+from .sink import DeviceQueue, require_numbers
 from .tree_checks import check_split, check_tree
 
 # These give the same rows whatever the order of their input.
@@ -143,6 +143,8 @@ class _History:
         """The epoch that a new consumer starts in."""
         root = consumer.root
         check_tree(root)
+        if consumer.iterator is None:
+            require_numbers(copy.copy(root))  # asking adds attributes, and the root is in the middle of being copied
         self._follow_settings(root)
         if self._is_lost and consumer.queued_epochs >= 0:
             raise uncounted_steps("set_epoch")

@@ -7,6 +7,7 @@ method of that type takes those arguments, this MindSpore is one that we cannot 
 import functools
 import inspect
 import sys
+from collections.abc import Callable, Iterator
 from types import CodeType, FrameType
 from typing import Any
 
@@ -27,11 +28,18 @@ def unsupported(what: str) -> ConfigError:
 def running(kind: type, *arguments: str) -> Locals | None:
     """The variables of the innermost running method of `kind` that takes these arguments."""
     _require_method(kind, arguments)
-    frame: FrameType | None = sys._getframe(1)
-    while frame:
+    for frame in _callers():
         if _takes(frame.f_code, arguments) and isinstance(frame.f_locals.get("self"), kind):
             return frame.f_locals
-        frame = frame.f_back
+    return None
+
+
+def running_function(function: Callable[..., Any]) -> Locals | None:
+    """The variables of the innermost running call of one of MindSpore's public functions."""
+    code = inspect.unwrap(function).__code__
+    for frame in _callers():
+        if frame.f_code is code:
+            return frame.f_locals
     return None
 
 
@@ -65,6 +73,14 @@ def steps_of_an_epoch(call: Locals) -> int:
 def is_building() -> bool:
     """Whether `Model.build` is running. It takes batches only to compile the network."""
     return running(ms.train.Model, "sink_mode") is not None
+
+
+def _callers() -> Iterator[FrameType]:
+    """The frames above the function that asks, innermost first."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame:
+        yield frame
+        frame = frame.f_back
 
 
 def _takes(code: CodeType, arguments: tuple[str, ...]) -> bool:

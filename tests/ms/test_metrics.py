@@ -49,3 +49,17 @@ def test_a_loss_of_ones_own_sees_no_padding():
     arguments = md.exact_metrics(network, lambda logits, labels: labels.astype(ms.float32).mean(), top=[7])
     scores = ms.train.Model(network, **arguments).eval(make(pad_eval=True))
     assert scores == pytest.approx({"top7": 1, "loss": LABELS.mean(), "samples": 23})
+
+
+def test_a_dynamic_network_inside_does_not_let_a_short_batch_into_a_sink():
+    network = ms.nn.SequentialCell(ms.nn.Flatten(), ms.nn.Dense(48, 7))
+    right = np.concatenate([network(images).asnumpy() for images, _ in make()]).argmax(axis=1) == LABELS
+    with fake_device(True):
+        network.set_inputs(ms.Tensor(shape=[None, 3, 4, 4], dtype=ms.float32))
+        model = ms.train.Model(network, **md.exact_metrics(network))
+        with pytest.raises(md.ConfigError, match="pad_eval=True"):
+            model.eval(make(), dataset_sink_mode=True)
+        padded = model.eval(make(pad_eval=True), dataset_sink_mode=True)
+        without_sink = model.eval(make())
+    for scores in (padded, without_sink):
+        assert (scores["samples"], scores["top1"]) == (23, pytest.approx(right.mean()))

@@ -5,6 +5,7 @@ import itertools
 import re
 
 import mindspore as ms
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -92,12 +93,22 @@ def test_the_real_queue_runs_with_nothing_faked():
     assert taken(loader) == plain()[8:12]
 
 
-def test_a_direct_send_uses_up_its_epochs():
-    loader = make()
+@pytest.mark.parametrize("derive", [lambda loader: loader, lambda loader: loader.take(6)])
+def test_a_direct_send_uses_up_its_epochs(derive):
+    loader = derive(make())
     queue = loader.device_que()
     queue.send(2)
     queue.release()
     assert taken(loader) == plain()[12:18]
+
+
+def test_a_direct_send_moves_a_dataset_on_too():
+    dataset = numbered(12).batch(2)
+    queue = dataset.device_que()
+    queue.send(2)
+    queue.release()
+    unsent = numbered(12).batch(2)
+    assert taken(dataset) == [taken(unsent) for _ in range(3)][2]
 
 
 def test_send_between_ranks_is_not_taken_for_the_queues():
@@ -286,6 +297,127 @@ def test_a_short_last_batch_stops_graph_mode_before_the_first_step():
         Job(lambda _: make(13)).train(1)
 
 
+def thirteen(epochs, **options):
+    """The batches of a plain loop over 13 samples. Without `drop_remainder`, every seventh is short."""
+    loader = make(13, **options)
+    return [batch for _ in range(epochs) for batch in taken(loader)]
+
+
+def signature(rows, height=8):
+    """Inputs for `set_inputs`, in which None is any length."""
+    images = ms.Tensor(shape=[rows, 3, height, 8], dtype=ms.float32)
+    if rows is None:
+        return images, ms.Tensor(shape=[None], dtype=ms.int32)
+    return images, ms.Tensor(np.zeros(rows, np.int32))
+
+
+@pytest.mark.parametrize("built", [False, True])
+@pytest.mark.parametrize("first", [0, 1, 6])
+def test_sinks_of_one_step_get_the_shape_of_each_batch(built, first):
+    with fake_device(True):
+        job = Job(lambda _: make(13))
+        if built:
+            job.model.build(job.loader, sink_size=1, epoch=15)
+        job.train(15, sink_size=1, initial_epoch=first)
+    assert job.network.seen == thirteen(3)[first:15]
+
+
+def test_a_sink_that_died_before_its_step_leaves_the_queue_in_step_with_the_loader():
+    class Die(ms.train.Callback):
+        def on_train_step_begin(self, context):
+            raise KeyboardInterrupt
+
+    with fake_device(True):
+        job = Job(lambda _: make(13))
+        job.model.build(job.loader, sink_size=1, epoch=8)
+        with pytest.raises(KeyboardInterrupt):
+            job.train(8, Die(), sink_size=1)
+        first = job.loader.state_dict()["offset"] // 2
+        job.train(8, sink_size=1)
+    assert job.network.seen == thirteen(2)[first : first + 8]
+
+
+@both_modes
+@pytest.mark.parametrize("sink_size", [1, 7])
+def test_a_short_last_batch_needs_inputs_with_any_number_of_rows(graph, sink_size):
+    def train(inputs, **options):
+        network = Recorder()
+        network.set_inputs(*inputs)
+        ms.train.Model(network).train(7 // sink_size, make(13, **options), None, True, sink_size)
+        return network.seen
+
+    with fake_device(graph):
+        assert train(signature(rows=None)) == thirteen(1)
+        with pytest.raises(md.ConfigError, match="drop_remainder=True"):
+            train(signature(rows=2, height=None))
+        assert train(signature(rows=2, height=None), drop_remainder=True) == thirteen(2, drop_remainder=True)[:7]
+
+
+@both_modes
+def test_data_sink_takes_a_short_last_batch_or_stops_before_the_first(graph):
+    def fourteen_steps(loader, sink_size, **options):
+        network = Recorder()
+        run = ms.data_sink(network, loader, sink_size, **options)
+        for _ in range(14 // sink_size):
+            run()
+        return network.seen
+
+    with fake_device(graph):
+        assert fourteen_steps(make(13), 1) == thirteen(2)
+        assert fourteen_steps(make(13), 2, input_signature=signature(rows=None)) == thirteen(2)
+        for options in ({}, {"input_signature": signature(rows=2, height=None)}):
+            with pytest.raises(md.ConfigError, match="drop_remainder=True"):
+                ms.data_sink(Recorder(), make(13), 2, **options)
+        assert fourteen_steps(make(13, drop_remainder=True), 2) == thirteen(3, drop_remainder=True)[:14]
+
+
+def captioned():
+    samples = [{"image": np.full((8, 8, 3), n, np.uint8), "label": f"picture {n}"} for n in range(4)]
+    return md.from_samples(samples, label_type="text", shuffle=False)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda data: ms.train.Model(Recorder()).train(1, data, dataset_sink_mode=True),
+        lambda data: ms.train.Model(Recorder()).build(data),
+        lambda data: ms.data_sink(Recorder(), data)(),
+        lambda data: data.device_que().send(1),
+    ],
+    ids=["train", "build", "data_sink", "send"],
+)
+@pytest.mark.parametrize("batch", [lambda data: md.create_loader(data, 2, transform=[]), lambda data: data.batch(2)])
+def test_text_stops_before_it_is_sent_to_the_device(start, batch):
+    with fake_device(True), pytest.raises(md.ConfigError, match="'label' holds text"):
+        start(batch(captioned()))
+
+
+def test_text_that_is_turned_into_numbers_or_left_out_reaches_the_device():
+    class TakesImages(Recorder):
+        def __call__(self, images):
+            return super().__call__(images, images)
+
+    def loader(**options):
+        return md.create_loader(captioned(), 2, transform=[], **options)
+
+    def number(caption):
+        return np.array([int(caption[-1])], np.int32)
+
+    def numbers(captions):
+        return np.stack([number(caption) for caption in captions])
+
+    images = [batch[0].tobytes() for batch in rows(loader())]
+    with_numbers = [images[0] + np.int32([0, 1]).tobytes(), images[1] + np.int32([2, 3]).tobytes()]
+    for network, data, expected in [
+        (Recorder(), loader(target_transform=number), with_numbers),
+        (Recorder(), loader().map(numbers, "label"), with_numbers),
+        (TakesImages(), loader().project(["image"]), [image * 2 for image in images]),
+    ]:
+        with fake_device(True):
+            ms.train.Model(network).train(1, data, dataset_sink_mode=True)
+        assert network.seen == expected
+
+
 def test_an_evaluation_that_failed_starts_again():
     class Fail(ms.train.Callback):
         def on_eval_step_end(self, context):
@@ -349,6 +481,16 @@ def test_what_is_made_from_a_loader_moves_on_too(derive, expected):
         for _ in range(3):
             job.train(1)
     assert job.network.seen == [plain()[step] for step in expected]
+
+
+@both_modes
+@pytest.mark.parametrize(("steps", "next_epoch"), [(4, 1), (6, 1), (8, 2)])
+def test_operations_on_a_loader_never_replay_an_epoch_that_a_sink_began(graph, steps, next_epoch):
+    with fake_device(graph):
+        job = Job(lambda loader: loader.take(6))
+        job.train(1, sink_size=steps)
+        job.train(1, sink_size=steps)
+    assert job.network.seen == plain()[:steps] + plain()[6 * next_epoch :][:steps]
 
 
 def test_a_foreign_dataset_moves_on_inside_an_epoch():

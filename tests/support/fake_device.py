@@ -2,6 +2,8 @@
 
 Only the device is faked: its name, its memory, and the graph that takes batches from there. MindSpore's real queue is
 built, sends and is released. A CPU throws away what is sent, so the batches are copied on their way into the queue.
+
+What the queue does only for a device follows `DataQueueOp` in MindSpore's `data_queue_op.cc`.
 """
 
 import collections
@@ -20,6 +22,7 @@ from mindspore.train import dataset_helper, model
 _CAPACITY = 3
 _DRY_AFTER_SECONDS = 30
 _memories = {}  # by the queue's name
+_queues = {}  # by name
 
 
 class _AscendContext:
@@ -36,34 +39,44 @@ class _DeviceMemory:
     def __init__(self, limit):
         self._left = limit or float("inf")  # the real queue applies `__total_batch__` after the point where we copy
         self._batches = collections.deque()
+        self._infos = collections.deque()  # a queue of its own, which `take` does not shorten
+        self._refusal = None
         self._changed = threading.Condition()
         self._closed = False
 
     def put(self, *batch):
         with self._changed:
             self._changed.wait_for(lambda: self._closed or len(self._batches) < _CAPACITY)
-            if self._left and not self._closed:
+            columns = [np.array(column) for column in batch]
+            if any(column.dtype.kind not in "biuf" for column in columns):
+                self._refusal = "Invalid datatype, cannot send string, or Python dict to device."
+            elif self._left and not self._closed:
                 self._left -= 1
-                self._batches.append([np.array(column) for column in batch])
-                self._changed.notify_all()
+                self._batches.append(columns)
+                self._infos.append(([column.dtype for column in columns], [list(column.shape) for column in columns]))
+            self._changed.notify_all()
         return True
 
-    def first(self):
-        with self._changed:
-            self._changed.wait_for(lambda: self._batches or self._closed, _DRY_AFTER_SECONDS)
-            assert self._batches, "GetNext would time out: the queue is dry"
-            return self._batches[0]
-
     def take(self):
+        return [ms.Tensor(column) for column in self._pop(self._batches)]
+
+    def take_info(self):
+        return self._pop(self._infos)
+
+    def _pop(self, queue):
         with self._changed:
-            self.first()
+            self._changed.wait_for(lambda: queue or self._closed or self._refusal, _DRY_AFTER_SECONDS)
+            if self._refusal:
+                raise RuntimeError(self._refusal)
+            assert queue, "the device would time out: the queue is dry"
             self._changed.notify_all()
-            return [ms.Tensor(column) for column in self._batches.popleft()]
+            return queue.popleft()
 
     def close(self):
         with self._changed:
             self._closed = True
             self._batches.clear()
+            self._infos.clear()
             self._changed.notify_all()
 
 
@@ -71,19 +84,23 @@ class _Queue(datasets._ToDevice):
     """The real queue. What it would ask of a device, it asks of the faked memory."""
 
     def __init__(self, transfer, epochs):
+        if transfer.queue_name in _queues:
+            _queues[transfer.queue_name].release()
+        # Left to the garbage collector, a queue could end on a thread that feeds it, and wait for that thread for ever.
+        _queues[transfer.queue_name] = self
+        self._has_infos = transfer._create_data_info_queue
         self._memory = _DeviceMemory(getattr(transfer.children[0], "__total_batch__", None))
         _memories[transfer.queue_name] = self._memory
         super().__init__(transfer, epochs)
 
     def get_data_info(self):
-        batch = self._memory.first()
-        return [column.dtype for column in batch], [list(column.shape) for column in batch]
+        if not self._has_infos:
+            raise RuntimeError("DataInfo queue is not created.")
+        return self._memory.take_info()
 
     def release(self):
         self._memory.close()
         super().release()
-
-    __del__ = release
 
 
 def _parse_with_copy(parse):
@@ -101,9 +118,16 @@ class _GetNext:
     def __call__(self):
         batch = _memories[self._queue_name].take()
         shapes = [list(column.shape) for column in batch]
-        if ms.get_context("mode") == ms.GRAPH_MODE and shapes != self._shapes:
+        if not all(map(_fits, shapes, self._shapes)):
             raise RuntimeError(f"GetNext was compiled for {self._shapes}, and got {shapes}")
         return batch
+
+
+def _fits(shape, compiled):
+    """A length of -1 stands for any length, and the shape [-2] for any shape."""
+    if compiled == [-2]:
+        return True
+    return len(shape) == len(compiled) and all(b in (a, -1) for a, b in zip(shape, compiled, strict=True))
 
 
 def _run_graph(wrapper):
@@ -142,5 +166,6 @@ def fake_device(graph):
             yield
         finally:
             ms.set_context(mode=mode)
-            while _memories:
-                _memories.popitem()[1].close()
+            while _queues:
+                _queues.popitem()[1].release()
+            _memories.clear()
