@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from . import checks
 from .errors import ConfigError
-from .mindspore_settings import is_initialised, parallel_settings, size_and_rank
+from .mindspore_settings import dataset_repeats_to_the_right, is_initialised, parallel_settings, size_and_rank
 
 # msrun and rank-table jobs set the first pair, mpirun the second.
 _VARIABLES = (("RANK_SIZE", "RANK_ID"), ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"))
@@ -48,10 +48,29 @@ class Layout(NamedTuple):
 
     stages: int = 1
     batch_slices: int | None = None  # within a stage; None for one a rank
+    repeats_right: bool = False  # neighbouring ranks take the same slice, where otherwise they take the slices in turn
 
     def group_size(self, ranks: int) -> int:
         """How many ranks take different samples."""
         return self.batch_slices or max(1, ranks // self.stages)
+
+    def neighbours(self, ranks: int) -> int:
+        """How many ranks in a row take the same samples."""
+        if not self.repeats_right:
+            return 1
+        return max(1, ranks // self.stages // self.group_size(ranks))
+
+    def share(self, world: World) -> World:
+        """The number of shares of the data, and which of them this rank takes."""
+        size = self.group_size(world.size)
+        return World(size, world.rank // self.neighbours(world.size) % size)
+
+    def arguments(self, ranks: int) -> str:
+        """The arguments that give each rank its share, for an error's way out."""
+        size = self.group_size(ranks)
+        neighbours = self.neighbours(ranks)
+        rank = "get_rank()" if neighbours == 1 else f"get_rank() // {neighbours}"
+        return f"num_shards={size}, shard_id={rank} % {size}"
 
 
 def parallel_layout() -> Layout | None:
@@ -68,7 +87,7 @@ def _layout_of(stages: int, strategy: Any) -> Layout | None:
     by_rows = all(isinstance(cuts, list | tuple) and set(cuts[1:]) <= {1} for cuts in strategy)
     if not by_rows or len({cuts[0] for cuts in strategy}) > 1:
         return None
-    return Layout(stages, strategy[0][0])
+    return Layout(stages, strategy[0][0], dataset_repeats_to_the_right())
 
 
 def data_world() -> World:
@@ -82,8 +101,7 @@ def data_world() -> World:
             "num_shards='auto' cannot follow these parallel settings: there must be one dataset_strategy, which cuts "
             "every column by rows alone. Give num_shards and shard_id yourself."
         )
-    size = layout.group_size(world.size)
-    return World(size, world.rank % size)
+    return layout.share(world)
 
 
 def data_rank() -> int:
@@ -91,7 +109,7 @@ def data_rank() -> int:
     world = current_world()
     layout = parallel_layout() if world.size > 1 else None
     if layout:
-        return world.rank % layout.group_size(world.size)
+        return layout.share(world).rank
     return world.rank
 
 
@@ -100,10 +118,11 @@ class Sharding(NamedTuple):
 
     num_shards: int | None = None
     is_auto: bool = False
+    shard_id: int = -1  # or -1 where it is not known
 
     @classmethod
     def of(cls, num_shards: object, world: World) -> "Sharding":
-        return cls(None if num_shards is None else world.size, num_shards == "auto")
+        return cls(None if num_shards is None else world.size, num_shards == "auto", world.rank)
 
     def has_several_ranks(self) -> bool:
         """Whether other processes must stay in step with this one. A script may take one shard all by itself."""
@@ -115,11 +134,12 @@ class Sharding(NamedTuple):
         """Stop if the ranks would get other batches than the parallel settings need."""
         if not self.is_auto and not is_initialised():
             return
-        ranks = current_world().size
+        world = current_world()
+        ranks = world.size
         layout = parallel_layout() if ranks > 1 else None
         if layout is None:
             return
-        group = layout.group_size(ranks)
+        group, share = layout.share(world)
         if self.num_shards is None:
             if training and group > 1:
                 raise ConfigError(
@@ -130,12 +150,18 @@ class Sharding(NamedTuple):
             raise ConfigError(
                 f"num_shards='auto' gave {self.num_shards} shard(s), but the parallel layout has changed since, "
                 f"and needs {group}. Make the dataset after init(), set_auto_parallel_context, and AutoParallel with "
-                f"its pipeline and dataset_strategy; or give num_shards={group}, shard_id=get_rank() % {group}."
+                f"its pipeline and dataset_strategy; or give {layout.arguments(ranks)}."
             )
         elif group < self.num_shards <= ranks:
             raise ConfigError(
                 f"the dataset has {self.num_shards} shards, but only {group} of the {ranks} ranks may take different "
-                f"batches under these parallel settings. Give num_shards={group}, shard_id=get_rank() % {group}."
+                f"batches under these parallel settings. Give {layout.arguments(ranks)}."
+            )
+        elif layout.batch_slices and self.num_shards == group < ranks and self.shard_id not in (-1, share):
+            raise ConfigError(
+                f"rank {world.rank} has shard {self.shard_id}, but under this dataset_strategy and repeat_dim_direct "
+                f"it needs shard {share}. Give {layout.arguments(ranks)}, or make the dataset with num_shards='auto' "
+                "after the network."
             )
 
 

@@ -6,6 +6,7 @@ imported MindSpore has set nothing.
 
 import gc
 import sys
+from collections.abc import Callable
 from typing import Any
 
 _UNSEEDED = 5489
@@ -37,10 +38,9 @@ def parallel_settings() -> list[tuple[int, Any]]:
     settings = [(cell._pipeline_stages, cell._dataset_strategy_config) for cell in auto_parallel_cells()]
     setting = mindspore.get_auto_parallel_context
     if setting("parallel_mode") != "data_parallel":
-        if setting("full_batch"):
+        strategy = setting("dataset_strategy")
+        if not strategy and setting("full_batch"):  # MindSpore cuts the inputs by a strategy, if there are both
             strategy = "full_batch"
-        else:
-            strategy = setting("dataset_strategy")
         settings.append((setting("pipeline_stages"), strategy))
     return settings
 
@@ -50,12 +50,25 @@ def auto_parallel_cells() -> list[Any]:
     module = sys.modules.get("mindspore.parallel.auto_parallel")
     if module is None:
         return []
-    kinds = (module.AutoParallel, *module.AutoParallel.__subclasses__())
+    return _instances(module.AutoParallel)
 
-    def instances() -> list[Any]:
-        return [cell for cell in gc.get_referrers(*kinds) if type(cell) in kinds]
 
-    if instances():
+def dataset_repeats_to_the_right() -> bool:
+    """Whether neighbouring ranks share a batch. A script says so on an operator of its network, and nowhere else."""
+    module = sys.modules.get("mindspore.ops.operations.comm_ops")
+    if module is None:
+        return False
+    return bool(_instances(module._VirtualDataset, lambda found: found.attrs.get("repeat_dim_direct") == "right"))
+
+
+def _instances(kind: type, is_wanted: Callable[[Any], bool] = lambda found: True) -> list[Any]:
+    """The objects of this class that the script still holds."""
+    kinds = (kind, *kind.__subclasses__())
+
+    def search() -> list[Any]:
+        return [found for found in gc.get_referrers(*kinds) if type(found) in kinds and is_wanted(found)]
+
+    if search():
         gc.collect()  # one that the script has dropped says nothing
-        return instances()
+        return search()
     return []

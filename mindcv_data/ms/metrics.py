@@ -9,6 +9,7 @@ import numpy as np
 from ..base import checks
 from ..base.errors import ConfigError
 from ..base.launcher import current_world, data_world
+from . import counting
 
 
 def exact_metrics(
@@ -85,10 +86,19 @@ class _Tally:
             self._totals = _summed_over_ranks(self._sums)
         total = self._totals[self.names.index(name)]
         samples = self._totals[-1]
-        # Ranks that split the network between them have seen the same samples.
         if name == "samples":
-            return round(samples * data_world().size / current_world().size)
+            return round(samples / _ranks_with_each_row())
         return total / samples
+
+
+def _ranks_with_each_row() -> float:
+    """The number of ranks whose outputs hold any one sample."""
+    setting = ms.get_auto_parallel_context
+    ranks = current_world().size
+    if counting.is_graph_mode() and setting("parallel_mode") in ("semi_auto_parallel", "auto_parallel"):
+        # A parallel graph cuts its outputs over all the ranks of a stage, however `dataset_strategy` cut its inputs.
+        return ranks if setting("full_batch") else setting("pipeline_stages")
+    return ranks / data_world().size
 
 
 def _summed_over_ranks(values: np.ndarray) -> np.ndarray:

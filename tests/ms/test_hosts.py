@@ -1,9 +1,12 @@
 """Parallel modes, other launchers, core binding and containers."""
 
+import functools
 import os
 
 import mindspore as ms
+import numpy as np
 import pytest
+from mindspore.nn.wrap.cell_wrapper import _VirtualDatasetCell
 from mindspore.parallel import auto_parallel
 
 import mindcv_data as md
@@ -11,6 +14,7 @@ from mindcv_data.base import host
 from support.data import column, numbered, output_of, start_python
 
 SEMI = {"parallel_mode": "semi_auto_parallel"}
+HALVES = {"dataset_strategy": ((2, 1, 1, 1), (2,))}
 
 
 @pytest.fixture
@@ -33,7 +37,8 @@ def make():
         (SEMI, 4),
         (SEMI | {"full_batch": True}, 1),
         (SEMI | {"dataset_strategy": "full_batch"}, 1),
-        (SEMI | {"dataset_strategy": ((2, 1, 1, 1), (2,))}, 2),
+        (SEMI | HALVES, 2),
+        (SEMI | HALVES | {"full_batch": True}, 2),
         (SEMI | {"pipeline_stages": 2}, 2),
         (SEMI | {"pipeline_stages": 2, "full_batch": True}, 1),
     ],
@@ -43,6 +48,76 @@ def test_auto_shards_over_the_data_parallel_group(parallel, monkeypatch, setting
     for rank in range(4):
         monkeypatch.setenv("RANK_ID", str(rank))
         assert column(make()) == list(range(rank % shards, 4, shards))
+
+
+def repeating_to_the_right():
+    network = _VirtualDatasetCell(ms.nn.Identity())
+    network._virtual_dataset.add_prim_attr("repeat_dim_direct", "right")
+    return network
+
+
+def test_neighbours_share_a_batch_where_the_dataset_repeats_to_the_right(parallel, monkeypatch):
+    parallel(**SEMI, **HALVES)
+    network = repeating_to_the_right()
+    for (share, _), rank in np.ndenumerate(np.arange(4).reshape(2, 2)):  # MindSpore's matrix of devices
+        monkeypatch.setenv("RANK_ID", str(rank))
+        assert column(make()) == [share, share + 2]
+    del network
+    monkeypatch.setenv("RANK_ID", "1")
+    assert column(make()) == [1, 3]
+
+
+@pytest.mark.parametrize("sharding", [{"num_shards": "auto"}, {"num_shards": 2, "shard_id": 1}])
+def test_a_rank_with_another_ranks_share_stops(parallel, initialised, monkeypatch, sharding):
+    def loader(**sharding):
+        return md.create_loader(numbered(4, shuffle=False, **sharding), 4, transform=[])
+
+    monkeypatch.setattr(ms.communication, "get_group_size", lambda: 4)
+    parallel(**SEMI, **HALVES)
+    early = loader(**sharding)
+    network = repeating_to_the_right()
+    with pytest.raises(md.ConfigError, match=r"rank 1 has shard 1.* num_shards=2, shard_id=get_rank\(\) // 2 % 2"):
+        column(early)
+    assert column(loader(num_shards=2, shard_id=ms.communication.get_rank() // 2 % 2)) == [0, 2]
+    assert column(loader(num_shards="auto")) == [0, 2]
+    del network
+
+
+@pytest.mark.parametrize(
+    ("mode", "settings", "rows_of_rank"),
+    [
+        (ms.GRAPH_MODE, {"parallel_mode": "data_parallel"}, lambda rows, rank: rows[rank::4]),
+        (ms.GRAPH_MODE, SEMI, lambda rows, rank: np.split(rows, 4)[rank]),
+        (ms.GRAPH_MODE, SEMI | HALVES, lambda rows, rank: np.split(rows, 4)[rank]),
+        (ms.GRAPH_MODE, SEMI | {"dataset_strategy": ((1, 1, 1, 1), (1,))}, lambda rows, rank: np.split(rows, 4)[rank]),
+        (ms.GRAPH_MODE, SEMI | {"dataset_strategy": "full_batch"}, lambda rows, rank: rows),
+        (ms.GRAPH_MODE, SEMI | HALVES | {"full_batch": True}, lambda rows, rank: rows),
+        (ms.PYNATIVE_MODE, SEMI | HALVES, lambda rows, rank: rows[rank % 2 :: 2]),
+    ],
+)
+def test_exact_metrics_count_each_sample_once_however_outputs_are_cut(
+    parallel, monkeypatch, request, mode, settings, rows_of_rank
+):
+    """A CPU cannot compile a parallel graph, so each rank gets the rows that `SetVirtualDatasetStrategy` gives it."""
+    request.addfinalizer(functools.partial(ms.set_context, mode=ms.get_context("mode")))
+    ms.set_context(mode=mode)
+    parallel(**settings)
+    logits = np.random.default_rng(0).normal(size=(16, 3)).astype(np.float32)
+    labels = np.arange(16) % 3
+    sent = []
+
+    def gather(values):
+        sent.append(values.asnumpy())
+        return ms.Tensor(np.concatenate(sent))  # whole once the last rank has sent
+
+    monkeypatch.setattr(ms.ops, "AllGather", lambda: gather)
+    for rank in range(4):
+        monkeypatch.setenv("RANK_ID", str(rank))
+        metrics = md.exact_metrics(ms.nn.Identity())["metrics"]
+        for metric in metrics.values():
+            metric.update(ms.Tensor(rows_of_rank(logits, rank)), ms.Tensor(rows_of_rank(labels, rank)))
+        scores = {name: metric.eval() for name, metric in metrics.items()}
+    assert (scores["samples"], scores["top1"]) == (16, (logits.argmax(axis=1) == labels).mean())
 
 
 def test_a_mode_that_cannot_be_followed_is_refused(parallel):
