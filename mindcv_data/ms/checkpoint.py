@@ -91,7 +91,7 @@ class LoaderCheckpoint(ms.train.Callback):
     def on_train_begin(self, run_context: ms.train.RunContext) -> None:
         trainer = run_context.original_args()
         steps = len(self._loader)
-        self._start = self._loader._cursor.start
+        self._start = self._loader._cursor.start_of_next_pass()
         self._saved_steps = 0
         if getattr(trainer, "dataset_sink_mode", False):
             size = trainer.sink_size
