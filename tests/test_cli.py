@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 import mindcv_data as md
+from mindcv_data.columns.kinds.classes import OneClass
 from mindcv_data.tools.cli import main
-from mindcv_data.tools.preview import captions
 from support.data import output_of, shared, start_python, write_cifar, write_folder, write_images
 
 
@@ -58,7 +58,7 @@ def test_preview_shows_the_pixels(run, tmp_path):
     run("preview", tmp_path, "--same", 0, "--count", 3, "color_jitter=0", "image_resize=120")
     pixels = np.asarray(Image.open("preview.png"))
     assert (pixels == (200, 30, 90)).all(axis=2).sum() == 3 * 120 * 120
-    assert captions(np.array([0.25, 0, 0.75]), ["a", "b", "c"]) == ["0.75 c", "0.25 a"]
+    assert OneClass().describe(np.array([0.25, 0, 0.75]), "abc".__getitem__) == ["0.75 c", "0.25 a"]
 
 
 def test_bench_names_each_stage(run, root):

@@ -11,7 +11,10 @@ import mindcv_data as md
 from mindcv_data.batching.options import LoaderOptions
 from support.data import PROJECT, output_of, start_python
 
-LAYERS = ["tools", "api", "ms", "batching", "transforms", "sampling", "sources", "files", "images", "kernel", "base"]
+LAYERS = [
+    *("tools", "api", "ms", "batching", "transforms", "sampling", "sources"),
+    *("columns", "steps", "files", "images", "kernel", "base"),
+]
 MINDCV_NAMES = {
     *("auto_augment", "constants", "dataset_download", "dataset_factory"),
     *("distributed_sampler", "loader", "mixup", "transforms_factory"),

@@ -11,6 +11,7 @@ from ..base import checks
 from ..base.errors import ConfigError
 from ..base.names import dataset_name
 from ..base.options import refusing_unknown
+from ..columns.kinds import annotation_called, refuse_useless
 from ..ms.attachment import require_attachment
 from ..ms.datasets import Dataset, ReaderOptions, join, open_for_rank, wrap
 from ..sampling.combining import subset_selection
@@ -22,7 +23,6 @@ from ..sources.given_labels import LabelOptions
 from ..sources.in_python import source_from_samples
 from ..sources.request import ClassMapLike, Mirrors, SourceOptions
 from ..sources.samples import Indexable, ItemOptions
-from ..sources.schema import ANNOTATION_KINDS
 from ..sources.splits.names import split_kind
 
 Labels = ArrayLike | Sequence[Any]
@@ -235,10 +235,10 @@ def from_arrays(
     """
     sampling = dict(locals())
     options = LabelOptions.among(sampling)
-    if label_type in ANNOTATION_KINDS:
+    if annotation_called(label_type):
         pixels = source_from_arrays(images, None, None).storage.array
         return _over(source_from_samples(pixels, labels, class_names, None, ItemOptions(**vars(options))), sampling)
-    options.refuse_other_kinds(label_type)
+    refuse_useless(label_type, vars(options))
     return _over(source_from_arrays(images, labels, class_names, options), sampling)
 
 

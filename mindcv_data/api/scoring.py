@@ -6,7 +6,7 @@ import numpy as np
 
 from ..base import checks
 from ..base.tensors import as_numpy
-from ..transforms.targets.moving import MovingMask
+from ..columns.moving_mask import MovingMask
 
 
 def mask_to_source(mask: Any, to_source: Any, source_size: Any, *, outside: int = 255) -> np.ndarray:

@@ -7,14 +7,14 @@ import numpy as np
 
 from ..base import checks
 from ..base.errors import ConfigError, DataWarning, listing
+from ..columns.schema import IMAGE, LABEL
 from ..sampling.draws import Draws, derive_key
 from ..sources.annotations.fields import is_spatial
 from ..sources.base import Source
-from ..sources.schema import IMAGE, LABEL
 from ..transforms.mixing import Mixup
 from ..transforms.modes import refuse_evaluation_list
 from ..transforms.program import Program
-from ..transforms.targets.row import would_not_follow
+from ..transforms.row_targets import would_not_follow
 from ..transforms.traits import is_mindspore_op, moves_pixels
 from .label_range import LabelRange, Locate, in_a_batch
 from .options import LoaderOptions
@@ -143,9 +143,9 @@ class Collation:
     @classmethod
     def of_source(cls, options: LoaderOptions, program: Program, source: Source, plan: TargetPlan) -> "Collation":
         label = source.targets.label
-        names = [IMAGE, *(column.name for column in plan.copied)]
+        names = [IMAGE, *plan.copied]
         floats = None
-        if label and label.kind == "float" and options.target_transform is None:
+        if label and not label.has_classes and not label.varies and options.target_transform is None:
             floats = label
         if options.mixes and floats and (len(floats.shape) != 1 or floats.shape == (1,)):
             raise _cannot_mix("a value to regress")

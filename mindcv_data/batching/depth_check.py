@@ -5,11 +5,11 @@ import contextlib
 import numpy as np
 
 from ..base.errors import CorruptDataError
+from ..columns.schema import IMAGE
 from ..images.dataset_depth import JUDGED_FILES, DepthJudge
 from ..sampling.draws import derive_key
 from ..sampling.permutation import permute
 from ..sources.base import Reader, Source, read_one
-from ..sources.schema import IMAGE
 
 
 def check_source_depth(source: Source) -> None:

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..base.errors import ConfigError, UnreadableImageError, listing
+from ..columns.schema import IMAGE, Sample
 from ..images.picture import Picture
 from ..sources.base import Source
-from ..sources.schema import IMAGE, LABEL, Sample
+from ..steps.running import READ_FAULTS, StopFlag
 from ..transforms.program import Program, View
-from ..transforms.steps.running import READ_FAULTS, StopFlag
-from ..transforms.targets.row import RowTargets
+from ..transforms.row_targets import RowTargets
 from .buffers import BatchBuffer
 from .collation import INDEX
 from .rows import Rows
@@ -79,10 +79,11 @@ class Filler:
         views = self._program.make([row.image for row in rows], targets, keys, claim, self._stop)
         errors = {at: work.error for works in views for at, work in enumerate(works) if work.error}
         sound = [] if self._stop[0] else [at for at in range(len(rows)) if at not in errors]
-        for column in plan.copied:
-            values = buffer.targets[column.name]
+        for column, kind in plan.copied.items():
+            values = buffer.targets[column]
             for at in sound:
-                values[numbers[at]] = plan.copied_value(column, rows[at].samples[0], keys.item(at))
+                value = rows[at].samples[0][column]
+                values[numbers[at]] = plan.first_value(kind, value, keys.item(at)) if kind.varies else value
         if plan.goes_with_image:
             for (view, works), at in itertools.product(zip(self._program.views, views, strict=True), sound):
                 for name, value in self._columns_of(works[at].targets).items():
@@ -169,7 +170,7 @@ class Filler:
         samples = self._source.read(indices)
         if errors := self._write(buffer, [_OpenRow(number, indices[0], samples, self._open_images(samples))]):
             raise errors[number]
-        if INDEX in buffer.targets and all(column.name != INDEX for column in self._source.targets.columns):
+        if INDEX in buffer.targets and INDEX not in self._source.targets.schema:
             buffer.targets[INDEX][number] = dataset_index
 
 
@@ -185,8 +186,8 @@ class ArrayFiller:
         buffer = task.buffer
         part = slice(task.rows.start, task.rows.stop)
         indices = self._rows.source_indices[buffer.first_row :, 0][part]
-        for column in self._source.targets.columns:
-            buffer.targets[column.name][part] = self._source.targets.values(column.name)[indices]
+        for column in self._source.targets.schema:
+            buffer.targets[column][part] = self._source.targets.values(column)[indices]
 
         def claim(view: View, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
             return claim_column(buffer, self._rows, self._source, view.column, part.start, shape, dtype)[
@@ -216,5 +217,5 @@ def claim_column(
 
 
 def _bytes_of(sample: Sample) -> int:
-    """Of its file and its mask."""
-    return getattr(sample[IMAGE], "nbytes", 0) + getattr(sample.get(LABEL), "nbytes", 0)
+    """The bytes that a sample's image and its other arrays take."""
+    return sum(getattr(value, "nbytes", 0) for value in sample.values())

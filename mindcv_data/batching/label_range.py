@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..base.errors import ConfigError
+from ..columns.multi_hot import MultiHot
+from ..columns.schema import LABEL
 from ..sampling.selection import Selection
 from ..sources.base import Source
-from ..sources.schema import LABEL, SPATIAL_KINDS, MultiHot
 from .options import LoaderOptions
 
 Locate = Callable[[int], str]  # names a row of a batch
@@ -27,11 +28,10 @@ class LabelRange(NamedTuple):
 
     @classmethod
     def of_source(cls, options: LoaderOptions, source: Source) -> "LabelRange":
-        targets = source.targets
-        if targets.kind in SPATIAL_KINDS:
-            ignored = (targets.facts.ignore_label, 255) if targets.kind == "mask" else ()
-            return cls(options.num_classes, 4, ignored)
-        return cls(options.num_classes if targets.kind == "class" else None)
+        label = source.targets.label
+        if label is None or not label.has_classes:
+            return cls(None)
+        return cls(options.num_classes, 4 if label.follows_pixels else 1, label.void_labels)
 
     def check(self, labels: np.ndarray, locate: Locate) -> None:
         if not self.num_classes or labels.dtype.kind not in "iu" or labels.ndim > self.most_dimensions:
@@ -49,7 +49,7 @@ def check_stored_labels(selection: Selection, options: LoaderOptions) -> None:
     targets = selection.source.targets
     if not options.num_classes or options.target_transform is not None or options.mixes:
         return
-    if targets.kind in (None, "float") or not targets.are_at_hand(LABEL):
+    if not targets.has_classes or not targets.are_at_hand(LABEL):
         return
     labels = targets.values(LABEL)
     indices = selection.indices()

@@ -9,7 +9,6 @@ from ..base.errors import ConfigError
 from ..base.host import worker_count
 from ..base.options import Options, option
 from ..sources.base import Source
-from ..sources.schema import SPATIAL_KINDS
 from ..transforms.chain import with_each_operation
 from ..transforms.modes import refuse_training_list
 from ..transforms.operation import Operation
@@ -77,7 +76,7 @@ class LoaderOptions(Options):
 
     def fitted_to(self, source: Source) -> "LoaderOptions":
         """With a transform that keeps the whole image, if a crop that nobody asked for would cut the targets."""
-        if source.targets.kind not in SPATIAL_KINDS:
+        if not source.targets.follow_pixels:
             return self
         return replace(self, transform=with_each_operation(self.transform, _for_whole_images))
 

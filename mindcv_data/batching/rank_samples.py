@@ -8,16 +8,16 @@ import numpy as np
 
 from ..base.errors import ConfigError, DataWarning
 from ..base.launcher import Sharding
+from ..columns.schema import Sample
 from ..sampling.schedule import Position, Schedule
 from ..sampling.selection import Selection
 from ..sampling.state import IMAGES_KEY
 from ..sources.memory import hold_in_memory
-from ..sources.schema import Sample
+from ..steps.geometric import SHRINK_MARGIN
 from ..transforms.decode import Decode
 from ..transforms.modes import refuse_training_list
 from ..transforms.operation import Operation
 from ..transforms.program import Program
-from ..transforms.steps.geometric import SHRINK_MARGIN
 from .depth_check import check_source_depth
 from .options import LoaderOptions
 

@@ -7,12 +7,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ..base.errors import CorruptDataError, DataWarning, UnreadableImageError, listing, printable, unreadable
+from ..columns.schema import Sample
 from ..images.limits import ImageMemoryError
 from ..sampling.draws import sample_keys
 from ..sampling.plan import as_array
 from ..sampling.schedule import Position
 from ..sources.base import Reader
-from ..sources.schema import Sample
 from .rank_samples import RankSamples
 
 Result = TypeVar("Result")

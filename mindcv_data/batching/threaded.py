@@ -14,15 +14,15 @@ from .. import kernel
 from ..base.launcher import World
 from ..base.threads import ordered_map
 from ..sampling.schedule import Position, Schedule
+from ..steps.running import NEVER_STOP
 from ..transforms.program import Program
-from ..transforms.steps.running import NEVER_STOP
 from .batches import Batches, Pass
 from .buffers import BatchBuffer, BufferPool
 from .collation import INDEX, Collation
 from .filling import ArrayFiller, Filler, Task
 from .rank_samples import RankSamples
 from .rows import Rows
-from .targets import TargetPlan, empty_column
+from .targets import TargetPlan
 
 _ROWS_A_TASK = 12  # a multiple of the usual numbers of repeats, so that copies share a task and a decode
 _ROWS_A_KERNEL_TASK = 72  # more, since there the GIL is held as much for each task as for each row
@@ -84,7 +84,7 @@ class ThreadedBatches(Batches):
         """Each NumPy call hands the GIL over, which costs as much as a small batch's share of the work."""
         if self.collation.label_ops:  # which may make labels wide
             return 1
-        widths = [math.prod(column.shape) for column in self._source.schema]
+        widths = [1, *(math.prod(kind.shape) for kind in self._source.targets.schema.values())]
         if self.mixup:
             widths.append(self.mixup.num_classes)
         rows = min(self._task_rows, _VALUES_AN_ARRAY_TASK // max(widths))
@@ -132,7 +132,7 @@ class ThreadedBatches(Batches):
             for first in range(0, len(keys), size):
                 part = slice(first, first + size)
                 count = len(keys[part])
-                targets = {column.name: empty_column(column, count) for column in self.plan.copied}
+                targets = {column: kind.empty(count) for column, kind in self.plan.copied.items()}
                 if self.options.with_index:
                     targets[INDEX] = rows.dataset_indices[block][part].astype(np.int32)
                 yield BatchBuffer(

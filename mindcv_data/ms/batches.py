@@ -1,6 +1,5 @@
 """Chooses what makes the batches of one of our datasets. It imports MindSpore only when it must."""
 
-from ..base import checks
 from ..batching.batches import Batches
 from ..batching.collation import Collation
 from ..batching.label_range import check_stored_labels
@@ -20,12 +19,11 @@ def batches_of(selection: Selection, options: LoaderOptions, decode: bool = Fals
     if not program.takes_whole_samples:
         check_stored_labels(selection, options)
     plan = TargetPlan(source, program, options)
-    if options.pad_boxes and selection.members is None and not program.takes_whole_samples:
-        most = source.targets.facts.most_objects
-        if options.pad_boxes < most:
-            raise checks.refuse("pad_boxes", options.pad_boxes, f"at least {most}, as an image has so many boxes")
+    if selection.members is None and not program.takes_whole_samples:
+        plan.check_room()
     needs_engine = program.has_mindspore_ops or (options.python_multiprocessing and not program.all_ours)
-    has_plain_rows = not plan.goes_with_image and program.samples_a_row == 1 and source.targets.kind != "text"
+    has_annotations = any(kind.varies for kind in source.targets.schema.values())
+    has_plain_rows = not plan.goes_with_image and program.samples_a_row == 1 and not has_annotations
     if needs_engine and has_plain_rows:
         from .mapping import MappedBatches
 

@@ -17,10 +17,10 @@ from ..base.mindspore_settings import mindspore_seed
 from ..batching.batches import Pass
 from ..batching.collation import Batch, Collation
 from ..batching.options import LoaderOptions
+from ..columns.schema import IMAGE, LABEL
 from ..sampling.draws import derive_key
 from ..sampling.plan import resolve_seed
 from ..sampling.schedule import Position
-from ..sources.schema import IMAGE, LABEL
 from ..transforms.modes import refuse_training_list
 from ..transforms.program import compile_program
 from . import tree

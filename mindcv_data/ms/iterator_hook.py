@@ -16,8 +16,8 @@ from mindspore.dataset.engine import datasets as engine
 from mindspore.dataset.engine import iterators
 
 from ..base.errors import ConfigError, NotSerialisableError
+from ..base.mindspore_settings import mindspore_seed
 from ..batching.cursor import is_a_look, ranks_may_differ, uncounted_steps
-from ..sampling.plan import mindspore_seed
 from . import counting, stack, tree
 from .sink import DeviceQueue, require_numbers
 from .tree_checks import check_split, check_tree

@@ -14,13 +14,13 @@ from ..batching.collation import INDEX, Batch, Collation
 from ..batching.options import LoaderOptions
 from ..batching.rank_samples import RankSamples
 from ..batching.rows import Failure, Rows
+from ..columns.schema import IMAGE
 from ..sampling.schedule import Position
 from ..sources.base import Read, read_one
-from ..sources.schema import IMAGE
+from ..steps.running import READ_FAULTS, batch_dtype
 from ..transforms.chain import Chain, Op
 from ..transforms.decode import Decode
 from ..transforms.program import Program
-from ..transforms.steps.running import READ_FAULTS, batch_dtype
 from ..transforms.traits import is_in_cpp, is_mindspore_op, random_mindspore_op
 from .engine import EngineBatches, Feed, Row
 
@@ -100,7 +100,7 @@ class MappedBatches(EngineBatches):
 
     def build(self, start: Position) -> tuple[ds.Dataset, Feed]:
         feed = Feed(functools.partial(_samples, self._rank_samples, self._leading), start)
-        columns = [column.name for column in self._rank_samples.selection.source.schema]
+        columns = [IMAGE, *self._rank_samples.selection.source.targets.schema]
         columns += [*[INDEX] * self.options.with_index, _VALID_COLUMN, KEY_COLUMN]
         return map_and_batch(feed.dataset(columns), self._rest, self.options, False), feed
 
@@ -119,7 +119,7 @@ def _samples(rank_samples: RankSamples, leading: Chain, start: Position) -> Iter
         (source_index,) = source_indices
         sample = read_one(read, source_index)
         columns = [np.array(leading.run(sample[IMAGE], int(keys[row])))]
-        columns += [np.array(sample[column.name], column.dtype) for column in source.targets.columns]
+        columns += [np.array(sample[column], kind.dtype) for column, kind in source.targets.schema.items()]
         if options.with_index:
             columns.append(np.array(dataset_index, np.int32))
         return tuple(columns)

@@ -1,17 +1,16 @@
 """A Source as a MindSpore dataset: its own reader where that gives the right rows, else a GeneratorDataset."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import mindspore.dataset as ds
 import numpy as np
 
 from ..base.errors import ConfigError, UnreadableImageError, unreadable
-from ..sources.annotations.values import column_names
+from ..columns.schema import IMAGE, LABEL
 from ..sources.base import Source, read_one
-from ..sources.schema import CLASS_COLUMN, IMAGE, LABEL
 from ..transforms.decode import Decode
-from ..transforms.targets.moving import start_moving
 from . import stack, tree
 from .attachment import attachment_of
 from .samplers import PlanSampler
@@ -47,10 +46,11 @@ class _Rows:
         self._coarse = None
         if source.storage.array is not None:
             self._coarse = source.targets.side_columns.get("coarse_label")
-        self._types = {column.name: column.dtype for column in source.schema[1:]}
-        if source.storage.array is not None and source.targets.label == CLASS_COLUMN:
-            self._types[LABEL] = "uint32"
-        names = [name for column in source.targets.columns for name in column_names(column)]
+        self._schema = dict(source.targets.schema)
+        label = source.targets.label
+        if source.storage.array is not None and label and label.has_one_class:
+            self._schema[LABEL] = replace(label, dtype="uint32")
+        names = [name for column, kind in self._schema.items() for name in kind.batch_names(column)]
         self.columns = [IMAGE, *(names if self._coarse is None else ["coarse_label", "fine_label"])]
         self.ordered: ds.GeneratorDataset | None = None  # by a sampler of the user's
 
@@ -74,14 +74,9 @@ class _Rows:
         else:
             coarse = [np.array(self._coarse[index], np.uint32)]
         columns = [image, *coarse]
-        for column in self._source.targets.columns:
-            value = sample[column.name]
-            if column.kind == "text":
-                columns.append(np.array(value[0]))
-            elif column.varies:
-                columns += start_moving(value, self._source.targets.facts).columns().values()
-            else:
-                columns.append(np.array(value, self._types[column.name]))
+        for column, kind in self._schema.items():
+            value = kind.start(sample[column], lambda count: 0)
+            columns += map(np.asarray, kind.arrays(column, value).values())
         return tuple(columns)
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import mindspore.dataset as ds
 import numpy as np
 
+from ..base.mindspore_settings import mindspore_seed
 from ..sampling.draws import derive_key, keys_at, uniforms
 from ..sampling.permutation import shuffled_range
-from ..sampling.plan import mindspore_seed
 from .samplers import EpochSampler
 from .tree import Order
 

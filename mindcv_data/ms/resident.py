@@ -11,16 +11,16 @@ from ..base.threads import ordered_map
 from ..batching.batches import Batches, Pass
 from ..batching.collation import INDEX, VALID
 from ..batching.threaded import ThreadedBatches
+from ..columns.schema import IMAGE
 from ..sampling.draws import sample_keys
 from ..sampling.plan import as_array
 from ..sampling.schedule import Position
 from ..sources.base import read_one
-from ..sources.schema import IMAGE
+from ..steps.base import Size, matrix_of
 from ..transforms.chain import Chain, Stage
 from ..transforms.decode import Decode
 from ..transforms.geometry import Rearranging, ResizeCenterCrop
 from ..transforms.normalize import HWC2CHW, Normalize
-from ..transforms.steps.base import Size, matrix_of
 
 
 class _Move:
@@ -73,7 +73,7 @@ class ResidentBatches(Batches):
         self._moves = [_Move(stage, self._size) for stage in rest if isinstance(stage.op, Rearranging)]
         self._images = self._sent(images)
         selection = host.rank_samples.selection
-        names = [column.name for column in selection.source.targets.columns]
+        names = list(selection.source.targets.schema)
         self._targets = {name: self._sent(selection.column(name)) for name in names}
         if self._normalize:
             self._normalize.accept(images[0])
@@ -155,7 +155,7 @@ class ResidentBatches(Batches):
 def _supported(host: Batches) -> ThreadedBatches:
     if not isinstance(host, ThreadedBatches):
         raise _refused("MindSpore's operations, processes, or a dataset that is not straight from this library")
-    if host.plan.goes_with_image or any(column.varies for column in host.plan.copied):
+    if host.plan.goes_with_image or any(kind.varies for kind in host.plan.copied.values()):
         raise _refused("masks, boxes, captions, with_geometry and functions of the whole sample")
     if host.mixup:
         raise _refused("Mixup")

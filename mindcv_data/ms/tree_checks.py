@@ -7,8 +7,8 @@ import mindspore.dataset as ds
 from mindspore.dataset.engine import datasets as engine
 
 from ..base.errors import ConfigError, listing
-from ..sampling.plan import mindspore_seed
-from ..sources.schema import IMAGE, LABEL, SPATIAL_KINDS
+from ..base.mindspore_settings import mindspore_seed
+from ..columns.schema import IMAGE, LABEL
 from ..transforms.functions import refuse_undeclared_functions
 from ..transforms.traits import moves_pixels
 from . import tree
@@ -37,7 +37,7 @@ def check_tree(root: ds.Dataset) -> None:
 def check_targets_follow(dataset: ds.Dataset, ops: Sequence[object]) -> None:
     """For operations that the engine applies to the image alone."""
     infos = [leaf.info for leaf in tree.leaves(dataset) if getattr(leaf, "info", None)]
-    if not any(info._source.targets.kind in SPATIAL_KINDS for info in infos):
+    if not any(info._source.targets.follow_pixels for info in infos):
         return
     if any(map(moves_pixels, ops)):
         raise ConfigError(

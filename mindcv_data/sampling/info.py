@@ -10,10 +10,9 @@ import numpy as np
 from ..base import checks
 from ..base.errors import UnreadableImageError, unreadable
 from ..base.tensors import as_numpy
+from ..columns.schema import IMAGE
 from ..images.outline import outline_of
-from ..sources.annotations.values import as_columns, original_label
-from ..sources.base import original_size, read_one
-from ..sources.schema import ANNOTATION_KINDS, IMAGE
+from ..sources.base import original_size, original_value, read_one
 from .selection import Selection
 
 
@@ -92,7 +91,7 @@ class DatasetInfo:
 
         None without labels, and for annotations, which `target` gives one at a time.
         """
-        if self._source.targets.kind in (None, *ANNOTATION_KINDS):
+        if self._source.targets.label is None or self._source.targets.label.varies:
             return None
         labels = self._selection.labels()
         labels.flags.writeable = False
@@ -114,11 +113,8 @@ class DatasetInfo:
             raise unreadable(self._source.locate(source_index), error) from None
         size = original_size(self._source.storage.original_sizes(), source_index)
         columns: dict[str, Any] = {}
-        for column in self._source.targets.columns:
-            if column.varies:
-                columns |= as_columns(original_label(sample, size))
-            else:
-                columns[column.name] = np.array(sample[column.name], column.dtype)
+        for column, kind in self._source.targets.schema.items():
+            columns |= kind.untouched(column, original_value(sample, column, kind, size))
         return columns
 
     @functools.cached_property
@@ -142,13 +138,13 @@ class DatasetInfo:
     @property
     def category_ids(self) -> list[int] | None:
         """For each label, the id that a COCO file gives its class. None for other data."""
-        ids = self._source.targets.facts.category_ids
+        ids = getattr(self._source.targets.label, "category_ids", None)
         return None if ids is None else list(ids)
 
     @property
     def ignore_label(self) -> int | None:
         """Of the pixels of a mask that a loss must leave out. None for other data."""
-        return self._source.targets.facts.ignore_label if self._source.targets.kind == "mask" else None
+        return getattr(self._source.targets.label, "ignore_label", None)
 
     def column(self, name: str) -> np.ndarray:
         """Every sample's value of a target, or of a further column such as a table has. `ids` has the images'."""

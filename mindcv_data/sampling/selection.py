@@ -12,8 +12,9 @@ from ..base import checks
 from ..base.errors import ConfigError
 from ..base.launcher import Sharding, resolve_world
 from ..base.options import Options, option
-from ..sources.base import Fingerprint, Source, digest
-from ..sources.schema import LABEL
+from ..columns.digests import digest
+from ..columns.schema import LABEL
+from ..sources.base import Fingerprint, Source
 from .arrangement import Arrangement, Region
 from .draws import derive_key
 from .lanes import Lanes
@@ -88,7 +89,7 @@ class Selection:
 
     def column(self, name: str, argument: str = "column") -> np.ndarray:
         """A target, or a further column such as a table has."""
-        targets = [column.name for column in self.source.schema[1:] if not column.varies]
+        targets = [column for column, kind in self.source.targets.schema.items() if not kind.varies]
         side_columns = self.source.targets.side_columns
         if not targets and not side_columns:
             raise ConfigError(f"{argument}={name!r} names a column, and this data has none beside its images.")
@@ -182,7 +183,7 @@ class Selection:
             checks.choice(
                 "weights",
                 given,
-                [*POWERS, *self.source.targets.side_columns, *(c.name for c in self.source.schema[2:])],
+                [*POWERS, *self.source.targets.side_columns, *list(self.source.targets.schema)[1:]],
             )
             given = self.column(given)
         return read_numbers("weights", given, len(self))

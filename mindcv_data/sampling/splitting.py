@@ -8,7 +8,6 @@ import numpy as np
 
 from ..base import checks
 from ..base.errors import ConfigError
-from ..sources.schema import CLASS_COLUMN
 from ..sources.splits.names import split_kind
 from .draws import derive_key, keys_at
 from .grouping import deal_groups
@@ -89,8 +88,8 @@ def _part(selection: Selection, name: object, mask: np.ndarray) -> Selection:
 
 
 def _strata(selection: Selection, stratify: bool) -> np.ndarray:
-    stratified = checks.flag("stratify", stratify) and selection.source.targets.label == CLASS_COLUMN
-    if stratified:
+    label = selection.source.targets.label
+    if checks.flag("stratify", stratify) and label and label.has_one_class:
         return np.unique(selection.labels(), return_inverse=True)[1]
     return np.zeros(len(selection), np.int64)
 

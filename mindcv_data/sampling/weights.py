@@ -11,8 +11,10 @@ import numpy as np
 
 from ..base import checks
 from ..base.errors import ConfigError
-from ..sources.base import Source, digest
-from ..sources.schema import LABEL, MultiHot
+from ..columns.digests import digest
+from ..columns.multi_hot import MultiHot
+from ..columns.schema import LABEL
+from ..sources.base import Source
 from .draws import derive_key
 from .permutation import shuffled_range
 

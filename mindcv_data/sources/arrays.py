@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..base.errors import ConfigError
-from .base import Fingerprint, NativeReader, Source, Storage, digest
+from ..columns.digests import digest
+from ..columns.schema import LABEL, Sample
+from .base import Fingerprint, NativeReader, Source, Storage
 from .given_labels import LabelOptions, read_given_labels
-from .schema import LABEL, Sample
 from .targets import Targets
 
 
@@ -34,7 +35,7 @@ class ArraySource(Source):
         if labels is not None and labels is not False:
             reader, values = read_given_labels(labels, len(images), class_names, options or LabelOptions())
             self.targets = Targets(
-                [reader.column], {LABEL: values}, class_map=reader.class_map, side_columns=side_columns
+                {LABEL: reader.kind}, {LABEL: values}, class_map=reader.class_map, side_columns=side_columns
             )
 
     @property
@@ -53,7 +54,7 @@ class ArraySource(Source):
         return f"sample {index} of {self._origin}"
 
     def fingerprint(self) -> Fingerprint:
-        labels = [self.targets.values(column.name) for column in self.targets.columns]
+        labels = list(map(self.targets.values, self.targets.schema))
         return Fingerprint(digest(self._images, *labels, str(self._images.shape[1:]).encode()))
 
 

@@ -7,11 +7,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import xxhash
 
 from ..base.errors import UnreadableImageError
+from ..base.left_out import LeftOut
+from ..columns.digests import digest, spread
+from ..columns.kind import Annotation, Kind
+from ..columns.schema import IMAGE, Sample, original_of
 from ..files.stores import Store
-from .schema import IMAGE, IMAGE_COLUMN, Column, MultiHot, Sample, Values
+from ..images.outline import outline_of
+from ..steps.base import Size, affine
 from .targets import Targets
 
 Read = Callable[[Sequence[int]], list[Sample]]
@@ -42,28 +46,6 @@ class Fingerprint(NamedTuple):
     choices: Sequence[str] = ()  # made in reading the data, each with the argument that chooses otherwise
 
 
-class LeftOut:
-    """Paths that are not samples, by reason. Of each kind, all are counted and the first thousand kept."""
-
-    def __init__(self) -> None:
-        self.counts: dict[str, int] = {}
-        self.paths: dict[str, list[str]] = {}
-
-    def add(self, reason: str, path: str) -> None:
-        self.counts[reason] = self.counts.get(reason, 0) + 1
-        if self.counts[reason] <= 1000:
-            self.paths.setdefault(reason, []).append(path)
-
-    @classmethod
-    def of_all(cls, *parts: "LeftOut | None") -> "LeftOut":
-        """Their reasons must differ."""
-        whole = cls()
-        for part in filter(None, parts):
-            whole.counts |= part.counts
-            whole.paths |= part.paths
-        return whole
-
-
 @dataclass(frozen=True)
 class Storage:
     """How a source's images are stored, for those who choose an order or a faster way to read."""
@@ -87,10 +69,6 @@ class Source(ABC):
     """The samples of one split. It never changes, and any thread may read from it."""
 
     targets: Targets
-
-    @property
-    def schema(self) -> tuple[Column, ...]:
-        return IMAGE_COLUMN, *self.targets.columns
 
     @property
     def storage(self) -> Storage:
@@ -159,17 +137,17 @@ def sampled_images(source: Source) -> list[str]:
     return [digest(image) for image in images if not isinstance(image, UnreadableImageError)]
 
 
-def spread(size: int, count: int) -> list[int]:
-    """Up to `count` indices, from the first to the last."""
-    return np.unique(np.linspace(0, size - 1, count).astype(int)).tolist()
+def original_value(sample: Sample, column: str, kind: Kind, size: Size | None) -> Any:
+    """A sample's value as it was for the original file, which had this size if `pack` has shrunk it."""
+    if original_of(column) in sample:
+        return sample[original_of(column)]()
+    if size is None:
+        return sample[column]
+    return resized(sample[column], kind, outline_of(sample[IMAGE]).upright_size, size)
 
 
-def digest(*parts: bytes | Values) -> str:
-    """A short hash of byte strings and arrays."""
-    state = xxhash.xxh3_64()
-    for part in parts:
-        pieces = (part.starts, part.classes) if isinstance(part, MultiHot) else [part]
-        for piece in pieces:
-            data = piece if isinstance(piece, bytes) else np.ascontiguousarray(piece).data
-            state.update(xxhash.xxh3_64_digest(data))
-    return state.hexdigest()
+def resized(value: Any, kind: Kind, before: Size, after: Size) -> Any:
+    """A sample's value for its whole image at another size."""
+    if not isinstance(kind, Annotation) or not kind.follows_pixels or before == after:
+        return value
+    return kind.resized(value, affine(after[1] / before[1], 0, after[0] / before[0], 0), after)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..base.errors import CorruptDataError
+from ..columns.schema import Sample
 from ..files.base import FormatError
 from ..files.prefetch import BlockReader, PassReader, RandomReader
 from ..files.stores import Store
 from .base import Reader, Source, Storage
-from .schema import Sample
 
 
 class BlockSource(Source):

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
 from ..base.errors import ConfigError, did_you_mean, listing
+from ..columns.labels.cells import are_bits
 from ..images.formats import IMAGE_SUFFIXES, UNREADABLE_SUFFIXES
-from .labels.cells import are_bits
 from .records import Columns, Field
 from .splits.rows import names_splits, split_of_flag
 

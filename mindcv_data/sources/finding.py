@@ -6,9 +6,10 @@ from urllib.parse import unquote
 from ..base.errors import ConfigError, DatasetNotFoundError, MissingSplitError, listing
 from ..base.names import is_url
 from ..files.remote import remote_files
-from .formats import FORMATS, folder, known, public, tables
+from .formats import folder, known, public, tables
 from .frames import FrameRecords
 from .records import Records
+from .registry import FORMATS
 from .request import Request, SourceOptions, is_frame
 from .splits.folders import require_root, split_folder, unwrapped
 

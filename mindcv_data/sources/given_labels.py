@@ -10,12 +10,14 @@ import numpy as np
 from ..base import checks
 from ..base.errors import ConfigError
 from ..base.options import option
-from .annotations.options import AnnotationOptions
+from ..columns.kinds import LABEL_TYPES
+from ..columns.labels.cells import Cells, CellsBuilder
+from ..columns.labels.reader import LabelHints, LabelReader
+from ..columns.multi_hot import Values
+from ..columns.options import AnnotationOptions
+from ..columns.schema import LABEL
 from .frames import frame_columns
-from .labels.cells import Cells, CellsBuilder
-from .labels.reader import LabelHints, LabelReader
 from .request import ClassMapLike, is_frame
-from .schema import LABEL, LABEL_TYPES, Values
 
 
 @dataclass(frozen=True)

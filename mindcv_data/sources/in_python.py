@@ -4,15 +4,15 @@ import os
 from typing import Any
 
 from ..base.errors import ConfigError
+from ..columns.kinds import annotation_called
+from ..columns.labels.cells import plain
+from ..columns.options import AnnotationOptions
 from .annotations.of_items import AnnotatedItems
-from .annotations.options import AnnotationOptions
 from .base import Source
 from .frames import frame_columns
-from .labels.cells import plain
 from .opening import open_frame
 from .request import SourceOptions, is_frame
 from .samples import ItemOptions, SamplesSource
-from .schema import ANNOTATION_KINDS
 
 
 def source_from_samples(samples: Any, labels: Any, class_names: Any, ids: Any, options: ItemOptions) -> Source:
@@ -20,7 +20,7 @@ def source_from_samples(samples: Any, labels: Any, class_names: Any, ids: Any, o
     if not is_frame(samples):
         if options.split is not None or options.split_column is not None:
             raise ConfigError("split and split_column apply to a DataFrame. Pass only the samples that you want.")
-        if options.label_type in ANNOTATION_KINDS:
+        if annotation_called(options.label_type):
             return AnnotatedItems(samples, labels, class_names, ids, options).annotated()
         return SamplesSource(samples, labels, class_names, ids, options)
     first = [values[0] for _, values in frame_columns(samples[:1]) if values]

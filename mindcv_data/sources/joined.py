@@ -4,17 +4,17 @@ import bisect
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..base.errors import ConfigError, listing
-from .annotations.keypoints import keypoint_orders
-from .annotations.values import renumbered
-from .base import Fingerprint, Read, Reader, Source, Storage, digest
-from .labels.classes import ClassMap, nfc
-from .schema import LABEL, ORIGINAL_LABEL, SPATIAL_KINDS, AnnotationFacts, Column, MultiHot, Sample, Values
+from ..columns.class_map import ClassMap, nfc
+from ..columns.digests import digest
+from ..columns.kind import Schema
+from ..columns.multi_hot import MultiHot, Values
+from ..columns.schema import IMAGE, LABEL, Sample, original_of
+from .base import Fingerprint, Read, Reader, Source, Storage
 from .targets import Targets
 
 
@@ -26,17 +26,31 @@ class JoinedSource(Source):
         self.starts = [0, *itertools.accumulate(map(len, sources))]
         self._names = _merged_names(sources)
         self._new_labels = [_new_labels(source, self._names) for source in sources]
-        columns = _shared_columns(sources, self._names)
-        self._keypoint_orders = keypoint_orders([source.targets.facts for source in sources])
         self.targets = Targets(
-            columns,
+            self._shared_schema(),
             load=self._load,
             class_map=self._class_map(),
             side_columns=_JoinedColumns(sources),
             needs_download=any(source.targets.needs_download for source in sources),
-            facts=_shared_facts(sources, self._new_labels),
         )
         self.targets.spatial_field = next(filter(None, (source.targets.spatial_field for source in sources)), None)
+
+    def _shared_schema(self) -> Schema:
+        def shown(schema: Schema) -> str:
+            return listing([IMAGE, *(f"{column} ({kind.name})" for column, kind in schema.items())], len(schema) + 1)
+
+        shared, *others = schemas = [dict(source.targets.schema) for source in self._sources]
+        for schema, new_labels in zip(schemas, self._new_labels, strict=True):
+            if new_labels is not None:
+                schema[LABEL] = schema[LABEL].renumbered(len(self._names or ()))
+        for number, schema in enumerate(others, 1):
+            if shown(schema) != shown(shared):
+                raise ConfigError(
+                    f"dataset 0 has the columns {shown(shared)}, and dataset {number} {shown(schema)}. Give them the "
+                    "same kind of target."
+                )
+            shared = {column: kind.shared_with(schema[column], number) for column, kind in shared.items()}
+        return shared
 
     def _class_map(self) -> ClassMap | None:
         if self._names and self._new_labels[0] is None:
@@ -123,32 +137,21 @@ class JoinedSource(Source):
         for index in indices:
             number = bisect.bisect_right(self.starts, index) - 1
             (sample,) = reads[number]([index - self.starts[number]])
-            if LABEL in sample:
-                sample = sample | {LABEL: self._in_common_terms(sample[LABEL], number)}
-            if ORIGINAL_LABEL in sample:
-                sample[ORIGINAL_LABEL] = functools.partial(self._original_label, sample[ORIGINAL_LABEL], number)
+            sample = dict(sample)
+            for column in self.targets.schema.keys() & sample.keys():
+                sample[column] = self._adopted(sample[column], column, number)
+                if (original := original_of(column)) in sample:
+                    sample[original] = functools.partial(self._adopted_later, sample[original], column, number)
             samples.append(sample)
         return samples
 
-    def _original_label(self, read: Callable[[], Any], number: int) -> Any:
-        return self._in_common_terms(read(), number)
+    def _adopted(self, value: Any, column: str, number: int) -> Any:
+        """A value of the source `number`, in the terms of the whole."""
+        new_labels = self._new_labels[number] if column == LABEL else None
+        return self.targets.schema[column].adopted(value, self._sources[number].targets.schema[column], new_labels)
 
-    def _in_common_terms(self, label: Any, number: int) -> Any:
-        """The label of this source's sample, with the whole's classes and its order of keypoints."""
-        if (order := self._keypoint_orders[number]) is not None:
-            label = replace(label, keypoints=label.keypoints[:, order])
-        if (new_labels := self._new_labels[number]) is not None:
-            label = self._renumbered(label, new_labels)
-        return label
-
-    def _renumbered(self, label: Any, new_labels: np.ndarray) -> Any:
-        if self.targets.kind in SPATIAL_KINDS:
-            return renumbered(label, new_labels, self.targets.facts)
-        if not np.ndim(label):
-            return new_labels[label]
-        row = np.zeros(len(self._names or ()), np.float32)
-        row[new_labels] = label
-        return row
+    def _adopted_later(self, read: Callable[[], Any], column: str, number: int) -> Any:
+        return self._adopted(read(), column, number)
 
     def _load(self, name: str) -> Values:
         parts: list[Any] = [source.targets.values(name) for source in self._sources]
@@ -202,32 +205,3 @@ def _new_labels(source: Source, names: list[str] | None) -> np.ndarray | None:
         return None
     labels = {nfc(name): label for label, name in enumerate(names)}
     return np.array([labels[nfc(name)] for name in own])
-
-
-def _shared_facts(sources: Sequence[Source], new_labels: Sequence[np.ndarray | None]) -> AnnotationFacts:
-    first, *others = all_facts = [source.targets.facts for source in sources]
-    for number, facts in enumerate(others, 1):
-        if facts.ignore_label != first.ignore_label:
-            raise ConfigError(f"datasets 0 and {number} differ in their ignore_label. Give both the same.")
-    keeps_ids = all(facts.category_ids == first.category_ids for facts in others) and new_labels[0] is None
-    most = max(facts.most_objects for facts in all_facts)
-    return first._replace(most_objects=most, category_ids=first.category_ids if keeps_ids else None)
-
-
-def _shared_columns(sources: Sequence[Source], names: list[str] | None) -> Sequence[Column]:
-    def widened(column: Column) -> Column:
-        if names and column.kind == "multilabel":
-            return column._replace(shape=(len(names),))
-        return column
-
-    def shown(columns: Sequence[Column]) -> str:
-        return listing(f"{column.name} ({column.kind})" for column in columns)
-
-    first, *others = ([widened(column) for column in source.schema] for source in sources)
-    for number, columns in enumerate(others, 1):
-        if columns != first:
-            raise ConfigError(
-                f"dataset 0 has the columns {shown(first)}, and dataset {number} {shown(columns)}, or of other shapes. "
-                "Give them the same kind of target."
-            )
-    return first[1:]

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..base.names import CLASS_NAMES
+from ..columns.labels.reader import AskOtherSplits, LabelHints, LabelReader
 from .columns import LABEL_NAMES, bare
-from .labels.reader import AskOtherSplits, LabelHints, LabelReader
 from .records import Columns, Records
 from .request import Request
 
@@ -51,6 +51,4 @@ def label_reader(
 def label_choice(records: Records, columns: Columns, reader: LabelReader) -> str:
     """How the labels were read, for one who finds that a saved state no longer fits."""
     names = " and ".join(repr(records.fields[place].name) for place in columns.labels[:3])
-    return (
-        f"the labels are {reader.column.kind} values from {names}; label_column, label_type and class_map change that"
-    )
+    return f"the labels are {reader.kind.name} values from {names}; label_column, label_type and class_map change that"

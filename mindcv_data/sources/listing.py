@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 
 from ..base.errors import DatasetNotFoundError
+from ..columns.class_map import nfc
 from ..files.archives import archive_stem
 from ..files.base import Entry, is_hidden, suffix_of
 from ..files.local import LocalFiles
 from ..images.formats import IMAGE_SUFFIXES, UNREADABLE_SUFFIXES
-from .labels.classes import nfc
 
 ANY_IMAGE_SUFFIXES = IMAGE_SUFFIXES | UNREADABLE_SUFFIXES
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..base.errors import DatasetNotFoundError, listing
+from ..columns.class_map import nfc
 from ..files.local import LocalFiles
 from ..files.texts import CHUNK, SEPARATOR, Texts
 from ..images.formats import IMAGE_SUFFIXES
 from .columns import IMAGE_SUFFIX, NAMES_IMAGE
-from .labels.classes import nfc
 from .listing import archives, class_places, subfolders
 from .registry import is_table_name
 from .scan import Scan

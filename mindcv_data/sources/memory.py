@@ -1,7 +1,9 @@
 """Samples kept in memory."""
 
 import contextlib
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +12,9 @@ from ..base.checks import show_bytes
 from ..base.errors import ConfigError, UnreadableImageError
 from ..base.host import available_memory
 from ..base.threads import ordered_map
-from .annotations.values import size_of
-from .base import Source, read_one, spread
-from .schema import IMAGE, Sample
+from ..columns.digests import spread
+from ..columns.schema import IMAGE, Sample
+from .base import Source, read_one
 
 _OVERHEAD_BYTES = 500  # of the objects around each sample
 _MEASURED_SAMPLES = 256
@@ -29,7 +31,13 @@ def hold_in_memory(
         with contextlib.suppress(UnreadableImageError):  # it fails again when it is used, where on_error applies
             sample = read_one(reader.read, index)
             held[index] = sample | {IMAGE: prepare(sample[IMAGE])} if prepare else sample
-        return _OVERHEAD_BYTES + sum(map(size_of, held.get(index, {}).values()))
+        return _OVERHEAD_BYTES + sum(bytes_of(*pair) for pair in held.get(index, {}).items())
+
+    def bytes_of(column: str, value: Any) -> int:
+        if kind := source.targets.schema.get(column):
+            return kind.size_in_bytes(value)
+        parts = value.args if isinstance(value, functools.partial) else [value]  # which holds an original's file
+        return sum(getattr(part, "nbytes", 0) for part in parts)
 
     if source.storage.reads_anywhere and len(
         indices

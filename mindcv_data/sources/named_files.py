@@ -10,18 +10,20 @@ import numpy as np
 import xxhash
 
 from ..base.errors import ConfigError, DatasetNotFoundError, listing
+from ..columns.class_map import nfc
+from ..columns.digests import digest
+from ..columns.labels.cells import Cells, CellsBuilder
+from ..columns.labels.reader import AskOtherSplits
+from ..columns.multi_hot import MultiHot, Values
+from ..columns.schema import LABEL, Sample
 from ..files.local import LocalFiles
 from ..files.texts import CHUNK, SEPARATOR, Texts
-from .base import Fingerprint, Source, Storage, digest, sampled_images
+from .base import Fingerprint, Source, Storage, sampled_images
 from .columns import bare
 from .labelling import label_choice, label_reader
-from .labels.cells import Cells, CellsBuilder
-from .labels.classes import nfc
-from .labels.reader import AskOtherSplits
 from .matching import MISSING, Matches, Wanted, match_files, stem_hashes, tidy_path
 from .records import Columns, Records
 from .request import Request
-from .schema import LABEL, MultiHot, Sample, Values
 from .side_columns import SideColumns
 from .splits.folders import locate_split
 from .splits.names import split_in_name, split_kind
@@ -160,7 +162,9 @@ class NamedFilesOpener:
         side_columns = SideColumns(self._records, self._columns, rows[kept])
         targets = Targets(side_columns=side_columns)
         if reader and labels is not None:
-            targets = Targets([reader.column], {LABEL: labels}, class_map=reader.class_map, side_columns=side_columns)
+            targets = Targets(
+                {LABEL: reader.kind}, {LABEL: labels}, class_map=reader.class_map, side_columns=side_columns
+            )
         return NamedFiles(self._request.disk, matches._replace(found=matches.found[kept]), targets, self._choices)
 
     # The rows of the split

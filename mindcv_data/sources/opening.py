@@ -2,16 +2,17 @@
 
 from ..base import checks
 from ..base.errors import ConfigError, listing
+from ..columns.kinds import annotation_called, refuse_useless
 from .annotations.layouts import LAYOUTS, open_layout
 from .annotations.of_records import open_annotated, without_annotations
 from .base import Source
 from .finding import find_loose, find_packed, make_request
-from .formats import FORMATS, known
+from .formats import known
 from .frames import FrameRecords
 from .record_sources import choose_columns, open_labelled
 from .records import Records
+from .registry import FORMATS
 from .request import Request, SourceOptions
-from .schema import ANNOTATION_KINDS
 from .splits.rows import SplitColumn
 
 FORMAT_NAMES = ("folder", *FORMATS, *LAYOUTS)
@@ -34,9 +35,9 @@ def open_source(name: str, root: object, split: str, options: SourceOptions) -> 
 
 def open_records(records: Records, request: Request) -> Source:
     kind = request.options.label_type
-    if records.stated_kind is None and kind in ANNOTATION_KINDS:
+    if records.stated_kind is None and annotation_called(kind):
         return open_annotated(records, request)
-    request.options.refuse_other_kinds(records.stated_kind)
+    refuse_useless(records.stated_kind, vars(request.options))
     return open_labelled(records, request)
 
 

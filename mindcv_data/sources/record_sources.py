@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from ..base.errors import ConfigError
+from ..columns.labels.reader import AskOtherSplits, SharedClasses
 from .annotations.fields import AnnotationFields, spatial_label
 from .base import Source
 from .columns import LABEL_NAMES, ColumnChooser, bare
 from .finding import find_records
 from .labelling import label_reader
-from .labels.reader import AskOtherSplits, SharedClasses
 from .named_files import NamedFilesOpener, read_cells
 from .records import Columns, Field, ImageRecords, Labels, Records
 from .request import Request, is_frame
@@ -112,7 +112,7 @@ def _own_classes(request: Request) -> Sibling:
     if not columns.labels:
         return Sibling(records, None, "class")
     field = records.fields[columns.labels[0]]
-    if field.class_names and not field.column and not any(isinstance(value, list) for value in field.examples):
+    if field.class_names and not field.kind and not any(isinstance(value, list) for value in field.examples):
         reader = label_reader(records, columns, request, [], None, as_training_split)
     elif isinstance(records, ImageRecords):
         labels = _labels(records, columns, request, as_training_split, may_wait=True)
@@ -122,4 +122,4 @@ def _own_classes(request: Request) -> Sibling:
         cells = read_cells(records, columns).labels
         assert cells
         reader = label_reader(records, columns, request, cells.values, len(cells.codes), as_training_split)
-    return Sibling(records, reader.class_map, reader.column.kind)
+    return Sibling(records, reader.class_map, reader.kind.name)

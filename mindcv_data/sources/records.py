@@ -8,11 +8,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..base.errors import ConfigError
+from ..columns.kind import Kind
+from ..columns.labels.cells import Cells, CellsBuilder
+from ..columns.labels.reader import LabelReader
 from .base import Source
-from .labels.cells import Cells, CellsBuilder
-from .labels.reader import LabelReader
 from .request import Request, SourceOptions
-from .schema import Column
 
 EXAMPLE_ROWS = 1024
 
@@ -26,7 +26,7 @@ class Field(NamedTuple):
     class_names: Sequence[str] | None = None  # which its numbers count, as a ClassLabel's do
     all_values: Sequence[str] | None = None  # where it can have only these, as with class folders
     is_label: bool = False  # by the format's own convention
-    column: Column | None = None  # where the format fixes its kind and shape
+    kind: Kind | None = None  # where the format fixes it
     is_member: bool = False  # each value is a file beside the image's, as in a tar
 
 

@@ -9,6 +9,9 @@ from ..base import checks
 from ..base.errors import ConfigError
 from ..base.names import local_path
 from ..base.options import option
+from ..columns.class_map import ClassMap
+from ..columns.kinds import LABEL_TYPES
+from ..columns.options import AnnotationOptions
 from ..files.archives import ArchiveOptions
 from ..files.base import Files
 from ..files.blocks import Listing
@@ -17,9 +20,6 @@ from ..files.downloads.catalogue import get_dataset_download_root
 from ..files.local import LocalFiles
 from ..files.stores import LocalStore, RemoteStore, Store
 from ..files.text import check_encoding
-from .annotations.options import AnnotationOptions
-from .labels.classes import ClassMap
-from .schema import LABEL_TYPES
 
 ClassMapLike = Sequence[str] | Mapping[Any, int] | str | os.PathLike[str] | ClassMap
 Mirrors = str | Sequence[str] | None

@@ -15,17 +15,22 @@ from ..base.bars import progress_bar
 from ..base.errors import ConfigError, DataError, DataWarning, UnreadableImageError, listing
 from ..base.names import local_path
 from ..base.options import option
+from ..columns.digests import digest, spread
+from ..columns.kind import Schema
+from ..columns.kinds import annotation_called, refuse_useless
+from ..columns.kinds.other import Other
+from ..columns.labels.cells import plain
+from ..columns.labels.reader import LabelReader, wrong_label
+from ..columns.multi_hot import MultiHot, Values
+from ..columns.schema import IMAGE, LABEL, Sample
 from ..files.local import read_file
 from .annotations.fields import AnnotationFields, flattened, spatial_label
-from .base import Fingerprint, Source, Storage, digest, image_or_error, sampled_images, spread
+from .base import Fingerprint, Source, Storage, image_or_error, sampled_images
 from .columns import PATH_NAMES, PIXEL_NAMES, ColumnChooser, bare
 from .given_labels import LabelOptions, label_hints, read_given_labels
 from .items import take_annotation, take_image
-from .labels.cells import plain
-from .labels.reader import LabelReader, wrong_label
 from .records import Field
 from .request import check_columns
-from .schema import ANNOTATION_KINDS, IMAGE, LABEL, Column, MultiHot, Sample, Values
 from .targets import Targets
 
 _PROBES = 5
@@ -76,7 +81,7 @@ class Items:
             samples = samples.tolist()
         self._samples: Any = list(samples) if type(samples) is list else samples  # the caller may go on changing theirs
         self._options = options
-        self._take_value = take_annotation if options.label_type in ANNOTATION_KINDS else plain
+        self._take_value = take_annotation if annotation_called(options.label_type) else plain
         self._locks: dict[int, threading.Lock] = {}  # one for each process, since a forked child may inherit a held one
         self.size = len(samples)
         self.are_listed = type(samples) in (list, tuple)
@@ -164,7 +169,7 @@ class SamplesSource(Source):
         self.targets = self._read_targets(probes, labels, class_names, options)
 
     def _read_targets(self, probes: list[Item], labels: Any, class_names: Any, options: ItemOptions) -> Targets:
-        options.refuse_other_kinds(options.label_type)
+        refuse_useless(options.label_type, vars(options))
         if labels is None and options.label_type is None and options.columns is None:
             self._refuse_dropped_annotations(probes, options)
         values = {}
@@ -174,16 +179,16 @@ class SamplesSource(Source):
             self._reader, own = self._own_labels(probes, class_names, options)
             values = {} if own is None else {LABEL: own}
         self._labels_are_given = LABEL in values
-        columns = [self._reader.column] if self._reader else []
+        schema = {LABEL: self._reader.kind} if self._reader else {}
         class_map = self._reader.class_map if self._reader else None
-        targets = Targets([*columns, *self._extras], values, load=self._load, class_map=class_map)
+        targets = Targets(schema | self._extras, values, load=self._load, class_map=class_map)
         if labels is None:
             targets.spatial_field = spatial_label(list(map(str, self._label_keys)), targets.label)
         return targets
 
     def _refuse_dropped_annotations(self, probes: list[Item], options: ItemOptions) -> None:
         """Those that become columns are refused by a loader that would crop the image without them."""
-        kept = [column.name for column in self._extras] + self._label_keys
+        kept = [*self._extras, *self._label_keys]
         dropped = [Field(name, [value]) for name, value in self._items.first_values().items() if name not in kept]
         labels = [Field(str(key), [probe.fields.get(key) for probe in probes]) for key in self._label_keys]
         AnnotationFields(dropped, "an item", options.label_column).refuse_unread(labels)
@@ -238,19 +243,19 @@ class SamplesSource(Source):
         values = tuple(fields.get(key) for key in self._label_keys)
         return values[0] if len(values) == 1 else values
 
-    def _extra_columns(self, probes: list[Item], wanted: Sequence[str] | None) -> list[Column]:
+    def _extra_columns(self, probes: list[Item], wanted: Sequence[str] | None) -> Schema:
         """A mapping's further numbers. Text and lists of changing length cannot go into a batch."""
-        found = {}
+        found: Schema = {}
         for name in (name for name in probes[0].fields if name not in (*self._label_keys, LABEL, IMAGE)):
             with contextlib.suppress(ValueError):
                 values = np.array([probe.fields.get(name) for probe in probes])
                 if values.dtype.kind in _WIDEST and isinstance(name, str):
-                    found[name] = Column(name, "other", _WIDEST[values.dtype.kind], values.shape[1:])
+                    found[name] = Other(_WIDEST[values.dtype.kind], values.shape[1:])
         if wanted is None:
-            return [column for name, column in found.items() if name != self._id_key]
+            return {name: kind for name, kind in found.items() if name != self._id_key}
         if isinstance(wanted, str) or not set(wanted) <= found.keys():
             raise checks.refuse("columns", wanted, f"a list from the items' further numbers ({listing(found)})")
-        return [found[name] for name in wanted]
+        return {name: found[name] for name in wanted}
 
     @property
     def storage(self) -> Storage:
@@ -286,7 +291,8 @@ class SamplesSource(Source):
                 sample[LABEL] = self._reader.read(self._label_in(fields))
             except ValueError as allowed:
                 raise wrong_label(f"item {index}", self._label_in(fields), allowed) from None
-        for name, _, dtype, shape in self._extras:
+        for name, kind in self._extras.items():
+            dtype, shape = kind.dtype, kind.shape
             sample[name] = value = np.array(fields.get(name))
             if value.shape != shape or not np.can_cast(value.dtype, dtype, "same_kind"):
                 raise ConfigError(
@@ -297,14 +303,14 @@ class SamplesSource(Source):
 
     def _load(self, name: str) -> Values:
         """This reads every item, once. One that cannot be read counts as zeros."""
-        _, kind, dtype, shape = next(column for column in self.schema if column.name == name)
-        values = np.zeros((len(self), *shape), dtype)
+        kind = self.targets.schema[name]
+        values = np.zeros((len(self), *kind.shape), kind.dtype)
         with progress_bar("reading labels", len(self)) as bar:
             for index in range(len(self)):
                 with contextlib.suppress(UnreadableImageError):
                     values[index] = self._targets_in(index, self._items.take(index).fields)[name]
                 bar.update()
-        if kind == "multilabel":
+        if kind.class_count:
             return MultiHot.of_rows(values)
         return values
 

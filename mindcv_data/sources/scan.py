@@ -7,12 +7,12 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from ..base.errors import DataError, DatasetNotFoundError
+from ..base.left_out import LeftOut
+from ..columns.class_map import nfc
 from ..files.archives import archive_stem
 from ..files.base import Entry, is_hidden, suffix_of
 from ..files.local import LocalFiles
 from ..images.formats import IMAGE_SUFFIXES, UNREADABLE_SUFFIXES, looks_like_image
-from .base import LeftOut
-from .labels.classes import nfc
 from .listing import ancestors, is_folder, subfolders
 
 # Why a path is no sample.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .labels.cells import GAPS
+from ..columns.labels.cells import GAPS
 from .records import Columns, Records
 
 _WHOLE = re.compile(r"-?(?:0|[1-9][0-9]{0,17})")

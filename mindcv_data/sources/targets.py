@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from .labels.classes import ClassMap
-from .schema import CLASS_COLUMN, IMAGE, LABEL, SPATIAL_KINDS, AnnotationFacts, Column, MultiHot, Sample, Values
+from ..columns.class_map import ClassMap
+from ..columns.kind import Kind, Schema
+from ..columns.multi_hot import MultiHot, Values
+from ..columns.schema import IMAGE, LABEL, Sample
 
 
 class Targets:
@@ -22,7 +24,7 @@ class Targets:
 
     def __init__(
         self,
-        columns: Sequence[Column] = (),
+        schema: Mapping[str, Kind] | None = None,
         values: Mapping[str, Values] | None = None,
         *,
         load: Callable[[str], Values] | None = None,
@@ -30,25 +32,31 @@ class Targets:
         side_columns: Mapping[str, np.ndarray] | None = None,
         stated_counts: Sequence[int] | None = None,
         needs_download: bool = False,
-        facts: AnnotationFacts | None = None,
     ) -> None:
-        self.columns = tuple(columns)
+        self.schema: Schema = dict(schema or {})
         self.class_map = class_map
         self.side_columns = {} if side_columns is None else side_columns
         self.stated_counts = stated_counts
         self.needs_download = needs_download
-        self.facts = facts or AnnotationFacts()
         self.spatial_field: str | None = None  # that the label was read from, if it is named as boxes are
         self._values = dict(values or {})
         self._load = load
 
     @property
-    def label(self) -> Column | None:
-        return next((column for column in self.columns if column.name == LABEL), None)
+    def label(self) -> Kind | None:
+        return self.schema.get(LABEL)
 
     @property
-    def kind(self) -> str | None:
-        return self.label.kind if self.label else None
+    def label_type(self) -> str | None:
+        return self.label.name if self.label else None
+
+    @property
+    def follow_pixels(self) -> bool:
+        return any(kind.follows_pixels for kind in self.schema.values())
+
+    @property
+    def has_classes(self) -> bool:
+        return bool(self.label and self.label.has_classes)
 
     @property
     def class_names(self) -> Sequence[str] | None:
@@ -67,35 +75,34 @@ class Targets:
         """The images with their targets, all of which must be at hand."""
         samples: list[Sample] = [{IMAGE: image} for image in images]
         rows = np.asarray(indices, np.int64)
-        for column in self.columns:
-            for sample, value in zip(samples, self._values[column.name][rows], strict=True):
-                sample[column.name] = value
+        for column in self.schema:
+            for sample, value in zip(samples, self._values[column][rows], strict=True):
+                sample[column] = value
         return samples
 
     def stated_classes(self) -> int | None:
         """The number of classes, if it is known without reading the samples."""
-        if self.label and self.label.kind == "multilabel":
-            return self.label.shape[0]
+        if self.label and self.label.class_count:
+            return self.label.class_count
         return self.class_map.count if self.class_map else None
 
     def num_classes(self) -> int | None:
         """None without classes, and where only a download of everything could tell."""
         if self.stated_classes() or self.needs_download:
             return self.stated_classes()
-        if self.kind in SPATIAL_KINDS:
-            return self.values(LABEL).shape[1]
-        if self.label != CLASS_COLUMN:
+        if not self.has_classes:
             return None
-        return int(np.max(np.asarray(self.values(LABEL)))) + 1
+        labels = self.values(LABEL)
+        return labels.shape[1] if isinstance(labels, MultiHot) else int(labels.max()) + 1
 
     def states_counts_of(self, samples: int) -> bool:
         """Whether `class_counts` of so many samples reads no label."""
         return bool(self.stated_counts) and sum(self.stated_counts or ()) == samples
 
     def class_counts(self, indices: np.ndarray) -> np.ndarray | None:
-        if self.kind in (None, "float", "text"):
+        if not self.has_classes:
             return None
-        if self.label == CLASS_COLUMN and self.states_counts_of(len(indices)):
+        if self.states_counts_of(len(indices)):
             return np.array(self.stated_counts)
         labels = self.values(LABEL)
         if isinstance(labels, MultiHot):

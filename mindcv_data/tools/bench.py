@@ -11,11 +11,11 @@ import numpy as np
 
 from ..base.errors import UnreadableImageError
 from ..batching.batches import Batches
+from ..columns.schema import IMAGE
 from ..sampling.draws import Draws
 from ..sampling.schedule import Position
 from ..sampling.selection import Selection
 from ..sources.base import read_one
-from ..sources.schema import IMAGE
 from ..transforms.chain import Chain, Stage
 from ..transforms.normalize import HWC2CHW
 from ..transforms.program import Program, compile_program

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..base.errors import listing
+from ..columns.kinds import KINDS
+from ..columns.multi_hot import MultiHot
+from ..columns.schema import LABEL
 from ..sampling.info import DatasetInfo
 from ..sampling.selection import Selection
-from ..sources.schema import LABEL, SPATIAL_KINDS, MultiHot
 
 
 def describe_split(selection: Selection) -> dict[str, Any]:
@@ -22,7 +24,7 @@ def describe_split(selection: Selection) -> dict[str, Any]:
     return {
         "num_samples": len(selection),
         "num_classes": source.targets.num_classes(),
-        "label_type": source.targets.label and source.targets.label.kind,
+        "label_type": source.targets.label_type,
         "image_shape": source.storage.image_shape,
         "class_names": names,
         "class_counts": counts,
@@ -56,18 +58,10 @@ def _spread(counts: Sequence[float] | None, names: Sequence[str]) -> str:
 
 def balance_line(facts: Mapping[str, Any]) -> str:
     classes = f"{facts['num_classes'] or 'an unknown number of'} classes"
-    targets = {
-        None: "no labels",
-        "float": "float labels",
-        "multilabel": f"several labels each of {classes}",
-        "mask": f"masks of {classes}",
-        "boxes": f"boxes of {classes}",
-        "keypoints": f"boxes and keypoints of {classes}",
-        "text": "captions",
-    }
-    line = f"{facts['num_samples']:,} samples, {targets.get(facts['label_type'], classes)}"
+    kind = KINDS.get(facts["label_type"])
+    line = f"{facts['num_samples']:,} samples, {kind.summary.format(classes=classes) if kind else 'no labels'}"
     line += _spread(facts["class_counts"], facts["class_names"])
-    if facts["label_type"] in SPATIAL_KINDS:
+    if kind and kind.varies and kind.has_classes:
         line += " (counting images)"
     if facts["weighted_class_counts"]:
         line += "; after weights" + _spread(facts["weighted_class_counts"], facts["class_names"])

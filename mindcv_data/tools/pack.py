@@ -20,6 +20,8 @@ from ..base import checks
 from ..base.errors import ConfigError
 from ..base.options import Options, option
 from ..batching.depth_check import check_source_depth
+from ..columns.kind import Annotation, losing_by_shrinking
+from ..columns.schema import IMAGE, LABEL, Sample, original_of
 from ..files.compression import parse_compression
 from ..images.depth import ValueRange
 from ..images.picture import Picture
@@ -27,18 +29,14 @@ from ..ms.attachment import require_attachment
 from ..sampling.draws import Draws, derive_key
 from ..sampling.permutation import shuffled_range
 from ..sampling.selection import Selection
-from ..sources.annotations import packed
-from ..sources.annotations.values import classes_in, original_label
-from ..sources.base import Reader, original_size
+from ..sources.base import Reader, original_size, original_value, resized
 from ..sources.formats.shards.encodings import encode_pixels
 from ..sources.formats.shards.sidecar import Roster
 from ..sources.formats.shards.writer import MOST_SHARD_BYTES, ShardWriter
-from ..sources.schema import ANNOTATION_KINDS, CLASS_COLUMN, IMAGE, LABEL, ORIGINAL_LABEL, SPATIAL_KINDS, Sample
 from ..transforms.chain import compile_chain
 from ..transforms.decode import Decode
 from ..transforms.geometry import ResizeCenterCrop
 from ..transforms.options import TransformOptions
-from ..transforms.targets.moving import resized
 from .destination import Destination
 from .walk import walk
 
@@ -81,7 +79,7 @@ class _Stored(NamedTuple):
     image: bytes
     shape: tuple[int, ...]  # once decoded
     targets: Sample  # with an annotation as its bytes
-    classes: np.ndarray  # that the annotation shows
+    classes: np.ndarray  # that the label shows
     marks: bytes
     original_size: tuple[int, ...]  # zeros, unless the image has been shrunk
 
@@ -133,7 +131,7 @@ def pack_dataset(
 def write_splits(
     splits: Mapping[str, Selection], folders: Mapping[str, str], options: PackOptions, workers: int | None
 ) -> None:
-    if not options.exif_transpose and any(one.source.targets.kind in SPATIAL_KINDS for one in splits.values()):
+    if not options.exif_transpose and any(one.source.targets.follow_pixels for one in splits.values()):
         raise ConfigError("masks and boxes are fitted to the upright image. Leave exif_transpose on.")
     if options.value_range is None:
         for selection in splits.values():
@@ -154,7 +152,7 @@ class _Packer:
         self._encoding = "ndarray"
         self._earlier_sizes = self._source.storage.original_sizes()  # where the source is shards that were shrunk
         may_be_shrunk = bool(options.short_side) or self._earlier_sizes is not None
-        self._keeps_original_masks = may_be_shrunk and self._source.targets.kind == "mask"
+        self._with_originals = losing_by_shrinking(self._source.targets.schema) if may_be_shrunk else []
 
     def write(self, folder: str) -> None:
         source = self._source
@@ -165,9 +163,8 @@ class _Packer:
             is_png = first[:4].tobytes() == b"\x89PNG" and not options.short_side
             self._encoding = "ndarray" if first.ndim > 1 else "png" if is_png else "jpeg"
         shapes: set[tuple[int, ...]] = set()
-        classes = None
-        if source.targets.label == CLASS_COLUMN:
-            classes = np.empty(len(indices), np.int32)
+        label = source.targets.label
+        classes = np.empty(len(indices), np.int32) if label and label.has_one_class else None
         counts = np.zeros(source.targets.stated_classes() or 0, np.int64)
         original_sizes = np.zeros((len(indices), 2), np.int32)
         with self._in_order(indices, folder) as samples:
@@ -178,7 +175,7 @@ class _Packer:
             # Pixels load faster than SHA-256 can check them.
             hashes = ["sha256", "xxh3_64"] if options.encoding == "raw" else ["sha256"]
             writer = ShardWriter(
-                folder, self._encoding, source.schema[1:], size, options.compression, hashes, self._keeps_original_masks
+                folder, self._encoding, source.targets.schema, size, options.compression, hashes, self._with_originals
             )
             for row, (image, shape, targets, shown, marks, original) in enumerate(samples):
                 writer.add(image, targets, marks)
@@ -188,8 +185,6 @@ class _Packer:
                     counts[shown] += 1
                 if classes is not None:
                     classes[row] = targets[LABEL]
-                elif source.targets.label and source.targets.label.kind == "multilabel":
-                    counts += np.array(targets[LABEL], np.int64)
                 if len(shapes) < 2:
                     shapes.add(shape)
         is_shrunk = None if source.storage.lacks_original_sizes else bool(original_sizes.any())
@@ -197,8 +192,7 @@ class _Packer:
             Roster(source.ids(indices), classes, original_sizes if is_shrunk else None),
             is_shrunk=is_shrunk,
             class_names=source.targets.class_names and list(source.targets.class_names),
-            class_counts=(counts if classes is None else np.bincount(classes, minlength=len(counts))).tolist(),
-            annotations=source.targets.facts,
+            class_counts=counts.tolist(),
             image_shape=shapes.pop() if len(shapes) == 1 else None,
         )
 
@@ -245,19 +239,21 @@ class _Packer:
             data = image.tobytes()
         else:
             data = _as_file(pixels, options.quality if shrinks else None)
-        targets = {column.name: sample[column.name] for column in self._source.targets.columns}
-        facts = self._source.targets.facts
-        original = original_size(self._earlier_sizes, index)
+        earlier = original = original_size(self._earlier_sizes, index)
         if shrinks and not original:
             original = picture.height, picture.width
-        if self._keeps_original_masks:
-            targets[ORIGINAL_LABEL] = packed.encode(original_label(sample, original), facts) if original else b""
+        height, width = pixels.shape[:2]
+        targets = {}
         shown = np.empty(0, np.int32)
-        if self._source.targets.kind in SPATIAL_KINDS:
-            targets[LABEL] = resized(targets[LABEL], pixels.shape[:2])
-            shown = classes_in(targets[LABEL], facts)
-        if self._source.targets.kind in ANNOTATION_KINDS:
-            targets[LABEL] = packed.encode(targets[LABEL], facts)
+        for column, kind in self._source.targets.schema.items():
+            targets[column] = value = resized(sample[column], kind, (picture.height, picture.width), (height, width))
+            if column == LABEL:
+                shown = kind.classes_in(value)
+            if isinstance(kind, Annotation):
+                targets[column] = kind.encode(value)
+                if column in self._with_originals:
+                    kept = kind.encode(original_value(sample, column, kind, earlier)) if original else b""
+                    targets[original_of(column)] = kept
         return _Stored(data, pixels.shape, targets, shown, _marks_of(data), original or (0, 0))
 
     def _shrunk(self, decode: Decode, picture: Picture) -> np.ndarray:

@@ -8,12 +8,12 @@ import numpy as np
 
 from ..base import checks
 from ..batching.depth_check import check_source_depth
+from ..columns.schema import IMAGE, Sample
 from ..images.depth import ValueRange
 from ..images.modes import with_channels
 from ..ms.attachment import require_attachment
 from ..sampling.draws import Draws, derive_key
 from ..sampling.selection import Selection
-from ..sources.schema import IMAGE, Sample
 from ..transforms.chain import Op, as_operations, compile_chain
 from ..transforms.decode import Decode
 from ..transforms.options import TransformOptions

@@ -8,11 +8,10 @@ import xxhash
 
 from ..base.errors import ConfigError, CorruptDataError, DataError, DownloadError, UnreadableImageError, listing
 from ..batching.depth_check import check_source_depth
+from ..columns.schema import IMAGE, LABEL, Sample
 from ..images.limits import ImageMemoryError
 from ..sampling.selection import Selection
-from ..sources.annotations.values import digest_of
 from ..sources.scan import NO_CLASS, UNREADABLE_TYPE
-from ..sources.schema import IMAGE, LABEL, Sample
 from ..transforms.decode import Decode
 from .info import balance_line, describe_split
 from .walk import walk
@@ -46,13 +45,14 @@ def _check_split(
 
     def work(index: int, sample: Sample) -> tuple[Any, ...] | None:
         image = sample[IMAGE]
-        label = 0 if source.targets.kind == "text" else sample.get(LABEL, 0)  # an image may have any captions
-        if source.targets.kind == "float" and not np.isfinite(label).all():
+        kind = source.targets.label
+        if kind and not kind.varies and not np.isfinite(sample[LABEL]).all():
             message = f"{source.locate(index)} has a label that is not a finite number. Mend or remove it."
             note(index, CorruptDataError(message))
+        label = int(kind.digest(sample[LABEL]), 16) if kind and kind.has_one_truth else 0
         picture = decode.picture(image)
         picture.pixels()
-        return xxhash.xxh3_128_digest(image.tobytes()), number, index, int(digest_of(label), 16)
+        return xxhash.xxh3_128_digest(image.tobytes()), number, index, label
 
     def note(index: int, error: DataError) -> None:
         if isinstance(error, UnreadableImageError | ImageMemoryError):

@@ -10,9 +10,9 @@ from ..base.bars import progress_bar
 from ..base.errors import CorruptDataError, DataError, DownloadError, UnreadableImageError, unreadable
 from ..base.host import worker_count
 from ..base.threads import ordered_map
+from ..columns.schema import Sample
 from ..images.limits import ImageMemoryError
 from ..sources.base import Reader, Source, read_one
-from ..sources.schema import Sample
 
 Result = TypeVar("Result")
 

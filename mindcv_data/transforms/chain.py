@@ -9,12 +9,12 @@ import numpy as np
 
 from ..base.errors import ConfigError
 from ..sampling.draws import Draws, derive_key
+from ..steps.base import Size, Step
+from ..steps.running import NEVER_STOP, READ_FAULTS, Claim, StopFlag, Work, batch_dtype, run_steps
 from .decode import Decode
 from .functions import PlainFunctions
 from .normalize import HWC2CHW, Normalize, NormalizeToPlanes
 from .operation import Operation
-from .steps.base import Size, Step
-from .steps.running import NEVER_STOP, READ_FAULTS, Claim, StopFlag, Work, batch_dtype, run_steps
 from .traits import is_mindspore_op, refuse_albumentations
 
 Op = Callable[..., Any]  # one of our operations, one of MindSpore's, or a user's function

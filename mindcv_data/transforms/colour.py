@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..sampling.draws import Draws
+from ..steps import colour
+from ..steps.base import Size, Step
 from .operation import Operation
-from .steps import colour
-from .steps.base import Size, Step
 
 Range = tuple[float, float]
 

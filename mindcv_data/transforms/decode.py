@@ -11,8 +11,8 @@ from ..images.depth import ValueRange
 from ..images.modes import to_channels, visible_pixels
 from ..images.picture import Picture
 from ..sampling.draws import Draws
+from ..steps.base import Size, Step, Undecoded
 from .operation import Operation, as_input
-from .steps.base import Size, Step, Undecoded
 
 
 class Purpose(NamedTuple):

@@ -9,10 +9,10 @@ import numpy as np
 
 from ..base.errors import ConfigError
 from ..sampling.draws import Draws, draws_of
+from ..steps.base import Size, Step
+from ..steps.geometric import Box
+from ..steps.planes import Erase
 from .operation import Operation
-from .steps.base import Size, Step
-from .steps.geometric import Box
-from .steps.planes import Erase
 
 
 @functools.cache

@@ -9,11 +9,11 @@ import numpy as np
 
 from ..base import checks
 from ..base.errors import ConfigError
+from ..columns.schema import IMAGE
 from ..sampling.draws import Draws
-from ..sources.schema import IMAGE
+from ..steps.base import Step
 from .operation import Operation
-from .steps.base import Step
-from .targets.row import RowTargets
+from .row_targets import RowTargets
 from .traits import moves_pixels, name_of, refuse_albumentations, undeclared_function
 
 Function = Callable[[Any, np.random.Generator], Any]

@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 
 from ..sampling.draws import Draws, uniforms
+from ..steps.base import Size, Step
+from ..steps.geometric import Box, Crop, CropThenResize, Flip, ResizeThenCrop
 from .operation import Operation
-from .steps.base import Size, Step
-from .steps.geometric import Box, Crop, CropThenResize, Flip, ResizeThenCrop
 
 _CROP_ATTEMPTS = 10
 _LONGEST_ASPECT = 16

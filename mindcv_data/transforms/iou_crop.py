@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..sampling.draws import Draws, keys_at, uniforms
+from ..steps.base import Size, Step
+from ..steps.geometric import Box, CropThenResize
 from .geometry import pick_interpolation
 from .operation import Operation
-from .steps.base import Size, Step
-from .steps.geometric import Box, CropThenResize
-from .targets.moving import MovingObjects
-from .targets.row import RowTargets
+from .row_targets import RowTargets
 
 _IOU_LEVELS = (None, 0.1, 0.3, 0.5, 0.7, 0.9)
 _FAR_OVER = 0.2
@@ -39,14 +38,14 @@ class RandomIouCrop(Operation):
         return self._steps(_draw_crop(size, np.empty((0, 4)), draws), draws)
 
     def steps_and_targets(self, size: Size, draws: Draws, targets: RowTargets) -> tuple[list[Step], RowTargets]:
-        objects = targets.moving
-        if not isinstance(objects, MovingObjects):
+        objects = targets.objects
+        if objects is None:
             steps = self.steps(size, draws)
             return steps, targets.after(steps)
         top, left, rows, columns = crop = _draw_crop(size, objects.boxes, draws)
         steps = self._steps(crop, draws)
         inside = _has_centres(np.array([[left, top, left + columns, top + rows]]), objects.boxes)[0]
-        return steps, targets.with_moving(objects.keeping(inside)).after(steps)
+        return steps, targets.keeping(inside).after(steps)
 
     def antialiased_reduction(self, size: Size) -> float:
         return max(size) / min(self.size) if self.antialias else 1

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..sampling.draws import Draws
+from ..steps import colour
+from ..steps.base import Size, Step
+from ..steps.geometric import Warp, rotation
 from .geometry import pick_interpolation
-from .steps import colour
-from .steps.base import Size, Step
-from .steps.geometric import Warp, rotation
 
 
 class Canvas(NamedTuple):

@@ -8,9 +8,9 @@ import numpy as np
 from ..base.errors import ConfigError
 from ..images.modes import with_channels
 from ..sampling.draws import Draws
+from ..steps.base import Size, Step
+from ..steps.planes import Standardize, ToPlanes
 from .operation import Operation
-from .steps.base import Size, Step
-from .steps.planes import Standardize, ToPlanes
 
 
 @dataclass(eq=False)

@@ -14,9 +14,9 @@ from ..base.errors import ConfigError
 from ..base.launcher import data_rank
 from ..sampling.draws import Draws, derive_key, draws_of
 from ..sampling.plan import resolve_seed
-from .steps.base import Size, Step
-from .steps.running import Work, apply_steps, run_steps
-from .targets.row import RowTargets
+from ..steps.base import Size, Step
+from ..steps.running import Work, apply_steps, run_steps
+from .row_targets import RowTargets
 
 # Bytes with channels last, floats with channels last, channels first, or whatever a user's function returns.
 Form = Literal["pixels", "floats", "planes", "anything"]

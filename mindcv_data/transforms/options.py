@@ -15,7 +15,7 @@ from ..base.errors import ConfigError
 from ..base.names import CIFAR_FAMILY, MNIST_FAMILY, SMALL_SETS
 from ..base.options import Options, option
 from ..images.depth import check_value_range
-from .steps.resample import OPENCV_MODES
+from ..steps.resample import OPENCV_MODES
 from .views import TTA_KINDS
 
 Span = tuple[float, float]

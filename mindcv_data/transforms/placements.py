@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ..base import names
 from ..base.errors import ConfigError
+from ..steps.base import Size
 from .geometry import (
     PadCrop,
     RandomHorizontalFlip,
@@ -16,7 +17,6 @@ from .iou_crop import RandomIouCrop
 from .operation import Operation
 from .options import TransformOptions
 from .placing import YOLO_GREY, FitInside, Mosaic, RandomScaleCrop, RandomZoom, YoloLetterbox
-from .steps.base import Size
 
 _SMALL_SIDE = 32
 _GREY = (YOLO_GREY,) * 3

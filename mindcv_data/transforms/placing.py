@@ -8,13 +8,12 @@ import numpy as np
 
 from ..base.errors import ConfigError
 from ..sampling.draws import Draws
+from ..steps.base import Size, Step
+from ..steps.collage import Collage, Tile
+from ..steps.geometric import Box, Crop, ResizeThenCrop
 from .geometry import pick_interpolation
 from .operation import Operation
-from .steps.base import Size, Step
-from .steps.collage import Collage, Tile
-from .steps.geometric import Box, Crop, ResizeThenCrop
-from .targets.moving import MovingObjects
-from .targets.row import RowTargets
+from .row_targets import RowTargets
 
 YOLO_GREY = 114
 
@@ -236,21 +235,20 @@ class Mosaic(RandomScaleShift):
     def steps_and_targets(self, size: Any, draws: Draws, targets: RowTargets) -> tuple[list[Step], RowTargets]:
         (collage,) = self.steps(size, draws)
         assert isinstance(collage, Collage)
-        if targets.moving is None:
+        if not targets.moving:
             return [collage], replace(targets, size=self.size)
         samples = [targets, *targets.partners]
         tiles = [_without_slivers(samples[tile.sample], tile.steps[0]).after(tile.steps) for tile in collage.tiles]
         corners = [(tile.top, tile.left) for tile in collage.tiles]
         if not tiles:
             return [collage], targets.after([Crop(Box(-self.size[0], -self.size[1], *self.size))])
-        parts: Any = [tile.moving for tile in tiles]
-        return [collage], targets.with_moving(targets.moving.joined(parts, corners, self.size))
+        return [collage], targets.joined(tiles, corners, self.size)
 
 
 def _without_slivers(targets: RowTargets, resize: Step) -> RowTargets:
     """Without the boxes of which this step would leave too little to learn from."""
-    objects = targets.moving
-    if not isinstance(objects, MovingObjects) or not len(objects.boxes):
+    objects = targets.objects
+    if objects is None or not len(objects.boxes):
         return targets
     (scale_x, _, shift_x), (_, scale_y, shift_y), _ = resize.matrix().tolist()
     height, width = resize.output_size(objects.size)
@@ -260,6 +258,4 @@ def _without_slivers(targets: RowTargets, resize: Step) -> RowTargets:
     shorter = sides.min(axis=1)
     keeps_area = sides.prod(axis=1) > _LEAST_AREA_SHARE * (whole[:, 1] - whole[:, 0]).prod(axis=1)
     kept = (shorter > _LEAST_PIXELS) & keeps_area & (sides.max(axis=1) < _MOST_ASPECT * shorter)
-    if objects.keypoints is not None:
-        kept |= objects.are_lines()
-    return targets.with_moving(objects.keeping(kept))
+    return targets.keeping(kept | objects.are_lines())

@@ -11,10 +11,10 @@ import numpy as np
 from ..base.errors import ConfigError
 from ..images.modes import with_channels
 from ..sampling.draws import Draws
+from ..steps.base import Size, Step
+from ..steps.running import Work, run_steps
 from .magnitudes import EDITS, WIDE_EDITS, Canvas
 from .operation import Operation
-from .steps.base import Size, Step
-from .steps.running import Work, run_steps
 
 # The policies that the AutoAugment and DeiT III papers publish, and timm's sets and weights of operations.
 TABLES = json.loads(resources.files(__package__).joinpath("policy_tables.json").read_bytes())

@@ -12,13 +12,13 @@ from numpy.typing import DTypeLike
 from .. import kernel
 from ..base import checks
 from ..base.errors import ConfigError
-from ..sources.schema import IMAGE
+from ..columns.schema import IMAGE
+from ..steps.base import Size
+from ..steps.running import StopFlag, Work
 from .chain import Chain, ChainRun, Op, as_operations, compile_chain, run_chains
 from .decode import Decode
 from .functions import SeededOnSample
-from .steps.base import Size
-from .steps.running import StopFlag, Work
-from .targets.row import RowTargets
+from .row_targets import RowTargets
 from .traits import is_mindspore_op
 
 

@@ -1,5 +1,6 @@
 """The list of operations for a dataset and its options."""
 
+from ..steps.base import Size
 from .colour import ColorJitter, GaussianBlur, Grayscale, RandomHsv, Solarize, Sometimes, ToBgr
 from .decode import Decode, Purpose
 from .erasing import RandomErasing
@@ -10,7 +11,6 @@ from .options import TransformOptions
 from .placements import evaluation_geometry, training_geometry
 from .policies import AutoAugment
 from .policy_strings import parse_policy
-from .steps.base import Size
 
 Operations = list[Operation]
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from ..base.errors import ConfigError
 from ..sampling.draws import Draws
+from ..steps.base import IDENTITY
 from .operation import Operation
-from .steps.base import IDENTITY
 
 _MINDSPORE_GEOMETRY = re.compile("Crop|Flip|Pad|Rotat|Affine|Perspective|Augment|Resize|Elastic|Subpolicy")
 _MINDSPORE_RANDOMNESS = re.compile("Random|Augment|CutOut|Elastic")

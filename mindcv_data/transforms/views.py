@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 from ..base.errors import ConfigError
 from ..sampling.draws import Draws
+from ..steps.base import Size, Step
+from ..steps.geometric import Box, Crop
 from .geometry import RandomHorizontalFlip, ResizeCenterCrop
 from .operation import Operation
-from .steps.base import Size, Step
-from .steps.geometric import Box, Crop
 
 TTA_KINDS = ("flip", "five", "ten")
 _CORNERS = ("top_left", "top_right", "bottom_left", "bottom_right")

@@ -149,7 +149,7 @@ def test_half_a_character_in_a_coco_file_is_shown_where_it_lies(captions, tmp_pa
 
 def test_a_long_caption_in_shards_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("mindcv_data.sources.annotations.captions._MOST_CHARACTERS", 10**6)
+        patch.setattr("mindcv_data.columns.kinds.text._MOST_CHARACTERS", 10**6)
         md.pack_dataset(listed(tmp_path, ["a", "x" * 10**6, "c"]), tmp_path / "packed/train")
     with pytest.raises(md.DataError, match=r"shard\.00000.*limit"):
         read_captions(md.create_dataset(root=tmp_path / "packed"))

@@ -9,9 +9,9 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import mindcv_data as md
+from mindcv_data.steps.geometric import Flip, Warp
 from mindcv_data.transforms.operation import Operation
 from mindcv_data.transforms.policies import TABLES
-from mindcv_data.transforms.steps.geometric import Flip, Warp
 from support.data import encode, picture, rows, shared
 from support.scenes import batches, items, painted_mask, scenes
 
@@ -305,7 +305,7 @@ def test_a_function_of_the_sample_sees_a_class_too():
         (lambda: [*ops()[:2], md.seeded(lambda image, rng: image[::-1]), ops()[2]], {}, "sees only the image"),
         (lambda: ops(exif_transpose=False), {}, "exif_transpose"),
         (lambda: ops(is_training=True, recipe="yolo"), {"with_geometry": True}, "a mosaic has four images"),
-        (lambda: ops(), {"pad_boxes": 5}, "pad_boxes needs"),
+        (lambda: ops(), {"pad_boxes": 5}, "pad_boxes applies to"),
     ],
 )
 def test_what_targets_cannot_follow_is_refused(transform, options, message):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mindcv_data as md
-from mindcv_data.sources.annotations import masks
+from mindcv_data.columns import mask_reading as masks
 from support.data import encode
 from support.scenes import write
 

@@ -9,8 +9,8 @@ from PIL import Image
 
 import mindcv_data as md
 from mindcv_data.sampling.draws import Draws
-from mindcv_data.transforms.steps.colour import ScaleHsv
-from mindcv_data.transforms.steps.running import apply_steps
+from mindcv_data.steps.colour import ScaleHsv
+from mindcv_data.steps.running import apply_steps
 from support.data import encode, picture
 from support.scenes import batches
 

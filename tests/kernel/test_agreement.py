@@ -18,14 +18,14 @@ from mindcv_data.batching import filling, threaded
 from mindcv_data.images import jpeg
 from mindcv_data.images.picture import Picture
 from mindcv_data.sampling.draws import Draws, draws_of
+from mindcv_data.steps import colour
+from mindcv_data.steps.geometric import Box, Crop, Flip, Warp
 from mindcv_data.transforms.chain import Chain, compile_chain
 from mindcv_data.transforms.decode import Decode
 from mindcv_data.transforms.geometry import RandomResizedCrop, ResizeCenterCrop
 from mindcv_data.transforms.magnitudes import EDITS, WIDE_EDITS, Canvas
 from mindcv_data.transforms.normalize import HWC2CHW
 from mindcv_data.transforms.program import Program, View, compile_program
-from mindcv_data.transforms.steps import colour
-from mindcv_data.transforms.steps.geometric import Box, Crop, Flip, Warp
 from support.data import assert_same, encode, picture, rows, shared
 
 pytestmark = pytest.mark.skipif(bool(kernel.absence), reason="needs the compiled kernel")

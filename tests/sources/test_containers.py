@@ -77,7 +77,7 @@ def test_samples_ids_and_options(writer, tmp_path):
     assert samples(root) == list(zip(IMAGES, LABELS, strict=True))
     assert samples(root, labels=False) == [(image, None) for image in IMAGES]
     assert labels_of(root, class_map={"0": 2, "1": 1, "2": 0}) == [2 - label for label in LABELS]
-    assert source_of(root, label_type="float").targets.label.kind == "float"
+    assert source_of(root, label_type="float").targets.label_type == "float"
     source = source_of(root, class_map=["a", "b", "c"])
     assert (sorted(source.ids(np.arange(24))), source.targets.class_names) == (NAMES, ["a", "b", "c"])
     assert (

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import mindcv_data as md
-from mindcv_data.sources.labels.classes import ClassMap
+from mindcv_data.columns.class_map import ClassMap
 from support.data import assert_same, column, encode, picture, rows, shared, write_folder, write_images
 from support.opening import in_order, load_state, state_of
 

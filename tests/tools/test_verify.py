@@ -6,11 +6,12 @@ import pytest
 from PIL import Image
 
 import mindcv_data as md
+from mindcv_data.columns.kinds.classes import OneClass
+from mindcv_data.columns.kinds.floats import Floats
 from mindcv_data.images import limits
 from mindcv_data.sources.formats.shards.encodings import encode_pixels
 from mindcv_data.sources.formats.shards.sidecar import Roster
 from mindcv_data.sources.formats.shards.writer import ShardWriter
-from mindcv_data.sources.schema import CLASS_COLUMN, Column
 from mindcv_data.tools.cli import main
 from mindcv_data.transforms.decode import Decode
 from support.data import encode, numbered, picture, rows, write_folder
@@ -27,9 +28,9 @@ def run(capsys):
     return run
 
 
-def write_shards(root, encoding, images, labels, target=CLASS_COLUMN):
+def write_shards(root, encoding, images, labels, kind=OneClass):
     (root / "train").mkdir()
-    writer = ShardWriter(str(root / "train"), encoding, [target], 2**20, None, ["sha256"])
+    writer = ShardWriter(str(root / "train"), encoding, {"label": kind()}, 2**20, None, ["sha256"])
     for image, label in zip(images, labels, strict=True):
         writer.add(image, {"label": label})
     writer.finish(Roster(range(len(images)), None), class_names=["a", "b"], class_counts=[], image_shape=None)
@@ -88,7 +89,7 @@ def test_every_bad_label_and_array_is_named(run, tmp_path):
 
 def test_a_label_that_is_not_a_number(run, tmp_path):
     image = encode_pixels(np.zeros((2, 2, 3), np.uint8))
-    write_shards(tmp_path, "ndarray", [image], [np.nan], Column("label", "float", "float32"))
+    write_shards(tmp_path, "ndarray", [image], [np.nan], Floats)
     assert "not a finite number" in run("verify", tmp_path, status=1)["splits"]["train"]["damaged"][0]["error"]
 
 

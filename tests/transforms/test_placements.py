@@ -6,7 +6,7 @@ import pytest
 
 import mindcv_data as md
 from mindcv_data import kernel
-from mindcv_data.transforms.steps import running
+from mindcv_data.steps import running
 from support.data import encode, picture, shared
 from support.scenes import batches, scenes, write, write_coco
 

@@ -11,10 +11,10 @@ from scipy import stats
 
 import mindcv_data as md
 from mindcv_data.sampling.draws import Draws, derive_key
+from mindcv_data.steps.colour import Hue
 from mindcv_data.transforms.magnitudes import EDITS, WIDE_EDITS, Canvas
 from mindcv_data.transforms.policies import TABLES
 from mindcv_data.transforms.policy_strings import parse_policy
-from mindcv_data.transforms.steps.colour import Hue
 from support.data import assert_same, picture, rows
 
 CANVAS = Canvas("bilinear", (124, 116, 104))

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 
 import mindcv_data as md
 from mindcv_data.sampling.draws import Draws
+from mindcv_data.steps.base import matrix_of
+from mindcv_data.steps.colour import LookUp
+from mindcv_data.steps.geometric import Flip, Warp
+from mindcv_data.steps.running import apply_steps
 from mindcv_data.transforms.operation import Operation
-from mindcv_data.transforms.steps.base import matrix_of
-from mindcv_data.transforms.steps.colour import LookUp
-from mindcv_data.transforms.steps.geometric import Flip, Warp
-from mindcv_data.transforms.steps.running import apply_steps
 from support.data import numbered, rows
 
 # Red and green hold three times the x and the y of each pixel's centre, and blue shows where there is an image.

@@ -9,9 +9,9 @@ from ...base import checks
 from ...base.errors import ConfigError, DataError
 from ...base.launcher import resolve_world
 from ...base.names import SMALL_SETS, dataset_name, local_path, redact
+from ...columns.kinds import annotation_called
 from ...files.downloads.catalogue import CATALOGUE, choose_mirrors
 from ...sources.request import SourceOptions
-from ...sources.schema import SPATIAL_KINDS
 from ...transforms.options import TransformOptions, read_size
 from ...transforms.placements import resizes_crops
 from ...transforms.recipes import build_lists
@@ -229,7 +229,8 @@ def _dataset_defaults(values: Mapping[str, Any], given: Mapping[str, Any]) -> di
         "re_value": values["re_value"] or 0
     }
     defaults["color_jitter"] = values["color_jitter"]
-    if values["label_type"] in SPATIAL_KINDS:  # a loader keeps their whole images, unless a crop is stated
+    kind = annotation_called(values["label_type"])
+    if kind and kind.follows_pixels:  # a loader keeps their whole images, unless a crop is stated
         defaults |= {key: values[key] for key in CROP_KEYS}
     if values["recipe"] or values["train_crop_mode"]:  # the defaults depend on the mode, and not all options apply
         defaults = {key: defaults[key] for key in ("mean", "std", "in_channels") if key in defaults}

@@ -10,15 +10,16 @@ import numpy as np
 
 from ...base.errors import ConfigError, DataError, DatasetNotFoundError, DataWarning, MissingSplitError
 from ...base.names import SMALL_SETS, is_url
+from ...columns.kinds import annotation_called
+from ...columns.options import AnnotationOptions
+from ...columns.schema import LABEL
 from ...sampling.combining import join_selections, subset_selection
 from ...sampling.selection import SamplingOptions, Selection, select
 from ...sampling.splitting import fold_selection, split_selection
 from ...sampling.weights import POWERS
-from ...sources.annotations.options import AnnotationOptions
 from ...sources.base import Source
 from ...sources.opening import open_source
 from ...sources.request import SourceOptions, SplitTable
-from ...sources.schema import ANNOTATION_KINDS
 from .recipe import Config, extra_configs
 from .spelling import misspelt
 
@@ -73,9 +74,8 @@ def open_splits(
         for selection in splits.values():
             targets = selection.source.targets
             # Counting the classes of masks would decode them all.
-            found = config.num_classes and (
-                targets.stated_classes() if targets.kind == "mask" else targets.num_classes()
-            )
+            is_costly = targets.label and targets.label.varies and not targets.are_at_hand(LABEL)
+            found = config.num_classes and (targets.stated_classes() if is_costly else targets.num_classes())
             if found and config.num_classes < found:
                 raise ConfigError(
                     f"num_classes={config.num_classes} is smaller than the {found:,} classes of the data. Raise it, "
@@ -153,7 +153,7 @@ def _source_options(config: Config, labels: str | Literal[False] | None, train: 
     """The options that apply to a split's kind of labels. It follows the training split's classes."""
     options = SourceOptions.from_keys(config, labels=labels)
     has_tables = any(config[f"{split}label_file"] for split in ("", "train_", "val_", "test_"))
-    if not labels and has_tables and options.label_type not in ANNOTATION_KINDS:
+    if not labels and has_tables and not annotation_called(options.label_type):
         options = replace(options, image_column=None, label_column=None, label_type=None, split_column=None)
         options = replace(options, drop_duplicates=None)
     if labels is False:
@@ -162,15 +162,15 @@ def _source_options(config: Config, labels: str | Literal[False] | None, train: 
         return replace(options, **unset)
     if not options.is_labelled or train is None or config.dataset in SMALL_SETS:
         return options
-    if train.targets.kind in ANNOTATION_KINDS:
+    if annotation_called(train.targets.label_type):
         follows_training = train.targets.class_names and options.class_map is None
         class_map = train.targets.class_map if follows_training else options.class_map
-        return replace(options, label_type=train.targets.kind, class_map=class_map)
+        return replace(options, label_type=train.targets.label_type, class_map=class_map)
     if labels and train.targets.label:
-        options = replace(options, label_type=options.label_type or train.targets.label.kind)
+        options = replace(options, label_type=options.label_type or train.targets.label_type)
     if options.class_indexing is None and options.class_map in (None, "numeric", "sorted"):
         class_map = train.targets.class_map
-        is_multilabel = train.targets.label and train.targets.label.kind == "multilabel"
+        is_multilabel = train.targets.label and train.targets.label.class_count
         if class_map and (class_map.labels or (labels and is_multilabel)):
             options = replace(options, class_map=class_map)
     return options

@@ -1,4 +1,4 @@
-/* The filters of transforms/steps/colour.py. Each has its namesake's formula. */
+/* The filters of steps/colour.py. Each has its namesake's formula. */
 #include <math.h>
 #include <string.h>
 

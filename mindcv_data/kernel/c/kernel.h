@@ -38,7 +38,7 @@ typedef struct {
     int length;
 } Axis;
 
-/* As `Window` in transforms/steps/resample.py. */
+/* As `Window` in steps/resample.py. */
 typedef struct {
     int cubic, antialias;
     Box box;

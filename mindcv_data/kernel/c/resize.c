@@ -1,5 +1,5 @@
 /* Resizing a window: across each input row once, into a ring of rows, and then down. The weights and the rounding are
-   OpenCV's or, with antialiasing, those of transforms/steps/resample.py. */
+   OpenCV's or, with antialiasing, those of steps/resample.py. */
 #include <math.h>
 #include <string.h>
 

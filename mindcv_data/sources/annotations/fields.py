@@ -11,13 +11,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ...base.errors import ConfigError, listing
+from ...columns.class_map import is_numeral
+from ...columns.kind import Kind
+from ...columns.kinds.floats import Floats
+from ...columns.labels.cells import GAPS, plain
+from ...columns.labels.grammar import DECIMAL_COMMA
+from ...columns.object_table import RawObjects, is_set
 from ..columns import LABEL_NAMES, NAMES_IMAGE, PATH_NAMES, SIDE_NAMES, bare
-from ..labels.cells import GAPS, plain
-from ..labels.classes import is_numeral
-from ..labels.grammar import DECIMAL_COMMA
 from ..records import Field
-from ..schema import Column
-from .object_table import RawObjects, is_set
 
 MASK_NAMES = (
     *("mask", "masks", "maskpath", "maskfile", "maskfilename", "segmentation", "segmentationmask", "segmap", "seg"),
@@ -64,9 +65,9 @@ def is_spatial(name: str, shape: tuple[int, ...]) -> bool:
     return bool(names.intersection(_CORNER_NAMES) or (shape and names.intersection(KEYPOINT_NAMES)))
 
 
-def spatial_label(names: Sequence[str], label: Column | None) -> str | None:
+def spatial_label(names: Sequence[str], label: Kind | None) -> str | None:
     """Which of the fields that a label of floats was read from says where something lies."""
-    if label is None or label.kind != "float":
+    if not isinstance(label, Floats):
         return None
     short = set(map(short_name, names))
     pairs = [name for name in short if re.sub(r"\Ax|x\Z", "y", name) in short - {name}]  # as nose_x and nose_y

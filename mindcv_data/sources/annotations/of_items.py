@@ -11,23 +11,26 @@ import numpy as np
 from ...base import checks
 from ...base.bars import progress_bar
 from ...base.errors import ConfigError, UnreadableImageError
+from ...columns.class_map import ClassMap
+from ...columns.kind import Schema
+from ...columns.kinds import refuse_useless
+from ...columns.kinds.text import ListedCaptions, StoredCaptions, captions_in
+from ...columns.labels.cells import plain
+from ...columns.mask_reading import Masks
+from ...columns.object_reading import ListedObjects, ObjectFormat, RereadObjects, number_classes
+from ...columns.object_table import ObjectTable, RawObjects
+from ...columns.schema import LABEL, Sample
 from ...images.stored_values import StoredValues
+from ..annotated import AnnotatedSource
 from ..base import Source
 from ..columns import ColumnChooser
 from ..given_labels import label_hints
 from ..items import take_annotation
-from ..labels.cells import plain
-from ..labels.classes import ClassMap
 from ..records import Field
 from ..samples import Item, ItemOptions, SamplesSource
-from ..schema import LABEL, Column, Sample
 from ..targets import Targets
-from .captions import ListedCaptions, StoredCaptions, captions_in
 from .fields import AnnotationFields, flattened
-from .masks import Masks, masked_source
-from .object_table import ObjectTable, RawObjects
-from .objects import ListedObjects, ObjectFormat, RereadObjects, number_classes
-from .source import AnnotatedSource
+from .masks import masked_source
 
 
 class AnnotatedItems(SamplesSource):
@@ -46,10 +49,10 @@ class AnnotatedItems(SamplesSource):
             stated = ClassMap.in_given_order(names, "class_names") if names else None
             return masked_source(self, Masks(self._options, self._options.class_map, stated))
         if self._kind != "text":
-            return AnnotatedSource(self, self._objects())
+            return AnnotatedSource(self, {LABEL: self._objects()})
         if not self._are_at_hand:
-            return AnnotatedSource(self, StoredCaptions())
-        return AnnotatedSource(self, ListedCaptions(map(self._captions, range(len(self)), self._all_fields())))
+            return AnnotatedSource(self, {LABEL: StoredCaptions()})
+        return AnnotatedSource(self, {LABEL: ListedCaptions(map(self._captions, range(len(self)), self._all_fields()))})
 
     @property
     def _are_at_hand(self) -> bool:
@@ -64,12 +67,12 @@ class AnnotatedItems(SamplesSource):
         _, id_place = ColumnChooser(fields, "an item", replace(options, label_column=False)).labels_and_id_of_items()
         return [], None if id_place is None else keys[id_place]
 
-    def _extra_columns(self, probes: list[Item], wanted: Any) -> list[Column]:
+    def _extra_columns(self, probes: list[Item], wanted: Any) -> Schema:
         """None unless they are asked for, since most describe the objects."""
-        return [] if wanted is None else super()._extra_columns(probes, wanted)
+        return {} if wanted is None else super()._extra_columns(probes, wanted)
 
     def _read_targets(self, probes: list[Item], labels: Any, class_names: Any, options: ItemOptions) -> Targets:
-        options.refuse_other_kinds(self._kind)
+        refuse_useless(self._kind, vars(options))
         is_list = hasattr(labels, "__len__") and not isinstance(labels, str | Mapping)
         if labels is not None and not (is_list and len(labels) == len(self)):
             raise checks.refuse("labels", labels, f"one {self._kind} entry for each of the {len(self):,} samples")

@@ -10,29 +10,31 @@ from typing import Any
 import numpy as np
 
 from ...base.errors import ConfigError
+from ...columns.class_map import ClassMap
+from ...columns.kinds import annotation_called, refuse_useless
+from ...columns.kinds.text import ListedCaptions, StoredCaptions, captions_in
+from ...columns.labels.reader import AskOtherSplits, LabelHints, SharedClasses
+from ...columns.mask_reading import Masks
+from ...columns.object_reading import ListedObjects, ObjectFormat, number_classes
+from ...columns.object_table import ObjectTable
+from ...columns.schema import LABEL
+from ..annotated import AnnotatedSource, PairedSource
 from ..base import Source
 from ..columns import ColumnChooser
 from ..finding import find_records
-from ..labels.classes import ClassMap
-from ..labels.reader import AskOtherSplits, LabelHints, SharedClasses
 from ..record_sources import asking_other_splits, choose_columns, files_opener, rows_of_split
 from ..records import Columns, Field, ImageRecords, Records
 from ..request import Request
-from ..schema import ANNOTATION_KINDS
 from ..splits.siblings import Sibling
-from .captions import ListedCaptions, StoredCaptions, captions_in
 from .fields import AnnotationFields, ObjectFields, listed_in
-from .masks import Masks, masked_source
-from .object_table import ObjectTable
-from .objects import ListedObjects, ObjectFormat, number_classes
-from .source import AnnotatedSource, PairedSource
+from .masks import masked_source
 
 _LIST_OF_TEXTS = re.compile(r"""\s*\[\s*["']""")  # as pandas writes a list into a CSV
 
 
 def open_annotated(records: Records, request: Request) -> Source:
     options = request.options
-    options.refuse_other_kinds(options.label_type)
+    refuse_useless(options.label_type, vars(options))
     if options.labels is False:
         raise ConfigError(f"labels=False and label_type={options.label_type!r} contradict each other. Keep one.")
     request = _with_image_column(records, request)
@@ -45,7 +47,7 @@ def open_annotated(records: Records, request: Request) -> Source:
 
 def without_annotations(request: Request) -> Request:
     """The request for the images alone."""
-    if request.options.label_type not in ANNOTATION_KINDS:
+    if not annotation_called(request.options.label_type):
         return request
     return request.with_options(label_type=None, label_column=False, class_map=None)
 
@@ -143,7 +145,7 @@ def _open_captions(records: Records, request: Request) -> Source:
     field = _other_fields(records, request).text()
     images = _Images(records, request)
     if field.is_member and not field.name.endswith("json"):
-        return AnnotatedSource(images.paired_with(field), StoredCaptions(request.options.encoding))
+        return AnnotatedSource(images.paired_with(field), {LABEL: StoredCaptions(request.options.encoding)})
     if field.name not in [other.name for other in records.fields]:
         raise ConfigError(f"in {records.path}, the captions {field.name!r} lie inside a column. Give them their own.")
     values = [row[field.name] for row in _rows(records, [field])]
@@ -156,7 +158,7 @@ def _open_captions(records: Records, request: Request) -> Source:
             raise ConfigError(f"{records.locate(row)} has {error}.") from None
 
     captions = (list(itertools.chain.from_iterable(map(captions_of, rows))) for rows in images.rows_of_each())
-    return AnnotatedSource(images.source, ListedCaptions(captions))
+    return AnnotatedSource(images.source, {LABEL: ListedCaptions(captions)})
 
 
 def _open_objects(records: Records, request: Request) -> Source:
@@ -171,7 +173,7 @@ def _open_objects(records: Records, request: Request) -> Source:
     table = replace(table, starts=table.starts[firsts], sizes=table.sizes[firsts[:-1]])
     stated = ObjectFormat(str(options.label_type), fields.box_format)
     locate = functools.partial(_objects_of, records.path, images.source)
-    return AnnotatedSource(images.source, ListedObjects(table, class_map, stated, options, locate))
+    return AnnotatedSource(images.source, {LABEL: ListedObjects(table, class_map, stated, options, locate)})
 
 
 def _object_fields(records: Records, request: Request) -> ObjectFields:

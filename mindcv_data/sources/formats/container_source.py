@@ -4,23 +4,34 @@ import functools
 import json
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...base.errors import DataWarning, UnreadableImageError, printable
 from ...base.names import CLASS_COUNTS
-from ..base import Fingerprint, digest
+from ...columns.class_map import ClassMap
+from ...columns.digests import digest
+from ...columns.labels.reader import wrong_label
+from ...columns.multi_hot import Values
+from ...columns.schema import IMAGE, LABEL, Sample
+from ..base import Fingerprint
 from ..blocks import BlockSource
 from ..labelling import label_choice
-from ..labels.classes import ClassMap
-from ..labels.reader import wrong_label
 from ..records import Columns, Labels
-from ..schema import CLASS_COLUMN, IMAGE, LABEL, Sample, Values
 from ..side_columns import SideColumns
 from ..splits.names import split_in_name
 from ..targets import Targets
 from .container import Container, Record, dumped
+
+
+class Column(NamedTuple):
+    """A column as a fingerprint spells it. Saved states depend on these names."""
+
+    name: str
+    kind: str
+    dtype: str
+    shape: tuple[int, ...]
 
 
 class ContainerSource(BlockSource):
@@ -42,14 +53,14 @@ class ContainerSource(BlockSource):
         if labels.cells is not None:
             values[LABEL] = labels.reader.read_all(labels.cells, rows, container.locate)
         self.targets = Targets(
-            [labels.reader.column],
+            {LABEL: labels.reader.kind},
             values,
             load=self._load_labels,
             class_map=with_usual_count(labels, container.request.name),
             side_columns=side_columns,
             needs_download=not values,
         )
-        if labels.reader.column == CLASS_COLUMN:
+        if labels.reader.kind.has_one_class:
             self._warn_if_sorted()
 
     def parse(self, index: int, block: int, record: Record) -> Sample:
@@ -89,7 +100,9 @@ class ContainerSource(BlockSource):
             parts.append(dumped(self._numbers.tolist()))
         blocks = self.block_sizes if self.shuffles_by_blocks else None
         sizes = [file.size for file in container.described]
-        data = digest(ascii([blocks, sizes, self.schema, self._renumbering]).encode(), *parts)
+        schema = [Column(name, kind.name, kind.dtype, kind.shape) for name, kind in self.targets.schema.items()]
+        stated = [blocks, sizes, (Column(IMAGE, "image", "uint8", ()), *schema), self._renumbering]
+        data = digest(ascii(stated).encode(), *parts)
         images = "".join(contents.facts.get("images", "") for contents in scanned)
         return Fingerprint(data, images and digest(images.encode()), self._choices())
 
@@ -137,7 +150,7 @@ class ContainerSource(BlockSource):
 def with_usual_count(labels: Labels, dataset: str) -> ClassMap | None:
     """Bare numbers under a known dataset's name have at least its classes."""
     class_map = labels.reader.class_map
-    if labels.reader.column != CLASS_COLUMN or dataset not in CLASS_COUNTS or (class_map and class_map.labels):
+    if not labels.reader.kind.has_one_class or dataset not in CLASS_COUNTS or (class_map and class_map.labels):
         return class_map
     return ClassMap({}, dataset, max(CLASS_COUNTS[dataset], class_map.count if class_map else 0))
 

@@ -10,15 +10,17 @@ import numpy as np
 
 from ...base import checks
 from ...base.errors import ConfigError, DatasetNotFoundError, listing
+from ...columns.class_map import ClassMap, nfc
+from ...columns.digests import digest
+from ...columns.kinds.classes import OneClass
+from ...columns.labels.reader import LabelReader
+from ...columns.schema import IMAGE, LABEL, Sample
 from ...files.local import LocalFiles
-from ..base import Fingerprint, NativeReader, Source, Storage, digest, sampled_images
-from ..labels.classes import ClassMap, nfc
-from ..labels.reader import LabelReader
+from ..base import Fingerprint, NativeReader, Source, Storage, sampled_images
 from ..listing import class_places, holds_images, subfolders
 from ..records import Columns, Field, ImageRecords, Labels
 from ..request import Request, SourceOptions
 from ..scan import Scan
-from ..schema import CLASS_COLUMN, IMAGE, LABEL, Sample
 from ..splits.folders import OTHER_LABELS, folders_mentioning, innermost, locate_split, missing_split, unwrapped
 from ..splits.names import split_kind
 from ..targets import Targets
@@ -39,7 +41,7 @@ class FolderSource(Source):
         self.targets = Targets()
         if class_labels is not None:
             labels = np.repeat(np.array(class_labels, np.int32), scan.sizes)
-            self.targets = Targets([CLASS_COLUMN], {LABEL: labels}, class_map=class_map)
+            self.targets = Targets({LABEL: OneClass()}, {LABEL: labels}, class_map=class_map)
 
     @property
     def storage(self) -> Storage:

@@ -5,6 +5,7 @@ import os
 from ...base.errors import ConfigError, DatasetNotFoundError
 from ...base.launcher import is_scheduler
 from ...base.names import CIFAR_FAMILY, EMNIST_CLASSES, MNIST_FAMILY, SMALL_SETS, local_path
+from ...columns.kinds import annotation_called
 from ...files.downloads.catalogue import CATALOGUE, get_dataset_download_root
 from ...files.downloads.install import dataset_folder, install
 from ...files.downloads.shapes import SCENES
@@ -12,7 +13,6 @@ from ...files.local import DISK
 from ..base import Source
 from ..listing import subfolders
 from ..request import Mirrors, Request
-from ..schema import SPATIAL_KINDS
 from ..splits.folders import split_folder
 from ..splits.names import split_kind
 from .small import candidate_folders
@@ -47,7 +47,7 @@ def with_own_root(request: Request) -> Request:
     """For a known set of image files, the folder of its copy."""
     name = request.name
     root = request.root
-    if name == "shapes" and request.options.label_type in SPATIAL_KINDS:
+    if name == "shapes" and (kind := annotation_called(request.options.label_type)) and kind.follows_pixels:
         return request._replace(root=_scenes(root))
     if name in DOWNLOADABLE and name not in SMALL_SETS:
         is_the_split = not request.split and os.path.isdir(root)

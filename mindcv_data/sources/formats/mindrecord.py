@@ -21,15 +21,16 @@ import numpy as np
 import pydantic
 
 from ...base.errors import ConfigError
+from ...columns.digests import digest
+from ...columns.schema import Sample
 from ...files.base import File, FormatError, ReadAt, Span, as_file
 from ...files.blocks import Block
 from ...files.limits import MOST_IMAGE_BYTES
 from ...files.stores import LocalStore, Truncated
-from ..base import Reader, Source, Storage, digest
+from ..base import Reader, Source, Storage
 from ..blocks import damaged
 from ..records import EXAMPLE_ROWS, Columns, Field, Format, Labels
 from ..request import Request
-from ..schema import Sample
 from ..splits.series import Candidates
 from ..validation import first_complaint
 from .container import MOST_LABEL_BYTES, MOST_SAMPLES, Container, Contents, Record, Wanted, read_exactly

@@ -16,9 +16,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from ...base.errors import ConfigError, DataError, DownloadError
+from ...columns.digests import digest
 from ...files.base import File, FormatError, ReadAt, Span, as_file
 from ...files.blocks import Block
-from ..base import Source, digest
+from ..base import Source
 from ..records import EXAMPLE_ROWS, Columns, Field, Format, Labels
 from ..request import Request
 from ..splits.series import Candidates

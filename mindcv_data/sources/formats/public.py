@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ...base.errors import ConfigError, CorruptDataError, DatasetNotFoundError
+from ...columns.class_map import ClassMap, imagenet_wnids, is_numeral
 from ...files.archives import ArchiveOptions
 from ...files.local import LocalFiles
-from ..labels.classes import ClassMap, imagenet_wnids, is_numeral
 from ..listing import class_places, holds_images, subfolders
 from ..records import Format, Records
 from ..request import Request

@@ -14,16 +14,17 @@ from typing import Any
 import numpy as np
 
 from ...base.errors import ConfigError, listing
+from ...columns.digests import digest
+from ...columns.schema import IMAGE
 from ...files.archives.tars import tar_members
 from ...files.base import File, FormatError, ReadAt, Span, as_file, is_system_name
 from ...files.blocks import Block
 from ...files.limits import MOST_IMAGE_BYTES
 from ...files.text import codec_of
-from ..base import Source, digest
+from ..base import Source
 from ..listing import ANY_IMAGE_SUFFIXES
 from ..records import Columns, Field, Format, Labels
 from ..request import Request, SourceOptions
-from ..schema import IMAGE
 from ..splits.series import Candidates, is_numbered
 from .container import MOST_LABEL_BYTES, Container, Contents, Record, Wanted, check_count, read_exactly
 from .container_files import open_split

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..labels.cells import Cells, as_bit
+from ...columns.labels.cells import Cells, as_bit
 from .names import called, split_in_name, split_kind, split_spellings, words_of
 
 _MOST_SPLITS = 8

@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 from ...base.errors import ConfigError, DataError, DatasetNotFoundError
-from ..labels.classes import ClassMap, imagenet_wnids, is_word
-from ..labels.numbering import sorted_classes
-from ..labels.reader import SharedClasses
+from ...columns.class_map import ClassMap, imagenet_wnids, is_word
+from ...columns.labels.numbering import sorted_classes
+from ...columns.labels.reader import SharedClasses
 from ..listing import archives, subfolders
 from ..records import Records
 from ..registry import is_table_name

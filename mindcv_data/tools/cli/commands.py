@@ -1,6 +1,7 @@
 """What each command of the command line does. Each returns its report, and the lines that say it in words."""
 
 import contextlib
+import functools
 import os
 from argparse import Namespace
 from typing import Any
@@ -16,18 +17,17 @@ from ...base.launcher import World
 from ...base.names import is_url, local_path
 from ...batching.collation import INDEX, Collation
 from ...batching.targets import TargetPlan, view_column
+from ...columns.schema import IMAGE, LABEL
 from ...ms.batches import batches_of
 from ...sampling.info import DatasetInfo
 from ...sampling.schedule import Position, Schedule
 from ...sampling.selection import Selection
-from ...sources.annotations.values import column_names
 from ...sources.formats.known import DOWNLOADABLE, obtain
-from ...sources.schema import IMAGE, LABEL, SPATIAL_KINDS
 from ...transforms.options import TransformOptions
 from ...transforms.program import compile_program
 from .. import bench as bench_tool
 from ..info import balance_line, describe_split
-from ..preview import captions, draw_grid, to_bytes, with_targets
+from ..preview import draw_grid, drawable_name, to_bytes, with_targets
 
 Outcome = tuple[dict[str, Any], list[str]]
 
@@ -114,15 +114,15 @@ def preview(config: Config, args: Namespace) -> Outcome:
         batch = dict(zip(batches.columns, next(stream)[0], strict=True))
     scale = TransformOptions.from_keys(config).for_dataset(config.dataset)
     label = selection.source.targets.label
-    ignore_label = -1 if info.ignore_label is None else info.ignore_label
+    drawn = {column: kind for column, kind in selection.source.targets.schema.items() if kind.follows_pixels}
+    name_of = functools.partial(drawable_name, info.class_names)
     views = []
     for column in program.columns:
         images = to_bytes(batch[column], scale.mean, scale.std)
         if scale.channel_order == "bgr":
             images = images[..., ::-1]
-        if label and label.kind in SPATIAL_KINDS:
-            targets = {name: batch[view_column(column, name)] for name in column_names(label)}
-            images = with_targets(images, targets, info.class_names, ignore_label)
+        targets = {name: batch[view_column(column, name)] for own in drawn for name in drawn[own].batch_names(own)}
+        images = with_targets(images, drawn, targets, name_of)
         views += np.split(images, program.parts)
     indices = [index if args.same is None else args.same for index in batch[INDEX][: len(views[0])].tolist()]
     tiles = [{"index": index, "id": name} for index, name in zip(indices, info.ids[indices], strict=True)]
@@ -130,7 +130,7 @@ def preview(config: Config, args: Namespace) -> Outcome:
     texts = [
         [
             f"#{tile['index']} {os.path.basename(str(tile['id']))}",
-            *(captions(labels[row], info.class_names, label.kind, ignore_label) if label else ()),
+            *(label.describe(labels[row], name_of) if label else ()),
         ]
         for row, tile in enumerate(tiles)
     ]

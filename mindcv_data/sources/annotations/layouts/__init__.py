@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 
 from ....base.errors import ConfigError, DatasetNotFoundError, MissingSplitError, listing
+from ....columns.class_map import is_word
+from ....columns.kinds import annotation_called, refuse_useless
 from ...base import Source
-from ...labels.classes import is_word
 from ...listing import subfolders
 from ...request import Request
-from ...schema import ANNOTATION_KINDS
 from ...splits.folders import locate_split, unwrapped
 from ...splits.names import split_in_name
 from . import cityscapes, coco, mask_folders, text_files, voc, yolo
@@ -60,7 +60,7 @@ def open_layout(request: Request) -> Source | None:
     if layouts == ["masks"]:
         allowed.append("label_column")
     options.allow_only(f"a {layouts[0]} layout", *allowed)
-    options.refuse_other_kinds(kind)
+    refuse_useless(kind, vars(options))
     return offers[layouts[0]][kind]()
 
 
@@ -113,5 +113,7 @@ def _offers(request: Request, names: Sequence[str]) -> dict[str, Offers]:
 
 def _is_asked_for(request: Request) -> bool:
     return (
-        request.options.label_type in ANNOTATION_KINDS or request.options.format in LAYOUTS or request.options.has_table
+        bool(annotation_called(request.options.label_type))
+        or request.options.format in LAYOUTS
+        or request.options.has_table
     )

@@ -2,7 +2,7 @@
 
 import functools
 
-from ...labels.classes import ClassMap
+from ....columns.class_map import ClassMap
 from ...request import Request
 from . import folders
 from .folders import Offers

@@ -9,19 +9,20 @@ from dataclasses import replace
 import numpy as np
 
 from ....base.errors import ConfigError, DatasetNotFoundError, MissingSplitError, listing
+from ....columns.class_map import ClassMap, is_word, nfc
+from ....columns.kinds import annotation_called, refuse_useless
+from ....columns.kinds.text import ListedCaptions, captions_in
+from ....columns.object_reading import ListedObjects, ObjectFormat
+from ....columns.schema import LABEL
+from ...annotated import AnnotatedSource
 from ...base import Source
 from ...formats.tables import locate_table
-from ...labels.classes import ClassMap, is_word, nfc
 from ...matching import Matches, Wanted, match_files
 from ...named_files import NamedFiles
 from ...request import Request, SplitTable, is_frame
-from ...schema import ANNOTATION_KINDS
 from ...splits.folders import unwrapped
 from ...splits.names import split_in_name, with_train_in_place_of_split
 from ...targets import Targets
-from ..captions import ListedCaptions, captions_in
-from ..objects import ListedObjects, ObjectFormat
-from ..source import AnnotatedSource
 from . import folders
 from .coco_file import Category, CocoFile, kinds_in, read_categories, read_file
 from .folders import Offers
@@ -57,10 +58,10 @@ def open_named_file(request: Request) -> Source | None:
     if options.format != "coco" and (options.format or not kinds):
         return None
     kind = options.label_type or next(iter(kinds), "boxes")
-    if kind not in ANNOTATION_KINDS or kind == "mask" or (len(kinds) > 1 and not options.label_type):
+    if not annotation_called(kind) or kind == "mask" or (len(kinds) > 1 and not options.label_type):
         raise ConfigError(f"{path} has the targets {listing(map(repr, kinds))}. Pass one as label_type.")
     options.allow_only("a COCO file", "labels", "label_type", "class_map")
-    options.refuse_other_kinds(kind)
+    refuse_useless(kind, vars(options))
     if not _is_for_split(request, path):
         raise _no_split(request, path)
     return _open(request, path, kind)
@@ -137,7 +138,7 @@ def _open(request: Request, path: str, kind: str) -> Source:
         file = file.of_images(numbers)
     if file.table is None:
         captions = map(functools.partial(_captions, path), file.ids, file.captions)
-        return AnnotatedSource(images, ListedCaptions(captions), file.ids)
+        return AnnotatedSource(images, {LABEL: ListedCaptions(captions)}, file.ids)
     class_map, labels, category_ids = _classes(request, path, file)
     stated = ObjectFormat(
         kind,
@@ -148,7 +149,7 @@ def _open(request: Request, path: str, kind: str) -> Source:
     )
     table = replace(file.table, codes=labels[file.table.codes])
     objects = ListedObjects(table, class_map, stated, options, functools.partial(_locate, path, file.ids))
-    return AnnotatedSource(images, objects, file.ids)
+    return AnnotatedSource(images, {LABEL: objects}, file.ids)
 
 
 def _captions(path: str, image_id: object, texts: list[str]) -> tuple[str, ...]:

@@ -10,10 +10,10 @@ import msgspec
 import numpy as np
 
 from ....base.errors import ConfigError
+from ....columns.object_table import ObjectTable, as_angle, rotated_sides, unlabelled_where_nan
 from ....files.indexes import Parts, kept_index
 from ....files.text import as_text, wrong_encoding
 from ...request import Request
-from ..object_table import ObjectTable, as_angle, rotated_sides, unlabelled_where_nan
 
 Id = int | str
 Parsed = TypeVar("Parsed")

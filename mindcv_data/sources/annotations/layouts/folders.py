@@ -8,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ....base.errors import ConfigError, DatasetNotFoundError, MissingSplitError, listing
+from ....columns.class_map import ClassMap, nfc
+from ....columns.digests import digest
+from ....columns.object_table import ObjectTable, RawObjects
 from ....files.base import is_hidden, suffix_of
 from ....files.indexes import kept_index
 from ....files.local import LocalFiles
 from ....files.text import as_text, numbered_lines, wrong_encoding
 from ....files.texts import Texts
-from ...base import Source, digest
-from ...labels.classes import ClassMap, nfc
+from ...base import Source
 from ...listing import holds_images, is_folder, is_image_name, subfolders
 from ...matching import Matches
 from ...named_files import NamedFiles
@@ -23,7 +25,6 @@ from ...scan import Scan
 from ...splits.folders import IMAGE_FOLDERS
 from ...splits.names import called, mentioning, split_in_name, split_kind
 from ...targets import Targets
-from ..object_table import ObjectTable, RawObjects
 
 Offers = dict[str, Callable[[], Source]]  # by the kind of target, how to open it
 Finder = Callable[[Request], Offers]

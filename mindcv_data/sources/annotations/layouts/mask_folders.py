@@ -6,12 +6,13 @@ import re
 from collections.abc import Callable, Mapping
 
 from ....base.errors import ConfigError
+from ....columns.class_map import ClassMap
+from ....columns.mask_reading import Masks
+from ...annotated import PairedSource
 from ...base import Source
-from ...labels.classes import ClassMap
 from ...listing import is_image_name
 from ...request import Request
-from ..masks import Masks, masked_source
-from ..source import PairedSource
+from ..masks import masked_source
 from . import folders
 from .folders import ImageFolder, Offers
 

@@ -3,12 +3,13 @@
 import functools
 import os
 
+from ....columns.kinds.text import StoredCaptions
+from ....columns.schema import LABEL
+from ...annotated import AnnotatedSource, PairedSource
 from ...base import Source
 from ...listing import is_image_name, subfolders
 from ...request import Request
 from ...splits.names import split_in_name
-from ..captions import StoredCaptions
-from ..source import AnnotatedSource, PairedSource
 from . import folders
 from .folders import Offers
 
@@ -33,4 +34,4 @@ def _open(request: Request, folder: str) -> Source:
     found = folders.index_by_stem(folders.files_under(disk, folder, ["txt"]), folder)
     texts = folders.partners(images, folder, found, folder, "caption")
     paired = PairedSource(folders.named_files(disk, folder, images), folders.named_files(disk, folder, texts))
-    return AnnotatedSource(paired, StoredCaptions(request.options.encoding))
+    return AnnotatedSource(paired, {LABEL: StoredCaptions(request.options.encoding)})

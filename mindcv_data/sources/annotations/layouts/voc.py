@@ -8,16 +8,17 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ....base.errors import ConfigError, MissingSplitError
+from ....columns.class_map import ClassMap
+from ....columns.labels.reader import LabelHints
+from ....columns.object_reading import ListedObjects, ObjectFormat, number_classes
+from ....columns.object_table import RawObjects, as_angle, rotated_sides
+from ....columns.schema import LABEL
 from ....files.text import as_text, check_encoding
+from ...annotated import AnnotatedSource
 from ...base import Source
-from ...labels.classes import ClassMap
-from ...labels.reader import LabelHints
 from ...listing import is_image_name, subfolders
 from ...request import Request
 from ...splits.names import split_in_name
-from ..object_table import RawObjects, as_angle, rotated_sides
-from ..objects import ListedObjects, ObjectFormat, number_classes
-from ..source import AnnotatedSource
 from . import folders
 from .folders import Offers
 from .mask_folders import CLASS_FILES, open_masks
@@ -106,7 +107,7 @@ def _open_boxes(request: Request, images_folder: str, folder: str, is_undivided:
     table = table.of_images(np.array([numbers[os.path.join(folder, name)] for name in names]))
     locate = functools.partial(folders.path_in, folder, names)
     objects = ListedObjects(table, reader.class_map, ObjectFormat("boxes", "xyxy"), options, locate)
-    return AnnotatedSource(folders.named_files(disk, images_folder, images), objects)
+    return AnnotatedSource(folders.named_files(disk, images_folder, images), {LABEL: objects})
 
 
 def _folders_of_other_splits(request: Request, folder: str) -> list[str]:

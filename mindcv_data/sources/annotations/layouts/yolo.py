@@ -12,17 +12,18 @@ import numpy as np
 import yaml
 
 from ....base.errors import ConfigError, DatasetNotFoundError, listing
+from ....columns.class_map import MOST_UNUSED_LABELS, ClassMap
+from ....columns.labels.cells import is_real
+from ....columns.labels.reader import LabelHints
+from ....columns.object_reading import ListedObjects, ObjectFormat, number_classes
+from ....columns.object_table import RawObjects
+from ....columns.schema import LABEL
 from ....files.text import as_text
+from ...annotated import AnnotatedSource
 from ...base import Source
 from ...formats.tables import locate_table
-from ...labels.cells import is_real
-from ...labels.classes import MOST_UNUSED_LABELS, ClassMap
-from ...labels.reader import LabelHints
 from ...request import Request
 from ...splits.names import called
-from ..object_table import RawObjects
-from ..objects import ListedObjects, ObjectFormat, number_classes
-from ..source import AnnotatedSource
 from . import folders
 from .folders import NO_IMAGE, Offers
 
@@ -169,7 +170,7 @@ def _open(request: Request, settings: Mapping[str, Any], parts: Sequence[_Part],
     objects = ListedObjects(table, reader.class_map, how, options, locate)
     for path in orphans:
         objects.left_out.add(NO_IMAGE, path)
-    return AnnotatedSource(folders.named_files(request.disk, base, images), objects)
+    return AnnotatedSource(folders.named_files(request.disk, base, images), {LABEL: objects})
 
 
 def _path_of(paths: Sequence[str | None], index: int) -> str:

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from ....columns.kind import Kind
+from ....columns.kinds.classes import OneClass
+from ....columns.kinds.floats import Floats
 from ....files.base import FormatError
 from ....images.modes import visible_pixels
-from ...schema import Column
 from .index import Cursor
 
 _FILES = ("jpeg", "png", "bytes", "composer")
@@ -28,28 +30,25 @@ def is_image_encoding(encoding: str) -> bool:
     return encoding in (*_FILES, "pil") or encoding.partition(":")[0] == "ndarray"
 
 
-def target_column(name: str, encoding: str) -> Column | None:
+def kind_of(encoding: str) -> Kind | None:
     """What a column of another writer's holds, if it can be a target: numbers of one shape."""
     if encoding in _INTEGERS:
-        return Column(name, "class", "int32")
+        return OneClass()
     found = re.fullmatch(r"float(?:16|32|64)|ndarray:(?:float(?:16|32|64)|u?int(?:8|16|32|64)):([\d,]{1,30})", encoding)
     sides: tuple[int, ...] = ()
     if found and found[1]:
         sides = tuple(int(side or 0) for side in found[1].split(","))
     if found:
-        return Column(name, "float", "float32", sides)
+        return Floats(shape=sides)
     return None
 
 
-def target_encoding(column: Column) -> tuple[str, np.dtype]:
-    """How a target is written: its MDS encoding, and the type of its values there."""
-    if column.kind == "multilabel" or column.dtype == "bool":
-        stored = "uint8"
-    else:
-        stored = column.dtype
-    if column.kind == "class":
+def array_encoding(kind: Kind) -> tuple[str, np.dtype]:
+    """How a column of arrays is written: its MDS encoding, and the type of its values there."""
+    if kind.has_one_class:
         return "int", np.dtype("<i8")
-    return f"ndarray:{stored}:{','.join(map(str, column.shape))}" if column.shape else stored, np.dtype(stored)
+    stored = "uint8" if kind.has_classes or kind.dtype == "bool" else kind.dtype
+    return f"ndarray:{stored}:{','.join(map(str, kind.shape))}" if kind.shape else stored, np.dtype(stored)
 
 
 def is_text_encoding(encoding: str) -> bool:
@@ -62,18 +61,18 @@ def value_decoder(name: str, encoding: str) -> Callable[[memoryview], Any]:
         return functools.partial(_decode_text, name, encoding)
     if encoding in ("png", "bytes"):
         return functools.partial(np.frombuffer, dtype=np.uint8)
-    column = target_column(name, encoding)
-    if column is None:
+    kind = kind_of(encoding)
+    if kind is None:
         raise FormatError(f"its column {name} has the encoding {encoding}")
     stored = np.dtype(_INTEGERS.get(encoding) or encoding.split(":")[":" in encoding])
-    size = stored.itemsize * math.prod(column.shape)
+    size = stored.itemsize * math.prod(kind.shape)
 
     def decode(data: memoryview) -> Any:
         if len(data) != size:
             raise FormatError(f"its {name} has {len(data):,} bytes, not {size:,}")
-        if column.kind == "class":
+        if kind.has_one_class:
             return int.from_bytes(data, "little", signed=stored.kind == "i")
-        return np.frombuffer(data, stored).reshape(column.shape)
+        return np.frombuffer(data, stored).reshape(kind.shape)
 
     return decode
 

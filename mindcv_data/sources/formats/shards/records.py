@@ -9,28 +9,28 @@ import numpy as np
 
 from ....base.bars import progress_bar
 from ....base.errors import ConfigError, MissingSplitError, listing
+from ....columns.class_map import ClassMap
+from ....columns.kind import Annotation
+from ....columns.labels.cells import plain
+from ....columns.schema import LABEL
 from ....files.base import is_hidden
 from ....files.http import FetchError
 from ....files.local import DISK, LocalFiles
 from ....files.texts import CHUNK
-from ...annotations.keypoints import with_keypoints
-from ...annotations.packed import PackedAnnotations
-from ...annotations.source import AnnotatedSource
+from ...annotated import AnnotatedSource
 from ...base import Source
-from ...labels.cells import plain
-from ...labels.classes import ClassMap
 from ...listing import subfolders
 from ...records import Columns, Field, ImageRecords, Labels
 from ...request import Request, SourceOptions
-from ...schema import CLASS_COLUMN, LABEL, Column
 from ...splits.folders import missing_split, split_folder
 from ...splits.names import split_kind, split_spellings
 from ..known import DOWNLOADABLE
 from . import index
-from .encodings import is_image_encoding, is_text_encoding, target_column
+from .encodings import is_image_encoding, is_text_encoding, kind_of
 from .journal import has_leftovers, swapping
 from .manifest import Manifest, holds_shards, read_manifest
-from .sidecar import ORIGINAL_MASK, SIDECAR_NAME
+from .packed import PackedColumn
+from .sidecar import SIDECAR_NAME, stored_name, stored_original
 from .source import ShardFields, ShardSource
 
 _USUAL_IMAGES = ("x", "image", "img")
@@ -49,30 +49,27 @@ class ShardRecords(ImageRecords):
         layouts = list({shard.columns for shard in manifest.blocks})
         shared = [one for one in manifest.blocks[0].columns if all(_has(layout, one.name) for layout in layouts)]
         self._encodings = {one.name: one.encoding for one in shared}
+        self._packed = manifest.sidecar.columns if manifest.sidecar else {}
         self.fields = [self._field(one) for one in shared]
-        self._annotation: Column | None = None
         if manifest.sidecar and request.options.label_column is None:
-            labels = [Column(*target) for target in manifest.sidecar.targets if target[0] == LABEL]
-            self._annotation = next((label for label in labels if label.varies), None)
-            self.has_labels = bool(labels) and not self._annotation
-            self.stated_kind = self._annotation and self._annotation.kind
+            label = self._packed.get(LABEL)
+            self.has_labels = bool(label and not label.varies)
+            self.stated_kind = label.name if label and label.varies else None
 
     def _field(self, stored: index.Field) -> Field:
         name = stored.name
         sidecar = self._manifest.sidecar
-        stated = []
-        if sidecar:
-            stated = [Column(*target) for target in sidecar.targets if target[0] == LABEL]
-        if sidecar and stated and name == "y":
-            return Field(name, class_names=sidecar.class_names, is_label=True, column=stated[0])
-        if sidecar and name == ORIGINAL_MASK and stored.encoding == "bytes":
+        if sidecar and LABEL in self._packed and name == stored_name(LABEL):
+            return Field(name, class_names=sidecar.class_names, is_label=True, kind=self._packed[LABEL])
+        annotations = [column for column, kind in self._packed.items() if kind.varies]
+        if name in [*map(stored_name, annotations), *map(stored_original, annotations)]:
             return Field(name, holds="nothing usable")
-        column = target_column(LABEL, stored.encoding)
+        kind = kind_of(stored.encoding)
         is_named_image = name == self._request.options.image_column or name in _USUAL_IMAGES
-        if is_image_encoding(stored.encoding) and (is_named_image or not column):
+        if is_image_encoding(stored.encoding) and (is_named_image or not kind):
             return Field(name, holds="images")
-        if column or is_text_encoding(stored.encoding):
-            return Field(name, column=column)
+        if kind or is_text_encoding(stored.encoding):
+            return Field(name, kind=kind)
         return Field(name, holds="nothing usable")
 
     def refuse_useless(self, options: SourceOptions) -> None:
@@ -98,12 +95,10 @@ class ShardRecords(ImageRecords):
             )
 
     def known_labels(self, columns: Columns) -> list[Any] | None:
-        column = self.fields[columns.labels[0]].column
-        if len(columns.labels) > 1 or column is None:
+        kind = self.fields[columns.labels[0]].kind
+        if len(columns.labels) > 1 or kind is None:
             return None
-        if column == CLASS_COLUMN or column.kind == "multilabel":
-            return []
-        return [plain(np.full(column.shape, 0.5))]
+        return [] if kind.has_classes else [plain(np.full(kind.shape, 0.5))]
 
     def chunks(self, places: Sequence[int]) -> Iterator[Sequence[list[Any]]]:
         fields = ShardFields(self._store, [self.fields[place].name for place in places])
@@ -119,25 +114,24 @@ class ShardRecords(ImageRecords):
 
     def source(self, columns: Columns, labels: Labels | None, rows: np.ndarray | None) -> Source:
         options = self._request.options
-        annotation = self._annotation if options.is_labelled else None
-        source = ShardSource(self._manifest, self._store, self, columns, labels, self._request.name, annotation)
-        if annotation is None:
+        has_label = bool(labels or (self.stated_kind and options.is_labelled))
+        source = ShardSource(self._manifest, self._store, self, columns, labels, self._request.name, has_label)
+        annotations = {column: kind for column, kind in source.targets.schema.items() if isinstance(kind, Annotation)}
+        if not annotations:
             return source
+        return AnnotatedSource(source, {column: self._reader(kind) for column, kind in annotations.items()})
+
+    def _reader(self, kind: Annotation) -> PackedColumn:
+        options = self._request.options
         sidecar = self._manifest.sidecar
         assert sidecar
-        if options.ignore_label not in (None, sidecar.annotations.ignore_label):
-            packed = sidecar.annotations.ignore_label
-            raise ConfigError(f"{self.path} was packed with ignore_label={packed}. Give that, or pack again.")
         stored = None
         if sidecar.class_names:
             stored = ClassMap.in_given_order(sidecar.class_names, self.path)
         elif sidecar.class_counts:
             stored = ClassMap({}, self.path, len(sidecar.class_counts))
         wanted = None if options.class_map is None else ClassMap.parse(options.class_map, encoding=options.encoding)
-        facts = sidecar.annotations
-        if annotation.kind == "keypoints" and (options.keypoint_names or options.flip_pairs is not None):
-            facts = with_keypoints(facts, annotation.shape[0], options)
-        return AnnotatedSource(source, PackedAnnotations(annotation, facts, stored, wanted))
+        return PackedColumn(kind.with_options(options), stored, wanted)
 
     def files_in(self, place: int, rows: np.ndarray | None) -> Source:
         if not is_image_encoding(self._encodings[self.fields[place].name]):

@@ -1,29 +1,31 @@
 """Our own facts about a packed split. They stand beside the index, which admits no extra keys."""
 
+import functools
 import hashlib
 import io
 import json
 import os
 import zipfile
 from collections.abc import Sequence
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 import pydantic
 
+from ....columns.kind import Kind, Schema
+from ....columns.kinds import KINDS
+from ....columns.schema import LABEL
 from ....files.base import FormatError
-from ...schema import CLASS_COLUMN, LABEL, AnnotationFacts, Column
 from ...validation import first_complaint
 
 SIDECAR_NAME = "mindcv_data.json"
 ROSTER_NAME = "mindcv_data.npz"
 SIDECAR_VERSION = 4
-ORIGINAL_MASK = "original_y"  # the column that keeps a mask as it was before it was shrunk
 
 _Count = Annotated[int, pydantic.Field(ge=0, lt=2**62)]
 _Dtype = Literal["bool", "int32", "int64", "float32", "str"]
-_Kind = Literal["class", "multilabel", "float", "mask", "boxes", "keypoints", "text", "other"]
-_Target = tuple[str, _Kind, _Dtype, tuple[_Count, ...]]
+_Target = tuple[str, str, _Dtype, tuple[_Count, ...]]  # a column, and the name, type and shape of its kind
+_FACTS_OF_VERSION_3 = ("ignore_label", "most_objects", "mirrored_keypoints", "category_ids", "keypoint_names")
 
 
 class _Versioned(pydantic.BaseModel):
@@ -40,12 +42,39 @@ class Sidecar(_Versioned):
     class_counts: list[_Count]
     image_shape: tuple[_Count, _Count, _Count] | None
     # Version 1 has neither of these.
-    targets: list[_Target] = [(LABEL, "class", CLASS_COLUMN.dtype, ())]  # type: ignore[list-item]
+    targets: list[_Target] = [(LABEL, "class", "int32", ())]
     roster_sha256: str | None = None
-    # From version 3 on.
-    annotations: AnnotationFacts = AnnotationFacts()
+    facts: dict[str, dict[str, Any]] = {}  # by column, the further fields of its kind
     # From version 4 on. If it is true, the roster has the original sizes. None means that nobody can tell.
     is_shrunk: bool | None = None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_version_3(cls, values: Any) -> Any:
+        """That had one list of facts, which were the label's."""
+        if isinstance(values, dict) and isinstance(values.get("annotations"), list):
+            return values | {"facts": {LABEL: dict(zip(_FACTS_OF_VERSION_3, values["annotations"], strict=False))}}
+        return values
+
+    @classmethod
+    def of_columns(cls, columns: Schema, **others: Any) -> "Sidecar":
+        targets: Any = [(column, kind.name, kind.dtype, kind.shape) for column, kind in columns.items()]
+        further = {column: vars(kind).keys() - vars(Kind()).keys() for column, kind in columns.items()}
+        facts = {
+            column: {name: getattr(columns[column], name) for name in sorted(names)}
+            for column, names in further.items()
+        }
+        return cls(targets=targets, facts=facts, **others)
+
+    @functools.cached_property
+    def columns(self) -> Schema:
+        columns = {}
+        for column, name, dtype, shape in self.targets:
+            if name not in KINDS:
+                raise FormatError(f"it has a column of the kind {name!r}, which needs a later release of mindcv_data")
+            fields = self.facts.get(column, {}) | {"dtype": dtype, "shape": shape}
+            columns[column] = pydantic.TypeAdapter(KINDS[name]).validate_python(fields)
+        return columns
 
     def dump(self) -> bytes:
         return json.dumps(self.model_dump(), indent=1).encode()
@@ -58,20 +87,27 @@ def parse_sidecar(data: bytes) -> Sidecar:
         version = _Versioned.model_validate(values).version
         if not 1 <= version <= SIDECAR_VERSION:
             raise FormatError(f"it has version {version}, which needs a later release of mindcv_data")
-        return Sidecar.model_validate(values)
+        sidecar = Sidecar.model_validate(values)
+        sidecar.columns  # noqa: B018 - so that a wrong kind is reported as this file's
+        return sidecar
     except pydantic.ValidationError as error:
         raise FormatError(first_complaint(error)) from None
+    except FormatError:
+        raise
     except (ValueError, RecursionError) as error:
         raise FormatError(f"it is not JSON ({error})") from None
 
 
-def stored_name(target: Column) -> str:
-    """A target's column in the shards, where the image is `x`."""
-    if target.name == LABEL:
+def stored_name(column: str) -> str:
+    """A target's name in the shards, where the image is `x`."""
+    if column == LABEL:
         return "y"
-    if target.name not in ("x", "y"):
-        return target.name
-    return f"_{target.name}"
+    return f"_{column}" if column in ("x", "y") else column
+
+
+def stored_original(column: str) -> str:
+    """The name under which the shards keep a column as it was before it was shrunk."""
+    return f"original_{stored_name(column)}"
 
 
 class Roster(NamedTuple):

@@ -1,7 +1,7 @@
 """Samples in MDS or Composer shards, local or remote."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,23 +9,26 @@ import numpy as np
 
 from .... import kernel
 from ....base.errors import ConfigError, CorruptDataError, UnreadableImageError
+from ....columns.class_map import ClassMap
+from ....columns.digests import digest
+from ....columns.kind import Kind, Schema, losing_by_shrinking
+from ....columns.labels.cells import Cells
+from ....columns.labels.reader import wrong_label
+from ....columns.multi_hot import MultiHot, Values
+from ....columns.schema import IMAGE, LABEL, Sample, original_of
 from ....files.base import FormatError
 from ....files.http import FetchError, retrying
 from ....files.stores import Store
-from ...base import Fingerprint, Storage, digest
+from ...base import Fingerprint, Storage
 from ...blocks import BlockSource
-from ...labels.cells import Cells
-from ...labels.classes import ClassMap
-from ...labels.reader import wrong_label
 from ...records import Columns, Labels, Records
-from ...schema import CLASS_COLUMN, IMAGE, LABEL, ORIGINAL_LABEL, Column, MultiHot, Sample, Values
 from ...side_columns import SideColumns
 from ...targets import Targets
 from ..container_source import with_usual_count
 from .encodings import decode_image, value_decoder
 from .index import Shard
 from .manifest import Manifest
-from .sidecar import ORIGINAL_MASK, ROSTER_NAME, Roster, parse_roster, stored_name
+from .sidecar import ROSTER_NAME, Roster, parse_roster, stored_name, stored_original
 
 _MOST_ROSTER_BYTES = 2**32
 
@@ -94,49 +97,46 @@ class ShardSource(ShardFields):
         columns: Columns,
         labels: Labels | None,
         name: str,
-        annotation: Column | None = None,
+        has_label: bool,
     ) -> None:
-        """With `annotation`, the label is that as it is stored."""
+        """An annotation is given as it is stored. Without `has_label`, the sidecar's label is left out."""
         self._sidecar = manifest.sidecar
-        self._annotation = annotation
         self._records = records
         self._reader = labels and labels.reader
         self._label_fields = [records.fields[place].name for place in columns.labels]
-        self._stored = self._stored_targets(records, columns, labels)
+        self._stored, schema = self._stored_targets(labels, has_label)
         values = {}
         if labels and labels.cells is not None:
             values[LABEL] = labels.reader.read_all(labels.cells, None, records.locate)
         names = [] if values else list(self._stored)
-        if annotation and annotation.kind == "mask" and self._sidecar and self._sidecar.is_shrunk:
-            names.append(ORIGINAL_MASK)
+        if self._sidecar and self._sidecar.is_shrunk:
+            names += map(stored_original, losing_by_shrinking(schema))
         super().__init__(store, names, records.fields[columns.image].name)
-        self._new_labels = self._renumbered(records, columns)
-        self._lists_classes = (
-            bool(self._sidecar and self._sidecar.roster_sha256) and self._stored.get("y") == CLASS_COLUMN
-        )
+        self._new_labels = self._renumbered(records, columns, schema.get(LABEL))
+        has_roster = bool(self._sidecar and self._sidecar.roster_sha256)
+        self._lists_classes = has_roster and "y" in self._stored and schema[LABEL].has_one_class
         self._listed: Roster | None = None
         self._known_labels: dict[int, int] = {}
         self.targets = Targets(
-            list(self._stored.values()),
+            schema,
             values,
             load=self._load,
-            class_map=self._class_map(labels, name),
+            class_map=self._class_map(labels, schema.get(LABEL), name),
             side_columns=SideColumns(records, columns, None),
             stated_counts=self._sidecar.class_counts if self._sidecar and not self._new_labels else None,
             needs_download=store.cached and not self._lists_classes and not values,
         )
 
-    def _stored_targets(self, records: Records, columns: Columns, labels: Labels | None) -> Mapping[str, Column]:
-        """Each target by the name of its column in the shards."""
+    def _stored_targets(self, labels: Labels | None, has_label: bool) -> tuple[dict[str, str], Schema]:
+        """Each target's column by its name in the shards, and the schema."""
         if self._sidecar and self._label_fields in ([], ["y"]):
-            targets = map(Column._make, self._sidecar.targets)
-            has_label = labels or self._annotation
-            return {stored_name(target): target for target in targets if has_label or target.name != LABEL}
+            schema = {column: kind for column, kind in self._sidecar.columns.items() if has_label or column != LABEL}
+            return {stored_name(column): column for column in schema}, schema
         if labels:
-            return {self._label_fields[0]: labels.reader.column}
-        return {}
+            return {self._label_fields[0]: LABEL}, {LABEL: labels.reader.kind}
+        return {}, {}
 
-    def _renumbered(self, records: Records, columns: Columns) -> list[int] | None:
+    def _renumbered(self, records: Records, columns: Columns, label: Kind | None) -> list[int] | None:
         """For each of the sidecar's classes its label, if that is not its place."""
         names = None
         if columns.labels:
@@ -144,7 +144,7 @@ class ShardSource(ShardFields):
         class_map = self._reader and self._reader.class_map
         if not names or not self._reader or not class_map or class_map.names == list(names):
             return None
-        if self._stored["y"] != CLASS_COLUMN:
+        if label and not label.has_one_class:
             raise ConfigError(
                 f"{records.path} has rows of labels whose classes are not those of {class_map.origin}. Pack the splits "
                 "with one class_map, or give this one's own."
@@ -152,13 +152,12 @@ class ShardSource(ShardFields):
         new_labels = dict(self._reader.renumbering([]))
         return [new_labels.get(label, label) for label in range(len(names))]
 
-    def _class_map(self, labels: Labels | None, dataset: str) -> ClassMap | None:
-        label = next((column for column in self._stored.values() if column.name == LABEL), None)
-        if labels is None or label is None or label.kind == "float":
+    def _class_map(self, labels: Labels | None, label: Kind | None, dataset: str) -> ClassMap | None:
+        if labels is None or label is None or not label.has_classes:
             return None
         if labels.reader.class_map or not self._sidecar:
             return with_usual_count(labels, dataset)
-        count = label.shape[0] if label.shape else len(self._sidecar.class_counts)
+        count = label.class_count or len(self._sidecar.class_counts)
         return ClassMap({}, self._records.path, count)
 
     @property
@@ -181,16 +180,17 @@ class ShardSource(ShardFields):
         stored = super().parse(index, block, record)
         sample = {IMAGE: stored[IMAGE]}
         for name, column in self._stored.items():
+            kind = self.targets.schema[column]
             if name not in stored:
-                sample[LABEL] = self.targets.values(LABEL)[index]
-            elif column.varies:
-                sample[LABEL] = stored[name]
-                if len(stored.get(ORIGINAL_MASK, ())):
-                    sample[ORIGINAL_LABEL] = stored[ORIGINAL_MASK]
-            elif column.kind == "class":
-                sample[LABEL] = self._class(index, stored[name])
+                sample[column] = self.targets.values(column)[index]
+            elif kind.varies:
+                sample[column] = stored[name]
+                if len(original := stored.get(stored_original(column), ())):
+                    sample[original_of(column)] = original
+            elif kind.has_one_class:
+                sample[column] = self._class(index, stored[name])
             else:
-                sample[column.name] = np.asarray(stored[name], column.dtype).reshape(column.shape)
+                sample[column] = np.asarray(stored[name], kind.dtype).reshape(kind.shape)
         return sample
 
     def _class(self, index: int, stored: Any) -> int:
@@ -218,13 +218,14 @@ class ShardSource(ShardFields):
         roster = self._roster() if name == LABEL and self._lists_classes else None
         if roster and roster.classes is not None:
             return self._read_classes(Cells.of(roster.classes))
-        stored, column = next(pair for pair in self._stored.items() if pair[1].name == name)
+        stored = next(stored for stored, column in self._stored.items() if column == name)
+        kind = self.targets.schema[name]
         places = [[field.name for field in self._records.fields].index(stored)]
-        if column.kind == "class":
+        if kind.has_one_class:
             return self._read_classes(self._records.cells(places))
-        chunks = [np.array(chunk[0], column.dtype).reshape(-1, *column.shape) for chunk in self._records.chunks(places)]
+        chunks = [np.array(chunk[0], kind.dtype).reshape(-1, *kind.shape) for chunk in self._records.chunks(places)]
         values = np.concatenate(chunks)
-        if column.kind == "multilabel":
+        if kind.has_classes:
             return MultiHot.of_rows(values)
         return values
 

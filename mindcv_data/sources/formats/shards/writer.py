@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....base.errors import ConfigError
+from ....columns.kind import Annotation, Kind, Schema
+from ....columns.schema import IMAGE, Sample, original_of
 from ....files.compression import compress, parse_compression
 from ....files.stores import new_hash
-from ...annotations.packed import ENCODINGS
-from ...schema import IMAGE, ORIGINAL_LABEL, Column, Sample
-from .encodings import target_encoding
+from .encodings import array_encoding
 from .index import MARKS_START
 from .manifest import shards_digest
 from .mds import INDEX_NAME
-from .sidecar import ORIGINAL_MASK, ROSTER_NAME, SIDECAR_NAME, Roster, Sidecar, stored_name
+from .sidecar import ROSTER_NAME, SIDECAR_NAME, Roster, Sidecar, stored_name, stored_original
 
 MOST_SHARD_BYTES = 2**32 - 1
 _MOST_WITH_MARKS = 2**31
@@ -40,11 +40,11 @@ class _Field(NamedTuple):
         return np.array(sample[self.column], self.dtype).tobytes()
 
 
-def _field_of(target: Column) -> _Field:
-    if target.varies:
-        return _Field(stored_name(target), ENCODINGS[target.kind], target.name)
-    encoding, dtype = target_encoding(target)
-    return _Field(stored_name(target), encoding, target.name, dtype, dtype.itemsize * math.prod(target.shape))
+def _field_of(column: str, kind: Kind) -> _Field:
+    if isinstance(kind, Annotation):
+        return _Field(stored_name(column), kind.encoding, column)
+    encoding, dtype = array_encoding(kind)
+    return _Field(stored_name(column), encoding, column, dtype, dtype.itemsize * math.prod(kind.shape))
 
 
 class ShardWriter:
@@ -54,20 +54,19 @@ class ShardWriter:
         self,
         folder: str,
         encoding: str,
-        targets: Sequence[Column],
+        schema: Schema,
         size_limit: int,
         compression: str | None,
         hashes: list[str],
-        keeps_original_masks: bool = False,
+        with_originals: Sequence[str] = (),
     ) -> None:
         self._folder = folder
         self._size_limit = size_limit
         self._compression = None if compression is None else parse_compression(compression)
-        self._targets = targets
+        self._schema = schema
         self._hashes = hashes
-        fields = [_Field("x", encoding, IMAGE), *map(_field_of, targets)]
-        if keeps_original_masks:
-            fields.append(_Field(ORIGINAL_MASK, "bytes", ORIGINAL_LABEL))
+        fields = [_Field("x", encoding, IMAGE), *map(_field_of, schema, schema.values())]
+        fields += [_Field(stored_original(column), "bytes", original_of(column)) for column in with_originals]
         self._fields = sorted(fields)  # as mosaicml-streaming's own writer does
         self._shared = {
             "column_encodings": [field.encoding for field in self._fields],
@@ -105,8 +104,8 @@ class ShardWriter:
         self._flush()
         digest = shards_digest(entry["raw_data"]["hashes"]["sha256"] for entry in self._entries)
         self._write(ROSTER_NAME, listed := roster.dump())
-        facts |= {"targets": list(self._targets), "roster_sha256": hashlib.sha256(listed).hexdigest()}
-        self._write(SIDECAR_NAME, Sidecar(shards_sha256=digest, **facts).dump())
+        facts |= {"shards_sha256": digest, "roster_sha256": hashlib.sha256(listed).hexdigest()}
+        self._write(SIDECAR_NAME, Sidecar.of_columns(self._schema, **facts).dump())
         self._write(INDEX_NAME, json.dumps({"shards": self._entries, "version": 2}, sort_keys=True).encode())
 
     def _flush(self) -> None:

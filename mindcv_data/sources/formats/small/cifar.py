@@ -8,8 +8,8 @@ import numpy as np
 
 from ....base.errors import DatasetNotFoundError
 from ....base.names import CLASS_COUNTS, CLASS_NAMES
+from ....columns.class_map import read_names
 from ...arrays import ArraySource
-from ...labels.classes import read_names
 from . import candidate_folders, damaged, native_reader, split_parts
 from .array_pickle import load_dict
 

@@ -1,0 +1,45 @@
+"""One module for each kind of column. A new one joins by a line in KINDS."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...base.errors import ConfigError
+from ..kind import Annotation, Kind
+from .boxes import Boxes
+from .classes import OneClass
+from .floats import Floats
+from .keypoints import Keypoints
+from .mask import Mask
+from .multilabel import SeveralClasses
+from .other import Other
+from .text import Text
+
+KINDS: dict[str, type[Kind]] = {
+    kind.name: kind
+    for kind in (
+        OneClass,
+        SeveralClasses,
+        Floats,
+        Mask,
+        Boxes,
+        Keypoints,
+        Text,
+        Other,
+    )
+}
+LABEL_TYPES = tuple(name for name in KINDS if name != Other.name)
+
+
+def annotation_called(label_type: str | None) -> type[Annotation] | None:
+    """None for the kinds that are read from plain labels, and for no kind."""
+    kind = KINDS.get(label_type or "")
+    return kind if kind and issubclass(kind, Annotation) else None
+
+
+def refuse_useless(label_type: str | None, given: Mapping[str, Any]) -> None:
+    """Stops for an option among `given` that only other kinds have a use for."""
+    for option, value in given.items():
+        users = [name for name, kind in KINDS.items() if option in kind.options]
+        if value is not None and users and label_type not in users:
+            wanted = " or ".join(map(repr, users))
+            raise ConfigError(f"{option} applies to label_type={wanted}. Pass that, or leave {option} out.")

@@ -1,0 +1,262 @@
+"""Reads masks: from a file's stored values to labels."""
+
+import json
+import numbers
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeGuard
+
+import cv2
+import numpy as np
+from PIL import ImageColor
+
+from ..base import checks
+from ..base.errors import ConfigError, UnreadableImageError, listing
+from ..files.indexes import Parts, kept_index
+from ..images.modes import upright
+from ..images.outline import outline_of
+from ..images.stored_values import StoredValues, read_stored_values
+from .alignment import needs_turning
+from .class_map import ClassMap, nfc
+from .digests import digest
+from .kinds.mask import USUAL_IGNORE_LABEL, Mask
+from .moving_mask import mask_dtype
+from .options import AnnotationOptions
+from .reading import ColumnReader
+
+Colour = tuple[int, ...]
+
+_MOST_LABELS = 2**16
+_PROBED_MASKS = 16
+_MOST_PROBED_MASKS = 2000
+_ALWAYS_DECODED_MASKS = 32  # enough for most sets, which then need no cache
+_FEWEST_CACHED_MASKS = 64
+_DARKEST_GREY = 50  # a set that numbers its classes has some below this
+_COLOUR_TEXT = re.compile(r"#[0-9a-fA-F]{6}|\(?\d{1,3}(?:\s*,\s*\d{1,3}){2}\)?")
+
+
+class Masks(ColumnReader):
+    """Checks and renumbers masks.
+
+    Args:
+        options: The user's.
+        class_map: From each stored value or colour to its label or its class's name, or else the classes' names.
+        names: The classes, where the data states them.
+        renumbering: The data's own, from a stored value to its label or to None for one that is ignored.
+        locate: Names a sample's mask.
+        encoding: Of a file of names.
+    """
+
+    def __init__(
+        self,
+        options: AnnotationOptions,
+        class_map: object,
+        names: ClassMap | None = None,
+        renumbering: Mapping[int, int | None] | None = None,
+        locate: Callable[[int], str] | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        self._options = options
+        self._locate = locate
+        self._ignored = USUAL_IGNORE_LABEL if options.ignore_label is None else options.ignore_label
+        self.kind = Mask(ignore_label=self._ignored)
+        self.class_map = names
+        self._labels: dict[Any, int] = {}  # by stored value or by colour. Empty where each value is its label
+        if _is_renumbering(class_map) and all(isinstance(name, str) for name in class_map.values()):
+            self.class_map = ClassMap.in_given_order(list(dict.fromkeys(class_map.values())), "class_map")
+            by_number = {value: self.class_map.labels[nfc(name)] for value, name in class_map.items()}
+            self._labels = _read_renumbering(by_number, self._ignored)
+        elif _is_renumbering(class_map):
+            self._labels = _read_renumbering(class_map, self._ignored)
+            count = 1 + max((label for label in self._labels.values() if label != self._ignored), default=0)
+            self.class_map = ClassMap({}, "class_map", count)
+        else:
+            for value, label in (renumbering or {}).items():
+                self._labels[value] = self._ignored if label is None else label
+            if class_map is not None:
+                self._use_names(ClassMap.parse(class_map, encoding=encoding))
+        self._by_colour = any(isinstance(key, tuple) for key in self._labels)
+        self.is_explained = bool(self._labels) or options.ignore_label is not None
+
+    def _use_names(self, given: ClassMap) -> None:
+        """Where the data has the same names, they say which stored value is which class."""
+        stated = [nfc(name) for name in (self.class_map and self.class_map.names) or ()]
+        labels = self._labels or {value: value for value in range(len(stated))}
+        if stated and given.labels.keys() & stated and list(given.names or ()) != stated:
+            by_name = {label: given.labels[name] for label, name in enumerate(stated) if name in given.labels}
+            by_name[self._ignored] = self._ignored
+            self._labels = {value: by_name[label] for value, label in labels.items() if label in by_name}
+        self._labels = {
+            value: label for value, label in self._labels.items() if label < given.count or label == self._ignored
+        }
+        self.class_map = given
+
+    def digest(self) -> str:
+        return ascii([self._ignored, sorted(self._labels.items())])
+
+    def cached(self, indices: Sequence[int], search: Callable[[], list[list[int]]]) -> list[list[int]]:
+        """What `search` finds in these masks. For files on a disk, that is kept until one of them changes."""
+        options: Any = self._options
+        if self._locate is None or not hasattr(options, "cache_folder"):
+            return search()
+        paths = list(map(self._locate, indices))
+        stamps = list(map(options.local_files().stamp, paths))
+        if not all(stamps):  # they lie in a container, or on a server
+            return search()
+
+        def build() -> Parts:
+            return {"values": json.dumps(search()).encode()}
+
+        key = "mask values", paths
+        state = digest(ascii(stamps).encode())
+        parts = kept_index(options.cache_folder, key, state, build, f"the values of {paths[0]} and other masks")
+        return json.loads(parts["values"])
+
+    def read(self, index: int, image: np.ndarray, stored: Any) -> np.ndarray:
+        what = f"its mask {self._locate(index)}" if self._locate else "its mask"
+        try:
+            found = stored_values(stored)
+        except UnreadableImageError as error:
+            raise UnreadableImageError(f"{what} cannot be read: {error}") from None
+        mask = upright(self._numbered(found, what), found.orientation)[:, :, 0]
+        outline = outline_of(image)
+        drawn_on = self._options.drawn_on if found.orientation == 1 else "upright"
+        if needs_turning(outline, mask.shape[:2], drawn_on, what):
+            return upright(mask, outline.orientation)[:, :, 0]
+        return mask
+
+    def _numbered(self, found: StoredValues, what: str) -> np.ndarray:
+        values = _without_alpha(found.values, what)
+        if found.is_lossy:
+            return self._by_nearest_colour(values, what)
+        if self._by_colour:
+            return self._by_exact_colour(values, found.palette, what)
+        if values.ndim == 3:
+            if (values != values[:, :, :1]).any():
+                raise _needs_colours(f"{what} is in colour", "{(0, 0, 0): 0, (128, 0, 0): 1}")
+            values = values[:, :, 0]
+        return self._looked_up(values, self._label_of_value, what)
+
+    def _looked_up(self, values: np.ndarray, label_of: Callable[[int], int | None], what: str) -> np.ndarray:
+        """Each distinct value is looked up once."""
+        if values.dtype == np.uint8:
+            present = np.flatnonzero(_byte_counts(values))
+            places = values
+            slots = present
+        else:
+            present, places = np.unique(values, return_inverse=True)
+            slots = np.arange(len(present))
+        labels = [self._checked(label_of(value), value, what) for value in present.tolist()]
+        dtype = mask_dtype(self._ignored, *labels)
+        if labels == present.tolist():
+            return values.astype(dtype, copy=False)
+        table = np.zeros(slots[-1] + 1, dtype)
+        table[slots] = labels
+        return table.take(places).reshape(values.shape)
+
+    def _label_of_value(self, value: Any) -> int | None:
+        if value in self._labels:
+            return self._labels[value]
+        count = self.class_map.count if self.class_map else USUAL_IGNORE_LABEL
+        # No file can hold a negative ignore_label, so the usual one stands for it there.
+        if value == self._ignored or (self._ignored < 0 and value == USUAL_IGNORE_LABEL >= count):
+            return self._ignored
+        is_whole = 0 <= value < _MOST_LABELS and value == int(value)
+        if is_whole and not self._labels and (self.class_map is None or value < count):
+            return int(value)
+        return None
+
+    def _checked(self, label: int | None, value: Any, what: str) -> int:
+        if label is not None:
+            return label
+        classes = f"one of the {self.class_map.count} classes" if self.class_map else "a class"
+        shown = f"the colour {tuple(value.to_bytes(3, 'big'))}" if self._by_colour else f"the value {value}"
+        raise UnreadableImageError(
+            f"{what} has {shown}, which is neither {classes} nor ignore_label={self._ignored}. Pass a class_map that "
+            "gives each stored value its label, or the ignore_label"
+        )
+
+    def _by_exact_colour(self, values: np.ndarray, palette: np.ndarray | None, what: str) -> np.ndarray:
+        if palette is not None:
+            values = palette.take(values, axis=0, mode="clip")
+        red, green, blue = np.moveaxis(_as_colours(values).astype(np.int32), 2, 0)
+        packed = red << 16 | green << 8 | blue
+        return self._looked_up(packed, lambda value: self._labels.get(tuple(value.to_bytes(3, "big"))), what)
+
+    def _by_nearest_colour(self, values: np.ndarray, what: str) -> np.ndarray:
+        if not self._labels:
+            raise _needs_colours(f"{what} is a JPEG, which blurs its values", "{0: 0, 255: 1}")
+        colours = _as_colours(values).astype(np.int32)
+        mask = np.zeros(values.shape[:2], mask_dtype(self._ignored, *self._labels.values()))
+        least = np.full(mask.shape, np.iinfo(np.int32).max)
+        for colour, label in self._labels.items():
+            distance = np.square(colours - np.array(colour, np.int32)).sum(axis=2)
+            mask[distance < least] = label
+            least = np.minimum(least, distance)
+        return mask
+
+
+def stored_values(stored: Any) -> StoredValues:
+    """From a file's bytes or an array, or the error that reading it gave."""
+    if isinstance(stored, UnreadableImageError):
+        raise UnreadableImageError(str(stored))
+    if isinstance(stored, StoredValues):
+        return stored
+    if stored.ndim == 1:
+        return read_stored_values(stored)
+    return StoredValues(stored)
+
+
+def _byte_counts(values: np.ndarray) -> np.ndarray:
+    return cv2.calcHist([np.ascontiguousarray(values)], [0], None, [256], [0, 256]).ravel()
+
+
+def _without_alpha(values: np.ndarray, what: str) -> np.ndarray:
+    if values.ndim == 3 and values.shape[2] in (2, 4):
+        colours = values[:, :, :-1]
+        alpha = values[:, :, -1]
+        if alpha.min() != alpha.max() and (colours == colours[0, 0]).all():
+            raise UnreadableImageError(f"{what} shows its shapes only in its transparency. Save that band as grey")
+        values = colours
+    if values.ndim == 3 and values.shape[2] == 1:
+        return values[:, :, 0]
+    return values
+
+
+def _as_colours(values: np.ndarray) -> np.ndarray:
+    if values.ndim == 2:
+        return np.stack([values] * 3, axis=2)
+    return values
+
+
+def _needs_colours(why: str, example: str) -> UnreadableImageError:
+    return UnreadableImageError(f"{why}. Pass a class_map from each colour to its label, such as {example}")
+
+
+def _is_renumbering(class_map: object) -> TypeGuard[Mapping[Any, Any]]:
+    return isinstance(class_map, Mapping) and any(_stored_value(key) is not None for key in class_map)
+
+
+def _stored_value(key: object) -> int | Colour | None:
+    """A key of a class_map as a number or a colour. In YAML both are text."""
+    if isinstance(key, numbers.Integral) or (isinstance(key, str) and key.isdecimal()):
+        return int(key)
+    if isinstance(key, str) and _COLOUR_TEXT.fullmatch(key):
+        if key.startswith("#"):
+            return ImageColor.getrgb(key)
+        return tuple(map(int, re.findall(r"\d+", key)))
+    if isinstance(key, Sequence) and len(key) == 3 and all(isinstance(level, numbers.Integral) for level in key):
+        return tuple(map(int, key))
+    return None
+
+
+def _read_renumbering(class_map: Mapping[Any, Any], ignored: int) -> dict[Any, int]:
+    labels: dict[Any, int] = {}
+    for key, label in class_map.items():
+        if label != ignored:
+            checks.whole(f"class_map[{key!r}]", label, 0, _MOST_LABELS - 1)
+        labels[_stored_value(key)] = int(label)
+    if None in labels or len(set(map(type, labels))) > 1 or len(labels) < len(class_map):
+        keys = listing(map(repr, class_map))
+        raise ConfigError(f"class_map has the keys {keys}. For masks, give stored values or colours, each once.")
+    return labels

@@ -1,0 +1,163 @@
+"""A Source with columns that are fitted to their images, such as masks, objects and captions."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..base.bars import progress_bar
+from ..base.errors import UnreadableImageError
+from ..base.left_out import LeftOut
+from ..columns.digests import digest, spread
+from ..columns.kind import Schema
+from ..columns.multi_hot import MultiHot, Values
+from ..columns.reading import ColumnReader
+from ..columns.schema import IMAGE, LABEL, Sample, original_of
+from .base import Fingerprint, Read, Reader, Source, Storage
+from .targets import Targets
+
+_FINGERPRINTED_SAMPLES = 16
+
+
+class AnnotatedSource(Source):
+    """The samples of another source, with the columns that these readers give.
+
+    A sample whose annotation is wrong counts as unreadable, so that `verify` lists it and `on_error` covers it.
+    """
+
+    def __init__(self, stored: Source, readers: Mapping[str, ColumnReader], ids: Sequence[Any] | None = None) -> None:
+        self._stored = stored
+        self._readers = readers
+        self._ids = ids
+        schema: Schema = {column: reader.kind for column, reader in readers.items()}
+        present = {column: rows for column, reader in readers.items() if (rows := reader.classes_present())}
+        self.targets = Targets(
+            schema | {column: kind for column, kind in stored.targets.schema.items() if column not in readers},
+            present,
+            load=self._load,
+            class_map=readers[LABEL].class_map if LABEL in readers else stored.targets.class_map,
+            side_columns=stored.targets.side_columns,
+            needs_download=not present and any(store.cached for store in stored.storage.stores),
+        )
+
+    @property
+    def storage(self) -> Storage:
+        stored = self._stored.storage
+        left_out = LeftOut.of_all(stored.left_out, *(reader.left_out for reader in self._readers.values()))
+        return replace(stored, array=None, native_reader=Storage.native_reader, left_out=left_out)
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+    def read(self, indices: Sequence[int]) -> list[Sample]:
+        return self._read(self._stored.read, indices)
+
+    def reader(self, order: np.ndarray) -> Reader:
+        read, close = self._stored.reader(order)
+        return Reader(functools.partial(self._read, read), close)
+
+    def ids(self, indices: np.ndarray) -> list[Any]:
+        if self._ids is None:
+            return self._stored.ids(indices)
+        return [self._ids[index] for index in indices.tolist()]
+
+    def locate(self, index: int) -> str:
+        return self._stored.locate(index)
+
+    def fingerprint(self) -> Fingerprint:
+        stored = self._stored.fingerprint()
+        parts = [stored.data]
+        for reader in self._readers.values():
+            parts += [reader.kind.name, reader.digest()]
+        if self.storage.reads_anywhere:  # or else each would cost a block
+            indices = spread(len(self), _FINGERPRINTED_SAMPLES)
+            for index, sample in zip(indices, self._stored.read(indices), strict=True):
+                values = self._annotated(index, sample, as_stated=True)
+                parts += [one.kind.digest(values[column]) for column, one in self._readers.items() if column in values]
+        return stored._replace(data=digest(ascii(parts).encode()))
+
+    def _read(self, read: Read, indices: Sequence[int]) -> list[Sample]:
+        return list(map(self._annotated, indices, read(indices)))
+
+    def _annotated(self, index: int, stored: Sample, as_stated: bool = False) -> Sample:
+        image = stored[IMAGE]
+        if isinstance(image, UnreadableImageError):
+            return {IMAGE: image}
+        sample = dict(stored)
+        for column, reader in self._readers.items():
+            if (original := original_of(column)) in stored:
+                sample[original] = functools.partial(reader.read_original, stored[original])
+            read = reader.read_as_stated if as_stated else reader.read
+            try:
+                sample[column] = read(index, image, stored.get(column))
+            except UnreadableImageError as error:
+                return {IMAGE: error.with_traceback(None)}
+        return sample
+
+    def _load(self, column: str) -> Values:
+        if column not in self._readers:
+            return self._stored.targets.values(column)
+        present = list(self._classes_of_each(column))
+        classes = np.concatenate(present)
+        width = self.targets.stated_classes() or int(classes.max(initial=0)) + 1
+        return MultiHot(np.array(list(map(len, present))), classes, width)
+
+    def _classes_of_each(self, column: str) -> Iterator[np.ndarray]:
+        """A sample that cannot be read has none."""
+        kind = self._readers[column].kind
+        reader = self.reader(np.arange(len(self)))
+        with contextlib.closing(reader), progress_bar("reading labels", len(self)) as bar:
+            for index in range(len(self)):
+                (sample,) = reader.read([index])
+                yield kind.classes_in(sample[column]) if column in sample else np.empty(0, np.int32)
+                bar.update()
+
+
+class PairedSource(Source):
+    """Images, each with the file at the same index of another source as its stored label."""
+
+    def __init__(self, images: Source, files: Source) -> None:
+        self.targets = images.targets
+        self._images = images
+        self._files = files
+
+    @property
+    def storage(self) -> Storage:
+        storage = self._images.storage
+        return replace(storage, stores=[*storage.stores, *self._files.storage.stores])
+
+    def __len__(self) -> int:
+        return len(self._images)
+
+    def read(self, indices: Sequence[int]) -> list[Sample]:
+        return self._read(self._images.read, self._files.read, indices)
+
+    def reader(self, order: np.ndarray) -> Reader:
+        images = self._images.reader(order)
+        files = self._files.reader(order)
+
+        def close() -> None:
+            images.close()
+            files.close()
+
+        return Reader(functools.partial(self._read, images.read, files.read), close)
+
+    def ids(self, indices: np.ndarray) -> list[Any]:
+        return self._images.ids(indices)
+
+    def locate(self, index: int) -> str:
+        return self._images.locate(index)
+
+    def locate_label(self, index: int) -> str:
+        return self._files.locate(index)
+
+    def fingerprint(self) -> Fingerprint:
+        images = self._images.fingerprint()
+        return images._replace(data=digest((images.data + self._files.fingerprint().data).encode()))
+
+    def _read(self, read_images: Read, read_files: Read, indices: Sequence[int]) -> list[Sample]:
+        pairs = zip(read_images(indices), read_files(indices), strict=True)
+        return [sample | {LABEL: file[IMAGE]} for sample, file in pairs]

@@ -1,1 +1,0 @@
-"""Steps: pieces of work on pixels, with all their parameters drawn."""

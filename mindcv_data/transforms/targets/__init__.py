@@ -1,1 +1,0 @@
-"""Targets on their way through the steps of an image."""
