@@ -13,11 +13,11 @@ from inputs import link_photos
 
 from mindcv_data import create_transforms, kernel
 from mindcv_data.batching.options import LoaderOptions
+from mindcv_data.discovery.opening import open_source
+from mindcv_data.formats.request import SourceOptions
 from mindcv_data.ms.batches import batches_of
 from mindcv_data.sampling.schedule import Position
 from mindcv_data.sampling.selection import SamplingOptions, select
-from mindcv_data.sources.opening import open_source
-from mindcv_data.sources.request import SourceOptions
 
 WORKERS = (1, 2, 4, 8, 16)
 SAMPLES_A_WORKER = 1024

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from .auto_augment import *  # noqa: F403
     from .base.errors import *  # noqa: F403
     from .constants import *  # noqa: F403
+    from .discovery.known import *  # noqa: F403
     from .files.downloads.catalogue import get_dataset_download_root as get_dataset_download_root
     from .ms.checkpoint import LoaderCheckpoint as LoaderCheckpoint
     from .ms.device import DeviceNormalize as DeviceNormalize
     from .ms.metrics import exact_metrics as exact_metrics
     from .ms.samplers import *  # noqa: F403
-    from .sources.formats.known import *  # noqa: F403
     from .tools.pack import pack_dataset as pack_dataset
     from .tools.stats import compute_mean_std as compute_mean_std
     from .transforms.functions import color_only as color_only
@@ -60,7 +60,7 @@ _MODULES = {
     "api.scoring": ["mask_to_source"],
     "ms.metrics": ["exact_metrics"],
     "ms.samplers": ["DistributedSampler", "RepeatAugSampler"],
-    "sources.formats.known": ["Cifar10Download", "Cifar100Download", "FashionMnistDownload", "MnistDownload"],
+    "discovery.known": ["Cifar10Download", "Cifar100Download", "FashionMnistDownload", "MnistDownload"],
     "tools.pack": ["pack_dataset"],
     "tools.stats": ["compute_mean_std"],
     "ms.device": ["DeviceNormalize"],

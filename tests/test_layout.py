@@ -12,7 +12,7 @@ from mindcv_data.batching.options import LoaderOptions
 from support.data import PROJECT, output_of, start_python
 
 LAYERS = [
-    *("tools", "api", "ms", "batching", "transforms", "sampling", "sources"),
+    *("tools", "api", "ms", "batching", "transforms", "sampling", "discovery", "formats", "sources"),
     *("columns", "steps", "files", "images", "kernel", "base"),
 ]
 MINDCV_NAMES = {
@@ -84,7 +84,7 @@ def test_only_the_boundary_reaches_mindspore():
     }
     assert importers == {"ms"}
     by_name = {module for module, tree in MODULES.items() if reaches_by_name(tree)}
-    assert by_name == {"mindcv_data.base.mindspore_settings", "mindcv_data.sources.formats.__init__"}
+    assert by_name == {"mindcv_data.base.mindspore_settings", "mindcv_data.formats.__init__"}
 
 
 def test_every_class_says_what_it_is_for():

@@ -11,23 +11,21 @@ from ..base import checks
 from ..base.errors import ConfigError
 from ..base.names import dataset_name
 from ..base.options import refusing_unknown
-from ..columns.kinds import annotation_called, refuse_useless
+from ..base.split_names import split_kind
+from ..columns.options import ClassMapLike
+from ..discovery.items import open_arrays, open_samples
+from ..formats.items import Indexable, ItemOptions
+from ..formats.request import Mirrors, SourceOptions
 from ..ms.attachment import require_attachment
 from ..ms.datasets import Dataset, ReaderOptions, join, open_for_rank, wrap
 from ..sampling.combining import subset_selection
 from ..sampling.selection import SamplingOptions, select
 from ..sampling.splitting import fold_selection, is_training_part, split_selection
-from ..sources.arrays import source_from_arrays
 from ..sources.base import Source
-from ..sources.given_labels import LabelOptions
-from ..sources.in_python import source_from_samples
-from ..sources.request import ClassMapLike, Mirrors, SourceOptions
-from ..sources.samples import Indexable, ItemOptions
-from ..sources.splits.names import split_kind
 
 Labels = ArrayLike | Sequence[Any]
 LabelType = Literal["class", "multilabel", "float", "mask", "boxes", "keypoints", "text"]
-BoxFormat = Literal["xyxy", "xywh", "cxcywh", "xyxyn"]
+BoxFormat = Literal["xyxy", "yxyx", "xywh", "cxcywh", "xyxyn"]
 
 
 class Unchanged(enum.Enum):
@@ -67,6 +65,7 @@ def create_dataset(
     label_column: str | Sequence[str] | Literal[False] | None = None,
     split_column: str | Literal[False] | None = None,
     drop_duplicates: bool | None = None,
+    allow_overlap: bool = False,
     format: str | None = None,
     encoding: str | None = None,
     ignore_label: int | None = None,
@@ -105,10 +104,11 @@ def create_dataset(
         cache_dir, cache_limit: Where remote data is cached, and how much of it.
         labels: The path of a table or of a COCO file, a DataFrame, or False for images without labels.
         label_type: The kind of target, where the data leaves it open.
-        image_column: In a table or a container, the column that has the images or their paths.
-        label_column: The column that has the labels, or one for each class. False reads none.
+        image_column: The column that has the images or their paths. Without a table, their folder, such as `{split}`.
+        label_column: The column that has the labels, one for each class, or the annotations' folder. False reads none.
         split_column: The column that gives each row's split. False reads all rows.
         drop_duplicates: Counts a table's repeated rows once.
+        allow_overlap: Opens val or test even if some of its files are in the training split too.
         format: Chooses where several formats or layouts fit, such as `parquet`, `folder` or `coco`.
         encoding: Of text files and of the names in a zip. The default is UTF-8.
         ignore_label: The label of a mask's pixels that a loss must leave out; 255 by default.
@@ -158,6 +158,7 @@ def from_samples(
     columns: Sequence[str] | None = None,
     split: str | None = None,
     split_column: str | Literal[False] | None = None,
+    allow_overlap: bool = False,
     thread_safe: bool = False,
     ignore_label: int | None = None,
     box_format: BoxFormat | None = None,
@@ -189,7 +190,8 @@ def from_samples(
         columns: A dict's further keys that become columns of the batch.
         split, split_column: Takes some of a DataFrame's rows.
         thread_safe: Lets several threads take items at once. Files are read and decoded in parallel either way.
-        class_map, ignore_label, box_format, keypoint_names, flip_pairs, drawn_on: As in `create_dataset`.
+        class_map, allow_overlap: As in `create_dataset`.
+        ignore_label, box_format, keypoint_names, flip_pairs, drawn_on: Likewise.
         shuffle, seed, num_samples, num_shards, shard_id, num_aug_repeats, weights: As in `create_dataset`.
         num_parallel_workers: Has no effect. Scripts pass it to every dataset.
 
@@ -197,7 +199,7 @@ def from_samples(
         >>> dataset = from_samples(["a.jpg", "b.jpg"], ["cat", "dog"])
     """
     options = dict(locals())
-    return _over(source_from_samples(samples, labels, class_names, ids, ItemOptions.among(options)), options)
+    return _over(open_samples(samples, ItemOptions.among(options), _how_to_read(options)), options)
 
 
 @refusing_unknown()
@@ -233,13 +235,12 @@ def from_arrays(
     Example:
         >>> dataset = from_arrays(np.zeros((4, 32, 32, 3), np.uint8), [0.5, 1.0, 0.25, 2.0])
     """
-    sampling = dict(locals())
-    options = LabelOptions.among(sampling)
-    if annotation_called(label_type):
-        pixels = source_from_arrays(images, None, None).storage.array
-        return _over(source_from_samples(pixels, labels, class_names, None, ItemOptions(**vars(options))), sampling)
-    refuse_useless(label_type, vars(options))
-    return _over(source_from_arrays(images, labels, class_names, options), sampling)
+    options = dict(locals())
+    return _over(open_arrays(images, ItemOptions.among(options), _how_to_read(options)), options)
+
+
+def _how_to_read(arguments: Mapping[str, Any]) -> SourceOptions:
+    return SourceOptions.among({**arguments, "labels": None})  # which there names a table
 
 
 def _over(source: Source, options: Mapping[str, Any]) -> Dataset:

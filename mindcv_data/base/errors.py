@@ -33,6 +33,10 @@ class ConfigError(DataError, ValueError):
     """An argument, a YAML key or a saved state is not allowed or does not fit the data."""
 
 
+class SplitsDisagreeError(ConfigError):
+    """A split has a class that the root's numbering lacks, or a file that another split has too."""
+
+
 class NotSerialisableError(ConfigError, OSError):
     """The data cannot be written as JSON.
 

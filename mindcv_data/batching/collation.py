@@ -8,8 +8,8 @@ import numpy as np
 from ..base import checks
 from ..base.errors import ConfigError, DataWarning, listing
 from ..columns.schema import IMAGE, LABEL
+from ..discovery.annotation_columns import is_spatial
 from ..sampling.draws import Draws, derive_key
-from ..sources.annotations.fields import is_spatial
 from ..sources.base import Source
 from ..transforms.mixing import Mixup
 from ..transforms.modes import refuse_evaluation_list

@@ -52,6 +52,7 @@ class Cursor:
         self.moves = 0  # counts the jumps, so that a pass under way can notice one
         self.settings = 0  # counts every call that said where to be
         self.is_restored = False  # it has not moved since the last jump
+        self.has_loaded_state = False
         self.is_lost = False  # batches go to the device, and nothing tells how many it has used
         self.steps_of_run: int | None = None  # after a restore, the steps that the trainer had run
         self.meter = Meter()

@@ -18,6 +18,7 @@ from ..transforms.decode import Decode
 from ..transforms.modes import refuse_training_list
 from ..transforms.operation import Operation
 from ..transforms.program import Program
+from .class_spread import refuse_sorted_blocks
 from .depth_check import check_source_depth
 from .options import LoaderOptions
 
@@ -35,6 +36,7 @@ class RankSamples:
         self.schedule = Schedule(
             self.plan, options.batch_size, options.is_training, options.drop_remainder, options.padded
         )
+        self._has_checked_spread = not options.is_training
         self.warned: set[int] = set()  # the source's indices of unreadable files
         first_ops = [op for chain in program.chains for op in chain.ops[:1]]
         if any(isinstance(op, Decode) and op.value_range is None for op in first_ops):
@@ -59,6 +61,11 @@ class RankSamples:
             prepare = functools.partial(_decoded_once, program)
         indices = np.unique(self.selection.indices(needed))
         return hold_in_memory(self.selection.source, indices, self.options.workers, self.plan.world.size, prepare)
+
+    def check_class_spread(self) -> None:
+        if not self._has_checked_spread:
+            refuse_sorted_blocks(self.selection, self.schedule)
+            self._has_checked_spread = True
 
     def steps(self) -> int:
         return self.schedule.steps()

@@ -10,9 +10,9 @@ from ..base.errors import ConfigError
 from ..columns.kind import Annotation, Collating, Kind
 from ..columns.kinds import refuse_useless
 from ..columns.schema import IMAGE, LABEL, Sample
+from ..discovery.annotation_columns import BOX_NAMES, is_spatial, short_name
 from ..images.outline import outline_of
 from ..sampling.draws import Draws, derive_key
-from ..sources.annotations.fields import BOX_NAMES, is_spatial, short_name
 from ..sources.base import Source, original_size
 from ..steps.base import IDENTITY, affine
 from ..transforms.chain import Op, as_operations

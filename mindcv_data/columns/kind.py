@@ -13,6 +13,7 @@ from ..steps.base import Size
 from ..steps.geometric import Box
 from .digests import digest
 from .options import AnnotationOptions
+from .reading import ColumnReader, LoadedColumn, Stored
 
 Arrays = dict[str, Any]  # the columns that users see, by name
 Choose = Callable[[int], int]  # picks one of so many: at random in training, and else the first
@@ -148,12 +149,21 @@ class Annotation(Kind):
 
     # Reading
 
+    @classmethod
+    def reader(cls, stored: Stored, options: AnnotationOptions) -> ColumnReader:
+        """Override it in place of `load` to check or to learn something of the whole column first."""
+        return LoadedColumn(cls(), stored)
+
     def with_options(self, options: AnnotationOptions) -> "Annotation":
         """This kind as the data states it, with what the user has added."""
         return self
 
     def load(self, stored: Any, outline: Outline) -> Any:
-        """The value for the upright image, from a file's bytes or a plain value. A ValueError says what is wrong."""
+        """A sample's value for its upright image. A ValueError says what is wrong with it.
+
+        A cell comes as a plain value. A file comes as an array of its bytes, and a user's own array as StoredValues;
+        `images.stored_values.stored_values` takes both.
+        """
         raise NotImplementedError
 
     def start(self, value: Any, choose: Choose) -> Any:

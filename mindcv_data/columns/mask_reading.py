@@ -1,6 +1,5 @@
 """Reads masks: from a file's stored values to labels."""
 
-import json
 import numbers
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -12,55 +11,35 @@ from PIL import ImageColor
 
 from ..base import checks
 from ..base.errors import ConfigError, UnreadableImageError, listing
-from ..files.indexes import Parts, kept_index
 from ..images.modes import upright
 from ..images.outline import outline_of
-from ..images.stored_values import StoredValues, read_stored_values
+from ..images.stored_values import StoredValues, stored_values
 from .alignment import needs_turning
 from .class_map import ClassMap, nfc
-from .digests import digest
-from .kinds.mask import USUAL_IGNORE_LABEL, Mask
-from .moving_mask import mask_dtype
+from .grey_masks import refuse_levels_of_grey
+from .moving_mask import USUAL_IGNORE_LABEL, mask_dtype
 from .options import AnnotationOptions
-from .reading import ColumnReader
+from .reading import ColumnReader, Stored
 
 Colour = tuple[int, ...]
 
 _MOST_LABELS = 2**16
-_PROBED_MASKS = 16
-_MOST_PROBED_MASKS = 2000
-_ALWAYS_DECODED_MASKS = 32  # enough for most sets, which then need no cache
-_FEWEST_CACHED_MASKS = 64
-_DARKEST_GREY = 50  # a set that numbers its classes has some below this
 _COLOUR_TEXT = re.compile(r"#[0-9a-fA-F]{6}|\(?\d{1,3}(?:\s*,\s*\d{1,3}){2}\)?")
 
 
-class Masks(ColumnReader):
+class MaskReader(ColumnReader):
     """Checks and renumbers masks.
 
-    Args:
-        options: The user's.
-        class_map: From each stored value or colour to its label or its class's name, or else the classes' names.
-        names: The classes, where the data states them.
-        renumbering: The data's own, from a stored value to its label or to None for one that is ignored.
-        locate: Names a sample's mask.
-        encoding: Of a file of names.
+    The user's `class_map` takes each stored value or colour to its label or its class's name, or else lists the names.
     """
 
-    def __init__(
-        self,
-        options: AnnotationOptions,
-        class_map: object,
-        names: ClassMap | None = None,
-        renumbering: Mapping[int, int | None] | None = None,
-        locate: Callable[[int], str] | None = None,
-        encoding: str | None = None,
-    ) -> None:
-        self._options = options
-        self._locate = locate
-        self._ignored = USUAL_IGNORE_LABEL if options.ignore_label is None else options.ignore_label
-        self.kind = Mask(ignore_label=self._ignored)
-        self.class_map = names
+    def __init__(self, kind: Any, stored: Stored, options: AnnotationOptions) -> None:
+        self.kind = kind
+        self.class_map = stored.classes
+        self._drawn_on = options.drawn_on
+        self._locate = stored.locate_file
+        self._ignored: int = kind.ignore_label
+        class_map = options.class_map
         self._labels: dict[Any, int] = {}  # by stored value or by colour. Empty where each value is its label
         if _is_renumbering(class_map) and all(isinstance(name, str) for name in class_map.values()):
             self.class_map = ClassMap.in_given_order(list(dict.fromkeys(class_map.values())), "class_map")
@@ -71,12 +50,13 @@ class Masks(ColumnReader):
             count = 1 + max((label for label in self._labels.values() if label != self._ignored), default=0)
             self.class_map = ClassMap({}, "class_map", count)
         else:
-            for value, label in (renumbering or {}).items():
+            for value, label in (stored.renumbering or {}).items():
                 self._labels[value] = self._ignored if label is None else label
             if class_map is not None:
-                self._use_names(ClassMap.parse(class_map, encoding=encoding))
+                self._use_names(ClassMap.parse(class_map, encoding=options.encoding))
         self._by_colour = any(isinstance(key, tuple) for key in self._labels)
-        self.is_explained = bool(self._labels) or options.ignore_label is not None
+        if not self._labels and options.ignore_label is None:
+            refuse_levels_of_grey(stored, options)
 
     def _use_names(self, given: ClassMap) -> None:
         """Where the data has the same names, they say which stored value is which class."""
@@ -94,24 +74,6 @@ class Masks(ColumnReader):
     def digest(self) -> str:
         return ascii([self._ignored, sorted(self._labels.items())])
 
-    def cached(self, indices: Sequence[int], search: Callable[[], list[list[int]]]) -> list[list[int]]:
-        """What `search` finds in these masks. For files on a disk, that is kept until one of them changes."""
-        options: Any = self._options
-        if self._locate is None or not hasattr(options, "cache_folder"):
-            return search()
-        paths = list(map(self._locate, indices))
-        stamps = list(map(options.local_files().stamp, paths))
-        if not all(stamps):  # they lie in a container, or on a server
-            return search()
-
-        def build() -> Parts:
-            return {"values": json.dumps(search()).encode()}
-
-        key = "mask values", paths
-        state = digest(ascii(stamps).encode())
-        parts = kept_index(options.cache_folder, key, state, build, f"the values of {paths[0]} and other masks")
-        return json.loads(parts["values"])
-
     def read(self, index: int, image: np.ndarray, stored: Any) -> np.ndarray:
         what = f"its mask {self._locate(index)}" if self._locate else "its mask"
         try:
@@ -120,7 +82,7 @@ class Masks(ColumnReader):
             raise UnreadableImageError(f"{what} cannot be read: {error}") from None
         mask = upright(self._numbered(found, what), found.orientation)[:, :, 0]
         outline = outline_of(image)
-        drawn_on = self._options.drawn_on if found.orientation == 1 else "upright"
+        drawn_on = self._drawn_on if found.orientation == 1 else "upright"
         if needs_turning(outline, mask.shape[:2], drawn_on, what):
             return upright(mask, outline.orientation)[:, :, 0]
         return mask
@@ -194,17 +156,6 @@ class Masks(ColumnReader):
             mask[distance < least] = label
             least = np.minimum(least, distance)
         return mask
-
-
-def stored_values(stored: Any) -> StoredValues:
-    """From a file's bytes or an array, or the error that reading it gave."""
-    if isinstance(stored, UnreadableImageError):
-        raise UnreadableImageError(str(stored))
-    if isinstance(stored, StoredValues):
-        return stored
-    if stored.ndim == 1:
-        return read_stored_values(stored)
-    return StoredValues(stored)
 
 
 def _byte_counts(values: np.ndarray) -> np.ndarray:

@@ -10,6 +10,8 @@ import numpy as np
 from ..steps.base import Size, affine
 from ..steps.geometric import Box
 
+USUAL_IGNORE_LABEL = 255
+
 _OUTSIDE = -1
 _TIE = 1e-7  # a centre that falls between two pixels takes the later, however it was rounded
 

@@ -15,7 +15,7 @@ from .digests import digest
 from .kinds.boxes import Boxes
 from .kinds.keypoints import Keypoints
 from .labels.cells import Cells
-from .labels.reader import LabelHints, LabelReader
+from .labels.reader import LabelReader
 from .multi_hot import MultiHot
 from .object_table import ObjectTable, RawObjects
 from .objects import CROWD, DIFFICULT, Objects
@@ -35,20 +35,16 @@ class ObjectFormat(NamedTuple):
     keypoint_names: Sequence[str] | None = None
     mirrored_keypoints: Sequence[int] | None = None
     category_ids: Sequence[int] | None = None
+    drawn_on: str | None = None  # by the format's own convention
     keypoints_count_pixels: bool = False  # as COCO's do, where a whole number means a pixel and not its edge
 
 
-def number_classes(
-    table: ObjectTable, hints: LabelHints, locate: Callable[[int], str]
-) -> tuple[LabelReader, ObjectTable]:
-    """The reader of the table's classes, and the table with each object's label as its code."""
-    hints = hints._replace(label_type="class", rows=max(len(table.codes), 1), is_a_table=True)
-    reader = LabelReader(table.classes, hints)
-    images = table.image_of_each()
-    return reader, _with_labels(table, reader, lambda place: locate(int(images[place])))
+def with_labels(table: ObjectTable, reader: LabelReader, locate: Callable[[int], str]) -> ObjectTable:
+    """The table with each object's label as its code. `locate` names an image."""
 
+    def locate_object(place: int) -> str:
+        return locate(int(table.image_of_each()[place]))
 
-def _with_labels(table: ObjectTable, reader: LabelReader, locate_object: Callable[[int], str]) -> ObjectTable:
     labels: Any = reader.read_all(Cells(table.classes, table.codes), None, locate_object)
     return replace(table, codes=labels)
 
@@ -109,7 +105,7 @@ class ListedObjects(ColumnReader):
         if not len(objects.boxes):
             return objects
         place = self._locate(index)
-        turns = needs_turning(outline, size, self._drawn_on, place)
+        turns = needs_turning(outline, size, self._drawn_on or self._stated.drawn_on, place)
         height, width = outline.stored_size if turns else outline.upright_size
         if self._stated.box_format in _FROM_0_TO_1:
             objects = objects.moved(np.diag([width, height, 1]), (height, width))
@@ -134,12 +130,13 @@ class RereadObjects(ListedObjects):
     """A user's own class may give other objects each time, so they are taken from the item that has the image."""
 
     reader: LabelReader
+    objects_in: Callable[[Any], RawObjects]
 
-    def read(self, index: int, image: np.ndarray, stored: RawObjects) -> Objects:
+    def read(self, index: int, image: np.ndarray, stored: Any) -> Objects:
         def locate(_: int) -> str:
             return self._locate(index)
 
-        table = _with_labels(ObjectTable.of([stored], locate), self.reader, locate)
+        table = with_labels(ObjectTable.of([self.objects_in(stored)], locate), self.reader, locate)
         table = _with_corners(table, self._stated, locate, LeftOut())
         return self.fitted(table, 0, image, index)
 
@@ -180,7 +177,9 @@ def _with_corners(
     """With each box as its left, top, right and bottom, and without those that have no area and no keypoint."""
     kind, box_format = stated.kind, stated.box_format
     first, second = np.split(table.boxes, 2, axis=1)
-    if box_format == "xywh":
+    if box_format == "yxyx":
+        first, second = first[:, ::-1], second[:, ::-1]
+    elif box_format == "xywh":
         second = first + second
     elif box_format == "cxcywh":
         first, second = first - second / 2, first + second / 2

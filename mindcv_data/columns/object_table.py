@@ -66,7 +66,7 @@ class ObjectTable:
                 if count:
                     boxes.append(_numbers(raw.boxes, (count, 4), "four numbers for each box"))
                 if count and raw.keypoints is not None:
-                    keypoints.append(_keypoints(raw.keypoints, keypoints[0].shape[1] if keypoints else None))
+                    keypoints.append(as_keypoints(raw.keypoints, keypoints[0].shape[1] if keypoints else None))
             except ValueError as allowed:
                 raise ConfigError(f"{locate(number)} has objects that cannot be read: give {allowed}.") from None
             codes += [code_of.setdefault(name, len(code_of)) for name in raw.classes]
@@ -138,7 +138,7 @@ def _numbers(values: Any, shape: tuple[int, ...], allowed: str) -> np.ndarray:
         raise ValueError(allowed) from None
 
 
-def _keypoints(values: Sequence[Any], each: int | None) -> np.ndarray:
+def as_keypoints(values: Any, each: int | None) -> np.ndarray:
     """From rows of x and y, rows of x, y and visibility, or COCO's flat lists of the latter."""
     allowed = "equally many keypoints for each object, each as x and y, or as x, y and visibility"
     _numbers(values[0], (-1,), allowed)

@@ -1,16 +1,25 @@
 """The options that say how to read masks, boxes and keypoints."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..base import checks
+from ..base.names import local_path
 from ..base.options import Options, option
+from ..files.archives import ArchiveOptions
+from ..files.downloads.catalogue import get_dataset_download_root
+from ..files.local import LocalFiles
+from ..files.text import check_encoding
+from .class_map import ClassMap
+
+ClassMapLike = Sequence[str] | Mapping[Any, int] | str | os.PathLike[str] | ClassMap
 
 # A final `n`, and cxcywh, count from 0 to 1. The others count pixels.
-BOX_FORMATS = ("xyxy", "xywh", "cxcywh", "xyxyn")
+BOX_FORMATS = ("xyxy", "yxyx", "xywh", "cxcywh", "xyxyn")
 
 
 def _names(name: str, value: object) -> list[str]:
@@ -30,10 +39,23 @@ def _pairs(name: str, value: Any) -> list[tuple[int | str, ...]]:
 
 @dataclass(frozen=True)
 class AnnotationOptions(Options):
-    """Each applies to only some kinds of target."""
+    """How a kind is to read its column. Most apply to only some kinds."""
 
+    cache_dir: str | os.PathLike[str] | None = option(form="path")
+    encoding: str | None = option(None, check_encoding, key="text_encoding", form="text")
+    inflate_tar: bool = option(False, checks.flag)
+    class_map: ClassMapLike | None = option(form="path or values")
     ignore_label: int | None = option(None, checks.whole, -(2**31), 2**31 - 1)
     box_format: str | None = option(None, checks.choice, BOX_FORMATS, key="stored_box_format")
     keypoint_names: Sequence[str] | None = option(None, _names, form="texts")
     flip_pairs: Sequence[Sequence[int | str]] | None = option(None, _pairs)
     drawn_on: str | None = option(None, checks.choice, ("upright", "stored"))
+
+    @property
+    def cache_folder(self) -> str:
+        if self.cache_dir is None:
+            return get_dataset_download_root()
+        return local_path("cache_dir", self.cache_dir)
+
+    def local_files(self) -> LocalFiles:
+        return LocalFiles(archives=ArchiveOptions(self.cache_folder, self.inflate_tar, self.encoding))

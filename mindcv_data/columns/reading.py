@@ -1,20 +1,43 @@
 """How the values of an Annotation get from a format to a sample."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..base.errors import ConfigError, UnreadableImageError
 from ..base.left_out import LeftOut
+from ..images.outline import outline_of
 from .class_map import ClassMap
-from .kind import Annotation
 from .multi_hot import MultiHot
+
+
+class ListedCells(NamedTuple):
+    """A column's values by row, where a format has them all at hand. An image may have several rows."""
+
+    values: Sequence[Any]
+    rows: Iterable[Sequence[int]]  # of each sample
+    locate: Callable[[int], str]  # names a row
+
+
+class Stored(NamedTuple):
+    """One column as its format holds it, for a kind to read."""
+
+    samples: int
+    cells: ListedCells | None  # None where each value comes with its image, as a file's bytes or otherwise
+    peek: Callable[[int], Any]  # gives the value that comes with a sample
+    reads_anywhere: bool  # False where a peek costs as much as a whole block
+    locate: Callable[[int], str]  # names a sample
+    locate_file: Callable[[int], str] | None  # names the file that holds its value, if one does
+    classes: ClassMap | None = None  # that the data states
+    renumbering: Mapping[Any, int | None] | None = None  # the data's own, from a stored value to its label or to None
 
 
 class ColumnReader(ABC):
     """Reads one column of a split."""
 
-    kind: Annotation
+    kind: Any  # an Annotation
     class_map: ClassMap | None = None
     left_out: LeftOut | None = None
 
@@ -37,3 +60,26 @@ class ColumnReader(ABC):
     def digest(self) -> str:
         """A hash of whatever a few samples cannot stand for."""
         return ""
+
+
+class LoadedColumn(ColumnReader):
+    """Reads a column whose kind needs nothing but its `load`."""
+
+    def __init__(self, kind: Any, stored: Stored) -> None:
+        self.kind = kind
+        self._values = None
+        if cells := stored.cells:
+            self._values = []
+            for first, *others in cells.rows:
+                if others:
+                    raise ConfigError(f"{cells.locate(first)} and {cells.locate(others[0])} name one image. Keep one.")
+                self._values.append(cells.values[first])
+
+    def read(self, index: int, image: np.ndarray, stored: Any) -> Any:
+        value = stored if self._values is None else self._values[index]
+        if isinstance(value, UnreadableImageError):
+            raise UnreadableImageError(f"its {self.kind.name} cannot be read: {value}")
+        try:
+            return self.kind.load(value, outline_of(image))
+        except (TypeError, ValueError) as error:
+            raise UnreadableImageError(f"its {self.kind.name} cannot be used: {error}") from None

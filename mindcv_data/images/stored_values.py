@@ -1,10 +1,11 @@
 """The numbers that an image file stores, as a mask needs them: a palette's indices stay indices."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from ..base.errors import UnreadableImageError
 from . import pillow
 from .formats import format_of
 from .picture import Picture, our_error, unreadable_type
@@ -46,3 +47,14 @@ def values_of_pillow(image: Image.Image) -> StoredValues:
     if image.mode == "1":  # whose True is stored as 255
         values = values.astype(np.uint8)
     return StoredValues(values, palette, is_lossy=image.format == "JPEG")
+
+
+def stored_values(stored: Any) -> StoredValues:
+    """Takes a file's bytes or an array. Given the error of reading that file, it raises that."""
+    if isinstance(stored, UnreadableImageError):
+        raise UnreadableImageError(str(stored))
+    if isinstance(stored, StoredValues):
+        return stored
+    if stored.ndim == 1:
+        return read_stored_values(stored)
+    return StoredValues(stored)

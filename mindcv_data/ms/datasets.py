@@ -15,6 +15,8 @@ from ..base.host import worker_count
 from ..base.launcher import is_scheduler
 from ..base.names import CLASS_COUNTS, CLASS_NAMES
 from ..base.options import Options, option
+from ..discovery.opening import open_source
+from ..formats.request import SourceOptions, Training
 from ..sampling.combining import join_selections
 from ..sampling.info import DatasetInfo
 from ..sampling.plan import Plan
@@ -22,8 +24,7 @@ from ..sampling.selection import Selection
 from ..sampling.splitting import cut_selection
 from ..sources.arrays import ArraySource
 from ..sources.base import Source
-from ..sources.opening import open_source
-from ..sources.request import SourceOptions
+from ..sources.targets import Targets
 from . import tree
 from .attachment import ATTRIBUTE, Attachment, attachment_of
 from .iterator_hook import IteratorHook
@@ -55,12 +56,16 @@ class ReaderOptions(Options):
     cache: Any = option()
 
 
-def open_for_rank(name: str, root: object, split: str, options: SourceOptions) -> Source:
+def open_for_rank(
+    name: str, root: object, split: str, options: SourceOptions, training: Training | None = None
+) -> Source:
     """msrun's scheduler runs the script but trains nothing, so it gets blank samples and touches no file."""
     if not is_scheduler():
-        return open_source(name, root, split, options)
+        return open_source(name, root, split, options, training)
     labels = np.arange(2**16) % CLASS_COUNTS.get(name, 2)
-    return ArraySource(np.zeros((len(labels), 1, 1, 3), np.uint8), labels, CLASS_NAMES.get(name), "the scheduler")
+    return ArraySource(
+        np.zeros((len(labels), 1, 1, 3), np.uint8), Targets.of_classes(labels, CLASS_NAMES.get(name)), "the scheduler"
+    )
 
 
 def wrap(selection: Selection, options: ReaderOptions, pad: bool) -> Dataset:

@@ -14,18 +14,20 @@ import mindspore.dataset as ds
 import numpy as np
 
 from ..base import checks
-from ..base.errors import ConfigError
+from ..base.errors import ConfigError, listing
 from ..base.launcher import Sharding
 from ..batching.batches import Batches
 from ..batching.collation import Batch
 from ..batching.cursor import Cursor, LoaderIterator, Row
 from ..batching.meter import Stats
 from ..batching.options import LoaderOptions
+from ..batching.rank_samples import RankSamples
 from ..batching.threaded import ThreadedBatches
 from ..sampling.info import DatasetInfo
 from ..sampling.schedule import Position
 from ..sampling.state import dump_state, parse_state
 from ..transforms.chain import operations_in
+from ..transforms.modes import is_training_list
 from . import stack, tree
 from .attachment import attachment_of
 from .batches import batches_of
@@ -50,6 +52,8 @@ def make_loader(dataset: ds.Dataset, options: LoaderOptions) -> "Loader":
     if ms.get_auto_parallel_context("parallel_mode") == "data_parallel":  # any other mode may yet be changed
         for sharding in shardings:
             sharding.check(options.is_training)
+    if not options.is_training and not is_training_list(options.transform):
+        _refuse_own_numbering(dataset)
     attachment = attachment_of(dataset)
     samplers = [owner for owner in tree.owners(dataset) if isinstance(owner, EpochSampler)]
     cursor = Cursor()
@@ -59,6 +63,18 @@ def make_loader(dataset: ds.Dataset, options: LoaderOptions) -> "Loader":
         return Loader(ForeignBatches(dataset, options), cursor, getattr(dataset, "info", None))
     attachment.followers.add(cursor)
     return Loader(batches_of(attachment.selection, options, attachment.decode), cursor, dataset.info)
+
+
+def _refuse_own_numbering(dataset: ds.Dataset) -> None:
+    """An evaluation cannot know how training numbered its classes. The parts of one dataset share a numbering."""
+    for leaf in tree.leaves(dataset):
+        selection = leaf.info._selection if isinstance(getattr(leaf, "info", None), DatasetInfo) else None
+        if selection and selection.source.targets.is_numbered_alone and not selection.is_part:
+            raise ConfigError(
+                f"this dataset numbered its own classes ({listing(selection.source.targets.class_names or (), 4)}), so "
+                "its labels differ from training's if it lacks one. Make it with class_map=train.info.class_names, or "
+                "with class_map='sorted' if it has them all. To train on it, pass is_training=True to create_loader."
+            )
 
 
 class Loader(ds.GeneratorDataset):
@@ -98,6 +114,7 @@ class Loader(ds.GeneratorDataset):
         identity = self._batches.timeline.identity()
         choices = self.info._selection.fingerprint.choices if self.info else ()
         self._cursor.move_to(parse_state(state, identity, choices))
+        self._cursor.has_loaded_state = True
 
     def set_init_step(self, init_step: int) -> None:
         """Go on after this many steps, counted from the start of epoch 0."""
@@ -142,6 +159,9 @@ class Loader(ds.GeneratorDataset):
         for sharding in self._batches.timeline.shardings():
             sharding.check(self._batches.options.is_training or call is not None)
         _check_randomness(self._batches)
+        timeline = self._batches.timeline
+        if isinstance(timeline, RankSamples) and not self._cursor.has_loaded_state:
+            timeline.check_class_spread()
         if call and call["initial_epoch"] and not self._cursor.settings:
             steps = call["initial_epoch"] * stack.steps_of_an_epoch(call)
             self._cursor.begin_at(self._batches.timeline.advance(Position(), steps))

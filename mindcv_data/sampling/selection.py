@@ -53,6 +53,7 @@ class Selection:
     weights: Weights | None = None
     seed_is_global: bool = False  # the seed is MindSpore's, for want of one given
     name: str = ""  # chooses the default transforms
+    is_part: bool = False  # it was split off, or picked out of, a larger one
 
     def __len__(self) -> int:
         return self.plan.size
@@ -78,11 +79,13 @@ class Selection:
             return whole
         return whole._replace(data=digest(whole.data.encode(), self.members.astype("<i8")))
 
+    def origins(self) -> np.ndarray:
+        return self.source.origins()[self.indices()]
+
     def originals(self) -> np.ndarray | None:
-        """For each sample the first that is the same file, where some are, as when a row is repeated to oversample."""
-        numbers = self.source.storage.file_numbers()
-        files = self.indices() if numbers is None else numbers[self.indices()]
-        _, firsts, places = np.unique(files, return_index=True, return_inverse=True)
+        """For each sample the first that has its origin. None where all differ."""
+        origins = self.origins() if self.source.storage.may_repeat else self.indices()
+        _, firsts, places = np.unique(origins, return_index=True, return_inverse=True)
         if len(firsts) == len(self):
             return None
         return firsts[places]
@@ -108,7 +111,9 @@ class Selection:
     def taken(self, own: np.ndarray, **plan_changes: Any) -> "Selection":
         """These samples, numbered in this order."""
         weights = self.weights and self.weights.narrowed(own)
-        return replace(self, members=self.indices(own), weights=weights).replanned(size=len(own), **plan_changes)
+        return replace(self, members=self.indices(own), weights=weights, is_part=True).replanned(
+            size=len(own), **plan_changes
+        )
 
     def narrowed(self, own: np.ndarray, **plan_changes: Any) -> "Selection":
         return self.taken(np.sort(own), **plan_changes)
@@ -122,7 +127,8 @@ class Selection:
         """A fixed, seeded choice without replacement."""
         if count >= len(self):
             return self
-        return self.narrowed(permute(len(self), derive_key("subset", seed), np.arange(count)))
+        chosen = self.narrowed(permute(len(self), derive_key("subset", seed), np.arange(count)))
+        return replace(chosen, is_part=self.is_part)
 
     def replanned(self, **changes: Any) -> "Selection":
         plan = replace(self.plan, **changes)

@@ -8,7 +8,9 @@ import numpy as np
 
 from ..base import checks
 from ..base.errors import ConfigError
-from ..sources.splits.names import split_kind
+from ..base.split_names import split_kind
+from ..columns.multi_hot import MultiHot
+from ..columns.schema import LABEL
 from .draws import derive_key, keys_at
 from .grouping import deal_groups
 from .permutation import shuffled_range
@@ -88,9 +90,15 @@ def _part(selection: Selection, name: object, mask: np.ndarray) -> Selection:
 
 
 def _strata(selection: Selection, stratify: bool) -> np.ndarray:
-    label = selection.source.targets.label
-    if checks.flag("stratify", stratify) and label and label.has_one_class:
-        return np.unique(selection.labels(), return_inverse=True)[1]
+    """Each sample's class, where every one has just one. A column for each class may give that too."""
+    targets = selection.source.targets
+    if checks.flag("stratify", stratify) and targets.label and targets.has_classes and not targets.label.varies:
+        labels = targets.values(LABEL)
+        if not isinstance(labels, MultiHot):
+            return np.unique(labels[selection.indices()], return_inverse=True)[1]
+        rows = labels.taken(selection.indices())
+        if (np.diff(rows.starts) == 1).all():
+            return np.unique(rows.classes, return_inverse=True)[1]
     return np.zeros(len(selection), np.int64)
 
 

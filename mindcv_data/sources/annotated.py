@@ -64,6 +64,9 @@ class AnnotatedSource(Source):
             return self._stored.ids(indices)
         return [self._ids[index] for index in indices.tolist()]
 
+    def origins(self) -> np.ndarray:
+        return self._stored.origins()
+
     def locate(self, index: int) -> str:
         return self._stored.locate(index)
 
@@ -151,8 +154,8 @@ class PairedSource(Source):
     def locate(self, index: int) -> str:
         return self._images.locate(index)
 
-    def locate_label(self, index: int) -> str:
-        return self._files.locate(index)
+    def origins(self) -> np.ndarray:
+        return self._images.origins()
 
     def fingerprint(self) -> Fingerprint:
         images = self._images.fingerprint()

@@ -1,42 +1,26 @@
 """Images of one size that are held in a single array."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..base.errors import ConfigError
 from ..columns.digests import digest
-from ..columns.schema import LABEL, Sample
+from ..columns.schema import Sample
 from .base import Fingerprint, NativeReader, Source, Storage
-from .given_labels import LabelOptions, read_given_labels
 from .targets import Targets
 
 
 class ArraySource(Source):
-    """`origin` names the images in messages."""
+    """`title` names the images in messages."""
 
-    def __init__(
-        self,
-        images: np.ndarray,
-        labels: object,
-        class_names: Sequence[str] | None,
-        origin: str,
-        *,
-        options: LabelOptions | None = None,
-        side_columns: Mapping[str, np.ndarray] | None = None,
-        native: NativeReader | None = None,
-    ) -> None:
+    def __init__(self, images: np.ndarray, targets: Targets, title: str, native: NativeReader | None = None) -> None:
+        self.targets = targets
         self._images = np.ascontiguousarray(images).view()
         self._images.flags.writeable = False
-        self._origin = origin
+        self._title = title
         self._native = native
-        self.targets = Targets()
-        if labels is not None and labels is not False:
-            reader, values = read_given_labels(labels, len(images), class_names, options or LabelOptions())
-            self.targets = Targets(
-                {LABEL: reader.kind}, {LABEL: values}, class_map=reader.class_map, side_columns=side_columns
-            )
 
     @property
     def storage(self) -> Storage:
@@ -51,16 +35,15 @@ class ArraySource(Source):
         return self.targets.samples(indices, [self._images[index] for index in indices])
 
     def locate(self, index: int) -> str:
-        return f"sample {index} of {self._origin}"
+        return f"sample {index} of {self._title}"
 
     def fingerprint(self) -> Fingerprint:
         labels = list(map(self.targets.values, self.targets.schema))
         return Fingerprint(digest(self._images, *labels, str(self._images.shape[1:]).encode()))
 
 
-def source_from_arrays(
-    images: ArrayLike, labels: object, class_names: Sequence[str] | None, options: LabelOptions | None = None
-) -> ArraySource:
+def checked_images(images: ArrayLike) -> np.ndarray:
+    """A user's images as count x height x width x channels bytes."""
     try:
         images = np.asarray(images)
     except ValueError:
@@ -74,4 +57,4 @@ def source_from_arrays(
             f"images has shape {images.shape}: give (count, height, width) or (count, height, width, 1 or 3). "
             "For channels first, pass images.transpose(0, 2, 3, 1)."
         )
-    return ArraySource(images, labels, class_names, "the arrays", options=options)
+    return images

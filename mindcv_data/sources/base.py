@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from ..columns.schema import IMAGE, Sample, original_of
 from ..files.stores import Store
 from ..images.outline import outline_of
 from ..steps.base import Size, affine
+from .origins import file_origins, numbered_origins
 from .targets import Targets
 
 Read = Callable[[Sequence[int]], list[Sample]]
@@ -53,11 +54,12 @@ class Storage:
     regions: Sequence[Region] = ()  # stretches that are shuffled apart; none for one that can be read anywhere
     stores: Sequence[Store] = ()  # that hold its blocks
     reads_anywhere: bool = True  # False where one sample costs as much as its block
-    was_shuffled: bool = False  # whether the format's writers mix the samples
+    was_shuffled: bool = False  # whether `pack` has mixed the samples
     image_shape: tuple[int, ...] | None = None
     array: np.ndarray | None = None  # all the images, where they are held in one
-    # A number for each sample that is equal for those of one file, where a file may come twice.
-    file_numbers: Callable[[], np.ndarray | None] = lambda: None
+    paths: Callable[[], Iterable[str]] | None = None  # of the images, where they are files of their own
+    folder: str | None = None  # that holds all those files, if one is known to
+    may_repeat: bool = False  # whether two samples may show one stored image
     # The height and width of each sample's original file, where `pack` has shrunk it, and else zeros.
     original_sizes: Callable[[], np.ndarray | None] = lambda: None
     lacks_original_sizes: str | None = None  # the place of shards that may have been shrunk, and do not say
@@ -65,10 +67,18 @@ class Storage:
     left_out: LeftOut | None = None
 
 
+class Found(NamedTuple):
+    """What discovery has settled about a split."""
+
+    place: str  # the table, the list, the folder or the first file that defines it
+    arguments: Mapping[str, Any]  # with which `create_dataset` has nothing left to guess
+
+
 class Source(ABC):
     """The samples of one split. It never changes, and any thread may read from it."""
 
     targets: Targets
+    found: Found | None = None  # None for data that did not come from a root
 
     @property
     def storage(self) -> Storage:
@@ -88,6 +98,12 @@ class Source(ABC):
     def ids(self, indices: np.ndarray) -> list[Any]:
         """What the samples are called, wherever the data is stored."""
         return indices.tolist()
+
+    def origins(self) -> np.ndarray:
+        """A number for each sample that says which stored image it shows. It is the same in every source."""
+        if paths := self.storage.paths:
+            return file_origins(paths())
+        return numbered_origins(self.fingerprint().data, np.arange(len(self)))
 
     @abstractmethod
     def locate(self, index: int) -> str:

@@ -1,6 +1,8 @@
 """What all sources share whose samples lie in blocks: finding a sample's block, and reading ahead."""
 
 import bisect
+import collections
+import contextlib
 import functools
 import itertools
 from abc import abstractmethod
@@ -9,12 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from ..base.errors import CorruptDataError
-from ..columns.schema import Sample
+from ..base.errors import CorruptDataError, UnreadableImageError
+from ..columns.digests import digest
+from ..columns.schema import IMAGE, LABEL, Sample
 from ..files.base import FormatError
 from ..files.prefetch import BlockReader, PassReader, RandomReader
 from ..files.stores import Store
 from .base import Reader, Source, Storage
+from .origins import numbered_origins
 
 
 class BlockSource(Source):
@@ -57,6 +61,24 @@ class BlockSource(Source):
         block, row = self.find(index)
         listing = self.store.listing
         return f"sample {row} of {listing.files.show(listing.blocks[block].stored_name)}"
+
+    def _origins_by_ids(self, place: str, ids: Sequence[Any] | None) -> np.ndarray:
+        """Samples show one image if they have the same id, class and bytes. Only those that may are read."""
+        origins = numbered_origins(place, np.arange(len(self)) if self._numbers is None else self._numbers)
+        if ids is None or len(set(ids)) == len(ids):
+            return origins
+        keys = ids
+        if self.targets.label and self.targets.label.has_one_class:  # an export of class folders repeats its names
+            keys = list(zip(ids, np.asarray(self.targets.values(LABEL)).tolist(), strict=True))
+        counts = collections.Counter(keys)
+        suspects = [index for index, key in enumerate(keys) if counts[key] > 1]
+        firsts: dict[object, int] = {}
+        with contextlib.closing(self.reader(np.array(suspects, np.int64))) as reader:
+            for index in suspects:
+                image = reader.read([index])[0][IMAGE]
+                if not isinstance(image, UnreadableImageError):
+                    origins[index] = origins[firsts.setdefault((keys[index], digest(image)), index)]
+        return origins
 
     def number_of(self, index: int) -> int:
         if self._numbers is None:

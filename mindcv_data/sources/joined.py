@@ -33,6 +33,8 @@ class JoinedSource(Source):
             side_columns=_JoinedColumns(sources),
             needs_download=any(source.targets.needs_download for source in sources),
         )
+        self.targets.count_elsewhere = None if self._names else self._most_classes
+        self.targets.is_numbered_alone = all(source.targets.is_numbered_alone for source in sources)
         self.targets.spatial_field = next(filter(None, (source.targets.spatial_field for source in sources)), None)
 
     def _shared_schema(self) -> Schema:
@@ -72,7 +74,8 @@ class JoinedSource(Source):
             stores=[store for one in storages for store in one.stores],
             reads_anywhere=all(one.reads_anywhere for one in storages),
             image_shape=shapes.pop() if len(shapes) == 1 else None,
-            file_numbers=self._file_numbers,
+            paths=self._paths if any(one.paths for one in storages) else None,
+            may_repeat=True,
             original_sizes=lambda: self._original_sizes,
             lacks_original_sizes=next(filter(None, (one.lacks_original_sizes for one in storages)), None),
         )
@@ -88,12 +91,16 @@ class JoinedSource(Source):
                 sizes[start : start + len(part)] = part
         return sizes
 
-    def _file_numbers(self) -> np.ndarray:
-        parts = [np.empty(0, np.int64)]
+    def origins(self) -> np.ndarray:
+        return np.concatenate([source.origins() for source in self._sources])
+
+    def _paths(self) -> Iterator[str]:
         for source in self._sources:
-            own = source.storage.file_numbers()
-            parts.append((np.arange(len(source)) if own is None else own) + parts[-1].max(initial=-1) + 1)
-        return np.concatenate(parts)
+            if paths := source.storage.paths:
+                yield from paths()
+
+    def _most_classes(self) -> int:
+        return max(source.targets.num_classes() or 0 for source in self._sources)
 
     def __len__(self) -> int:
         return self.starts[-1]

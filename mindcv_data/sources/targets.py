@@ -1,11 +1,13 @@
 """What is known of a source's samples beside their images."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from ..columns.class_map import ClassMap
 from ..columns.kind import Kind, Schema
+from ..columns.kinds.classes import OneClass
 from ..columns.multi_hot import MultiHot, Values
 from ..columns.schema import IMAGE, LABEL, Sample
 
@@ -39,8 +41,23 @@ class Targets:
         self.stated_counts = stated_counts
         self.needs_download = needs_download
         self.spatial_field: str | None = None  # that the label was read from, if it is named as boxes are
+        # Where classes are bare numbers, another split of the root may have larger ones. This counts those.
+        self.count_elsewhere: Callable[[], int] | None = None
+        self.is_numbered_alone = False  # its names were numbered with no way to know of another split's
         self._values = dict(values or {})
         self._load = load
+
+    @classmethod
+    def of_classes(
+        cls, labels: np.ndarray | None, names: Sequence[str] | None, **side_columns: np.ndarray
+    ) -> "Targets":
+        """The targets of a set that is known by name, whose labels need no check."""
+        if labels is None:
+            return cls()
+        class_map = ClassMap.in_given_order(names, "the dataset") if names else None
+        return cls(
+            {LABEL: OneClass()}, {LABEL: labels.astype(np.int32)}, class_map=class_map, side_columns=side_columns
+        )
 
     @property
     def label(self) -> Kind | None:
@@ -87,6 +104,15 @@ class Targets:
         return self.class_map.count if self.class_map else None
 
     def num_classes(self) -> int | None:
+        """The number of classes in all the splits of the root. None where `own_classes` is."""
+        own = self.own_classes()
+        return own and max(own, self._classes_elsewhere)
+
+    @functools.cached_property
+    def _classes_elsewhere(self) -> int:
+        return self.count_elsewhere() if self.count_elsewhere else 0
+
+    def own_classes(self) -> int | None:
         """None without classes, and where only a download of everything could tell."""
         if self.stated_classes() or self.needs_download:
             return self.stated_classes()
@@ -103,8 +129,9 @@ class Targets:
         if not self.has_classes:
             return None
         if self.states_counts_of(len(indices)):
-            return np.array(self.stated_counts)
-        labels = self.values(LABEL)
-        if isinstance(labels, MultiHot):
-            return labels.counts(indices)
-        return np.bincount(labels[indices], minlength=self.num_classes() or 0)
+            counts = np.array(self.stated_counts)
+        elif isinstance(labels := self.values(LABEL), MultiHot):
+            counts = labels.counts(indices)
+        else:
+            counts = np.bincount(labels[indices])
+        return np.pad(counts, (0, max((self.num_classes() or 0) - len(counts), 0)))

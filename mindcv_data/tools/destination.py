@@ -11,17 +11,17 @@ from collections.abc import Callable, Collection, Iterator
 from ..base import durable
 from ..base.errors import ConfigError, DataError, DownloadError, listing
 from ..base.names import is_url, local_path, redact
+from ..base.split_names import split_kind
 from ..files import locks
 from ..files.base import is_hidden
 from ..files.http import Cancelled
 from ..files.local import DISK
 from ..files.waits import Wait
-from ..sources.formats.shards.journal import JOURNAL, LOCK, STAGING, Journal, has_leftovers, read_journal, swapping
-from ..sources.formats.shards.manifest import INDEX_NAMES, holds_shards
-from ..sources.formats.shards.mds import INDEX_NAME
-from ..sources.formats.shards.sidecar import ROSTER_NAME, SIDECAR_NAME
-from ..sources.listing import subfolders
-from ..sources.splits.names import split_kind
+from ..formats.listing import subfolders
+from ..formats.shards.journal import JOURNAL, LOCK, STAGING, Journal, has_leftovers, read_journal, swapping
+from ..formats.shards.manifest import INDEX_NAMES, holds_shards
+from ..formats.shards.mds import INDEX_NAME
+from ..formats.shards.sidecar import ROSTER_NAME, SIDECAR_NAME
 
 _SHARD_FILE = re.compile(r"(shard\.\d+|\d{6})\.mds(\.\w+)?|compression\.txt")
 _DRAFT = f"{JOURNAL}.part"

@@ -23,6 +23,9 @@ from ..batching.depth_check import check_source_depth
 from ..columns.kind import Annotation, losing_by_shrinking
 from ..columns.schema import IMAGE, LABEL, Sample, original_of
 from ..files.compression import parse_compression
+from ..formats.shards.encodings import encode_pixels
+from ..formats.shards.sidecar import Roster
+from ..formats.shards.writer import MOST_SHARD_BYTES, ShardWriter
 from ..images.depth import ValueRange
 from ..images.picture import Picture
 from ..ms.attachment import require_attachment
@@ -30,9 +33,6 @@ from ..sampling.draws import Draws, derive_key
 from ..sampling.permutation import shuffled_range
 from ..sampling.selection import Selection
 from ..sources.base import Reader, original_size, original_value, resized
-from ..sources.formats.shards.encodings import encode_pixels
-from ..sources.formats.shards.sidecar import Roster
-from ..sources.formats.shards.writer import MOST_SHARD_BYTES, ShardWriter
 from ..transforms.chain import compile_chain
 from ..transforms.decode import Decode
 from ..transforms.geometry import ResizeCenterCrop
@@ -189,7 +189,7 @@ class _Packer:
                     shapes.add(shape)
         is_shrunk = None if source.storage.lacks_original_sizes else bool(original_sizes.any())
         writer.finish(
-            Roster(source.ids(indices), classes, original_sizes if is_shrunk else None),
+            Roster(source.ids(indices), classes, original_sizes if is_shrunk else None, source.origins()[indices]),
             is_shrunk=is_shrunk,
             class_names=source.targets.class_names and list(source.targets.class_names),
             class_counts=counts.tolist(),

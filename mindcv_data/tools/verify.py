@@ -9,9 +9,9 @@ import xxhash
 from ..base.errors import ConfigError, CorruptDataError, DataError, DownloadError, UnreadableImageError, listing
 from ..batching.depth_check import check_source_depth
 from ..columns.schema import IMAGE, LABEL, Sample
+from ..formats.scan import NO_CLASS, UNREADABLE_TYPE
 from ..images.limits import ImageMemoryError
 from ..sampling.selection import Selection
-from ..sources.scan import NO_CLASS, UNREADABLE_TYPE
 from ..transforms.decode import Decode
 from .info import balance_line, describe_split
 from .walk import walk

@@ -19,11 +19,15 @@ def refuse_evaluation_list(transform: object) -> None:
             )
 
 
+def is_training_list(transform: object) -> bool:
+    ops = operations_in(transform)
+    return any((isinstance(op, Decode) and op.purpose.is_training) or random_mindspore_op(op) for op in ops)
+
+
 def refuse_training_list(transform: object, unused: str) -> None:
     """Call it for a loader that is not training, and so has no use for something that was asked for."""
-    for op in operations_in(transform):
-        if (isinstance(op, Decode) and op.purpose.is_training) or random_mindspore_op(op):
-            raise ConfigError(
-                f"the transform is one for training, but without is_training=True the loader would leave out {unused}. "
-                "Pass that to create_loader too or, to evaluate, give it an evaluation transform."
-            )
+    if is_training_list(transform):
+        raise ConfigError(
+            f"the transform is one for training, but without is_training=True the loader would leave out {unused}. "
+            "Pass that to create_loader too or, to evaluate, give it an evaluation transform."
+        )

@@ -12,7 +12,7 @@ from ..base.tensors import as_numpy
 from ..columns.kind import Annotation, Arrays
 from ..columns.objects import Objects
 from ..columns.schema import LABEL
-from ..sources.annotations.fields import is_spatial
+from ..discovery.annotation_columns import is_spatial
 from ..steps.base import IDENTITY, Size, Step
 from ..steps.geometric import Box
 from ..steps.planes import Erase

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from pycocotools.coco import COCO
 
 import mindcv_data as md
-from mindcv_data.sources.annotations.layouts import coco_file, folders
+from mindcv_data.formats import coco_file
 from support.data import encode, shared, write_folder
 from support.scenes import (
     NAMES,
@@ -120,7 +120,7 @@ def test_masks_are_the_same_in_every_layout(layout, tmp_path):
     for split, all_scenes in SPLITS.items():
         dataset = md.create_dataset("", root, split, label_type="mask" if layout == "voc" else None)
         assert_masks(dataset, all_scenes)
-        assert dataset.num_classes() == 1 + max(one.mask.max() for one in all_scenes)
+        assert dataset.num_classes() == 4  # which the masks of val alone would not show
 
 
 def test_a_root_with_several_kinds_lists_them(tmp_path):
@@ -264,8 +264,10 @@ def test_yolo_takes_polygons_and_keypoints(tmp_path):
         ("0 0.5 0.5 0.2", "a.txt, line 1"),
         ("\n0 0,5 0,5 0,2 0,2", "a.txt, line 2"),
         ("2 0.5 0.5 0.2 0.2", "a.txt has the label 2"),
-        ("0 1.5 0.5 0.4 0.4", "a.txt has a box .* wholly outside"),
-        ("0 2 2 10 10", "a.txt has a box that reaches far beyond"),
+        ("0 1.5 0.5 0.4 0.4", "a.txt, line 1: .* centre and size from 0 to 1"),
+        ("0 2 2 10 10", "a.txt, line 1: .* centre and size from 0 to 1"),
+        ("0 1 1 10 10", "a.txt has a box that reaches far beyond"),
+        ("0 1.008 0.5 0.004 0.4", "a.txt has a box .* wholly outside"),
         ("0 0.5 0.5 0.4 0.4" + " 0.4 0.6" * 4, "polygons, or boxes with keypoints"),
         ("0 nan 0.5 0.2 0.2", "a.txt has the box"),
     ],
@@ -283,10 +285,10 @@ def test_label_files_that_fit_no_image_are_not_taken_for_empty_images(tmp_path):
 
 
 def test_many_label_files_are_read_once_until_one_changes(tmp_path, monkeypatch):
-    monkeypatch.setattr(folders, "_FEWEST_CACHED_FILES", 1)
+    monkeypatch.setattr("mindcv_data.formats.annotated_files._FEWEST_CACHED_FILES", 1)
     assert one_txt(tmp_path, "0 0.5 0.5 1 1").info.target(0)["label"].tolist() == [0]
     with monkeypatch.context() as patch:
-        patch.setattr(folders, "read_lines", None)
+        patch.setattr("mindcv_data.formats.yolo._read_rows", None)
         assert md.create_dataset("", tmp_path).info.target(0)["boxes"].tolist() == [[0, 0, 20, 10]]
     assert one_txt(tmp_path, "1 0.5 0.5 1 1\n").info.target(0)["label"].tolist() == [1]
 

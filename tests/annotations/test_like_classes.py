@@ -27,7 +27,7 @@ def dataset_of(kind, all_scenes=SCENES, **options):
         options["keypoint_names"] = ["L_ear", "R_ear"]
     if kind in ("boxes", "keypoints"):
         options.setdefault("class_names", NAMES)
-    return md.from_samples(samples, label_type=kind, **options)
+    return md.from_samples(samples, label_type=kind, columns=[], **options)
 
 
 def training(dataset, batch_size, kind="boxes", **options):
@@ -263,6 +263,6 @@ def test_the_commands_know_annotations(tmp_path, capsys):
     run("preview", "--out", "boxes.png", "--count", "4", "hsv_gains=0")
     colours = {colour for _, colour in Image.open("boxes.png").getcolors(2**20)}
     assert (255, 25, 25) in colours  # the first class's frame
-    write(root / "labels/train/0.txt", "0 1.5 1.5 0.2 0.2")
+    write(root / "labels/train/0.txt", "0 1.008 0.5 0.004 0.2")
     code, report = run("verify")
     assert code == 1 and "0.txt has a box" in report["splits"]["train"]["unreadable"][0]["reason"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import mindcv_data as md
-from mindcv_data.columns import mask_reading as masks
+from mindcv_data.images import stored_values
 from support.data import encode
 from support.scenes import write
 
@@ -14,8 +14,8 @@ COUNT = 300
 @pytest.fixture
 def decoded(monkeypatch):
     files = []
-    read = masks.read_stored_values
-    monkeypatch.setattr(masks, "read_stored_values", lambda file: files.append(file) or read(file))
+    read = stored_values.read_stored_values
+    monkeypatch.setattr(stored_values, "read_stored_values", lambda file: files.append(file) or read(file))
     return files
 
 

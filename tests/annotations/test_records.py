@@ -216,7 +216,7 @@ def test_a_table_with_a_row_for_each_box(files):
     ):
         assert_objects(dataset, [SCENES[int(name[0])] for name in dataset.info.ids])
         assert dataset.info.num_samples == len(SCENES)
-    val = md.create_dataset("", files / "pics", "val", labels=files / "val.csv", label_type="boxes")
+    val = md.create_dataset("", files / "pics", "val", labels=files / "val.csv", label_type="boxes", allow_overlap=True)
     assert val.info.target(0)["label"].tolist() == [2]
 
 

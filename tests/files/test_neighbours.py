@@ -19,7 +19,7 @@ from mindcv_data.files.local import LocalFiles
 from mindcv_data.files.prefetch import RandomReader
 from mindcv_data.files.remote import remote_files
 from mindcv_data.files.stores import LocalStore, RemoteStore
-from mindcv_data.sources.formats.shards.manifest import read_manifest
+from mindcv_data.formats.shards.manifest import read_manifest
 from support.data import column, numbered, start_python
 from support.interrupts import STOPS, Child, each_stop, start_and_stop_at, watch_files
 

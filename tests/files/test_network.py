@@ -18,7 +18,7 @@ from mindcv_data.files.local import LocalFiles
 from mindcv_data.files.prefetch import PassReader, RandomReader
 from mindcv_data.files.remote import remote_files
 from mindcv_data.files.stores import RemoteStore
-from mindcv_data.sources.formats.shards.manifest import read_manifest
+from mindcv_data.formats.shards.manifest import read_manifest
 from support.data import column, numbered
 from support.interrupts import Child
 from support.servers import free_port

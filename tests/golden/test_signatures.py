@@ -8,10 +8,10 @@ import pytest
 
 import mindcv_data as md
 from mindcv_data.api.config.keys import KEYS
+from mindcv_data.formats.items import ItemOptions
+from mindcv_data.formats.request import SourceOptions
 from mindcv_data.ms.datasets import ReaderOptions
 from mindcv_data.sampling.selection import SamplingOptions
-from mindcv_data.sources.request import SourceOptions
-from mindcv_data.sources.samples import ItemOptions
 from mindcv_data.transforms.options import TransformOptions
 from support.data import FIXTURES, numbered
 

@@ -8,14 +8,18 @@ from hypothesis import strategies as st
 import mindcv_data as md
 from mindcv_data.sampling.selection import SamplingOptions, select
 from mindcv_data.sampling.splitting import split_selection
-from mindcv_data.sources.arrays import source_from_arrays
+from mindcv_data.sources.arrays import ArraySource
+from mindcv_data.sources.targets import Targets
 from support.data import column, numbered, rows, write_images
 
 SHARES = {"train": 0.6, "val": 0.25, "test": 0.15}
 
 
 def split(labels, shares=SHARES, seed=0, stratify=True):
-    selection = select(source_from_arrays(np.zeros((len(labels), 1, 1), np.uint8), labels, None), SamplingOptions())
+    selection = select(
+        ArraySource(np.zeros((len(labels), 1, 1, 1), np.uint8), Targets.of_classes(np.asarray(labels), None), "zeros"),
+        SamplingOptions(),
+    )
     return {name: part.indices().tolist() for name, part in split_selection(selection, shares, seed, stratify).items()}
 
 

@@ -13,11 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mindcv_data as md
+from mindcv_data.discovery.opening import open_source
 from mindcv_data.files import limits
 from mindcv_data.files.archives import index, inflating
+from mindcv_data.formats.request import SourceOptions
 from mindcv_data.sources.base import read_one
-from mindcv_data.sources.opening import open_source
-from mindcv_data.sources.request import SourceOptions
 from mindcv_data.tools.cli import main
 from support.archives import archive
 from support.data import rows, write_folder, write_images

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mindcv_data as md
+from mindcv_data.discovery.opening import open_source
 from mindcv_data.files.archives.tars import tar_members
 from mindcv_data.files.base import FormatError
-from mindcv_data.sources.opening import open_source
-from mindcv_data.sources.request import SourceOptions
+from mindcv_data.formats.request import SourceOptions
 from support.containers import write_mindrecord, write_parquet, write_webdataset
 
 IMAGES = [b"image %d" % number for number in range(4)]

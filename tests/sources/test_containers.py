@@ -1,4 +1,3 @@
-import functools
 import gzip
 import json
 import os
@@ -13,10 +12,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import mindcv_data as md
+from mindcv_data.discovery.opening import open_source
+from mindcv_data.formats import parquet, webdataset
+from mindcv_data.formats.request import SourceOptions
 from mindcv_data.sources.base import read_one
-from mindcv_data.sources.formats import parquet, webdataset
-from mindcv_data.sources.opening import open_source
-from mindcv_data.sources.request import SourceOptions
 from mindcv_data.tools.cli import main
 from mindcv_data.transforms.decode import Decode
 from support.containers import write_mindrecord, write_parquet, write_tar, write_webdataset
@@ -223,18 +222,6 @@ def test_an_index_is_built_once_and_is_never_stale(tmp_path, monkeypatch):
     assert labels_of(root) == LABELS[::-1]
     with pytest.warns(md.DataWarning, match="Change cache_dir"):
         assert labels_of(root, cache_dir=index) == LABELS[::-1]  # a file is no usable cache
-
-
-@pytest.mark.parametrize("writer", STREAMED)
-def test_blocks_sorted_by_class_warn_and_pack_mixes_them(writer, tmp_path):
-    writer = functools.partial(writer, row_group_size=12) if writer is write_parquet else writer
-    names, ordered = [f"{n}.png" for n in range(96)], np.arange(96) // 12
-    source_of(writer(tmp_path / "mixed", "train", names, IMAGES * 4, np.arange(96) % 8, files=8))
-    source_of(writer(tmp_path / "set", "val", names, IMAGES * 4, ordered, files=8), "val")
-    with pytest.warns(md.DataWarning, match=r"sorted by class \(one holds 1\.0 classes.*pack"):
-        dataset = md.create_dataset(root=writer(tmp_path / "set", "train", names, IMAGES * 4, ordered, files=8))
-    md.pack_dataset(dataset, tmp_path / "packed/train")
-    assert len(set(source_of(tmp_path / "packed").targets.values("label")[:12])) > 4
 
 
 def test_which_files_are_the_split(tmp_path):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import mindcv_data as md
-from mindcv_data.sources.registry import FORMATS
+from mindcv_data.formats import FORMATS
 from support.data import encode, picture, rows, write_images
 from support.formats import WRITERS
 

@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mindcv_data as md
+from mindcv_data.discovery.opening import open_source
 from mindcv_data.files.base import FormatError
+from mindcv_data.formats.request import SourceOptions
+from mindcv_data.formats.shards import composer, mds
+from mindcv_data.formats.shards.encodings import decode_image
 from mindcv_data.sources.base import read_one
-from mindcv_data.sources.formats.shards import composer, mds
-from mindcv_data.sources.formats.shards.encodings import decode_image
-from mindcv_data.sources.opening import open_source
-from mindcv_data.sources.request import SourceOptions
 from mindcv_data.transforms.decode import Decode
 from support.data import FIXTURES, column, rows, shared, write_folder
 from support.opening import in_order

@@ -29,10 +29,11 @@ def save_parquet(path, *numbers):
 
 def test_a_file_in_two_splits_of_a_table_stops_unless_each_has_its_own(images, tmp_path):
     text = "id,label,split\n0,a,train\n1,b,train\n0.jpg,a,val"
-    for split in ("train", "val"):
-        with pytest.raises(md.ConfigError, match=r"line 2 and .*line 4"):
-            with_table(images, text, split)
-    assert len(with_table(write_images(tmp_path / "apart", "train/0.jpg", "train/1.jpg", "val/0.jpg"), text)) == 2
+    assert len(with_table(images, text, "train")) == 2
+    with pytest.raises(md.ConfigError, match=r"1 of the 1 images .*/0\.jpg"):
+        with_table(images, text, "val")
+    apart = write_images(tmp_path / "apart", "train/0.jpg", "train/1.jpg", "val/0.jpg")
+    assert [len(with_table(apart, text, split)) for split in ("train", "val")] == [2, 1]
 
 
 def test_fastais_table_gives_both_splits_and_a_frame_must_choose(images):
@@ -83,10 +84,14 @@ def test_a_forbidden_split_is_not_passed_over_in_silence(tmp_path, serve, recwar
     server = serve(tmp_path / "packed")
     server.missing = status
     config = {"data_dir": server.url, "batch_size": 1}
+    if status == 403:
+        with pytest.raises(md.DatasetNotFoundError, match=r"val split is missing or withheld.*set val_split to none"):
+            md.create_loaders(config)
+        config["val_split"] = None
     assert md.create_loaders(config).val is None
     md.create_loaders(config | {"val_split": None, "test_split": None})
     said = [str(warning.message) for warning in recwarn if warning.category is md.DataWarning]
-    assert ["without val and test" in text and "HTTP 403" in text for text in said] == [True] * (status == 403)
+    assert ["without test" in text and "HTTP 403" in text for text in said] == [True] * (status == 403)
 
 
 def test_a_split_as_people_type_it(tmp_path):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import mindcv_data as md
 from mindcv_data.files.texts import CHUNK
-from mindcv_data.sources.formats import tables as table_module
+from mindcv_data.formats import tables as table_module
 from support.data import rows, write_images
 from support.opening import in_order
 

@@ -8,9 +8,9 @@ import pytest
 
 import mindcv_data as md
 from mindcv_data.base.errors import MissingSplitError
+from mindcv_data.discovery.opening import open_source
+from mindcv_data.formats.request import SourceOptions
 from mindcv_data.sources.base import read_one
-from mindcv_data.sources.opening import open_source
-from mindcv_data.sources.request import SourceOptions
 from mindcv_data.tools.cli import main
 from support.data import FIXTURES, numbered, write_folder
 from support.interrupts import STOPS, each_stop, file_operations, start_and_stop_at

@@ -8,10 +8,10 @@ from PIL import Image
 import mindcv_data as md
 from mindcv_data.columns.kinds.classes import OneClass
 from mindcv_data.columns.kinds.floats import Floats
+from mindcv_data.formats.shards.encodings import encode_pixels
+from mindcv_data.formats.shards.sidecar import Roster
+from mindcv_data.formats.shards.writer import ShardWriter
 from mindcv_data.images import limits
-from mindcv_data.sources.formats.shards.encodings import encode_pixels
-from mindcv_data.sources.formats.shards.sidecar import Roster
-from mindcv_data.sources.formats.shards.writer import ShardWriter
 from mindcv_data.tools.cli import main
 from mindcv_data.transforms.decode import Decode
 from support.data import encode, numbered, picture, rows, write_folder

@@ -11,8 +11,8 @@ from ...base.errors import ConfigError
 from ...base.names import is_url, redact
 from ...base.options import Check, Declaration, Form, Options, option
 from ...batching.options import LoaderOptions
+from ...formats.request import SourceOptions
 from ...sampling.selection import SamplingOptions
-from ...sources.request import SourceOptions
 from ...transforms.options import TransformOptions
 
 

@@ -11,7 +11,7 @@ from ...base.launcher import resolve_world
 from ...base.names import SMALL_SETS, dataset_name, local_path, redact
 from ...columns.kinds import annotation_called
 from ...files.downloads.catalogue import CATALOGUE, choose_mirrors
-from ...sources.request import SourceOptions
+from ...formats.request import SourceOptions
 from ...transforms.options import TransformOptions, read_size
 from ...transforms.placements import resizes_crops
 from ...transforms.recipes import build_lists

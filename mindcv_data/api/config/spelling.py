@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...base.errors import ConfigError, DataError
+from ...discovery.finding import FORMAT_NAMES
 from ...files.text import check_encoding
+from ...formats import is_table_name
 from ...sampling.weights import POWERS
-from ...sources.opening import FORMAT_NAMES
-from ...sources.registry import is_table_name
 from ...transforms.options import TransformOptions
 from .keys import KEYS, TRANSFORM_KEYS
 
@@ -66,7 +66,7 @@ PYTHON_NAMES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "separate": ("aug_splits", _always),
     "weights": ("sample_weights", _is_weighting),
     "labels": ("label_file", _is_table),
-    "groups": ("split_groups", _is_text),
+    **dict.fromkeys(("group", "groups"), ("split_groups", _is_text)),
     "format": ("dataset_format", lambda value: value in FORMAT_NAMES),
     "encoding": ("text_encoding", _is_encoding),
     "folds": ("cv_folds", _is_whole),
@@ -83,7 +83,7 @@ def check_spelling(given: Mapping[str, Any]) -> None:
         if name in KEYS or name in _MINDCV_LOOKALIKES:
             continue
         key, fits = PYTHON_NAMES.get(name, (None, _always))
-        meant = key if key and fits(value) else _near_miss(str(name))
+        meant = key if key and fits(value) else _near_miss(str(name)) or _cut_short(str(name))
         if meant:
             raise misspelt(name, meant)
 
@@ -97,6 +97,14 @@ def _near_miss(name: str) -> str | None:
     letters = _letters(bare)
     near = [(key, word) for key, word, used in _SPELLINGS if (letters ^ used).bit_count() <= 4]
     return next((key for edits in (0, 1, 2) for key, word in near if _is_slip(bare, word, edits)), None)
+
+
+def _cut_short(name: str) -> str | None:
+    """The key that `val_frac` is the start of. Its last word must be begun, and not only left out."""
+    start, _, last = name.rpartition("_")
+    if not start or len(last) < 4:
+        return None
+    return next((key for key in KEYS if key.startswith(name) and "_" not in key.removeprefix(name)), None)
 
 
 def _bare(name: str) -> str:

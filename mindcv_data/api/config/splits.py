@@ -8,22 +8,30 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ...base.errors import ConfigError, DataError, DatasetNotFoundError, DataWarning, MissingSplitError
+from ...base.errors import (
+    ConfigError,
+    DataError,
+    DatasetNotFoundError,
+    DataWarning,
+    MissingSplitError,
+    SplitsDisagreeError,
+)
 from ...base.names import SMALL_SETS, is_url
-from ...columns.kinds import annotation_called
-from ...columns.options import AnnotationOptions
+from ...columns.class_map import ClassMap
+from ...columns.kinds import KINDS, annotation_called
 from ...columns.schema import LABEL
+from ...discovery.opening import open_source
+from ...discovery.overlap import may_lie_in, refuse_shared_files
+from ...formats.request import SourceOptions, SplitTable, Training
 from ...sampling.combining import join_selections, subset_selection
 from ...sampling.selection import SamplingOptions, Selection, select
 from ...sampling.splitting import fold_selection, split_selection
 from ...sampling.weights import POWERS
 from ...sources.base import Source
-from ...sources.opening import open_source
-from ...sources.request import SourceOptions, SplitTable
 from .recipe import Config, extra_configs
 from .spelling import misspelt
 
-Opener = Callable[[str, str, str, SourceOptions], Source]
+Opener = Callable[[str, str, str, SourceOptions, Training | None], Source]
 
 
 def open_splits(
@@ -53,7 +61,12 @@ def open_splits(
                     )
                     if error.may_be_forbidden:
                         forbidden[name] = error
-                elif name == "test" and not stated and isinstance(error, unlabelled):
+                elif (
+                    name == "test"
+                    and not stated
+                    and isinstance(error, unlabelled)
+                    and not isinstance(error, SplitsDisagreeError)
+                ):
                     # ImageNet's test/, like many, has no labels.
                     warnings.warn(f"the test split is not used: {error}", DataWarning, stacklevel=1)
                 elif on_fault and splits:
@@ -64,18 +77,16 @@ def open_splits(
             absent and "train" not in splits and (config.val_fraction or config.test_fraction or config.cv_folds)
         ):
             raise absent[0] if absent else ConfigError("train_split and val_split are both none. Give one of them.")
-        if forbidden:
-            warnings.warn(
-                f"going on without {' and '.join(forbidden)}: {next(iter(forbidden.values()))} If there is no such "
-                f"split, set {' and '.join(f'{name}_split' for name in forbidden)} to none.",
-                DataWarning,
-                stacklevel=1,
-            )
+        for name, refusal in forbidden.items():
+            advice = f"{refusal} If there is no such split, set {name}_split to none."
+            if name != "test":
+                raise MissingSplitError(f"the {name} split is missing or withheld: {advice}")
+            warnings.warn(f"going on without test: {advice}", DataWarning, stacklevel=1)
         for selection in splits.values():
             targets = selection.source.targets
             # Counting the classes of masks would decode them all.
             is_costly = targets.label and targets.label.varies and not targets.are_at_hand(LABEL)
-            found = config.num_classes and (targets.stated_classes() if is_costly else targets.num_classes())
+            found = config.num_classes and (targets.stated_classes() if is_costly else targets.own_classes())
             if found and config.num_classes < found:
                 raise ConfigError(
                     f"num_classes={config.num_classes} is smaller than the {found:,} classes of the data. Raise it, "
@@ -103,15 +114,20 @@ def _open(config: Config, name: str, opened: dict[str, Selection], opener: Opene
         return {}
     train = opened["train"].source if "train" in opened else None
     labels = _labels(config, name, root)
-    options = _source_options(config, labels, train)
+
+    def open_with(split: str, labels: str | Literal[False] | None) -> Source:
+        options = _source_options(config, labels, train)
+        training = None if train is None else Training(_classes_to_follow(config, options, train))
+        return opener(config.dataset, root, split, options, training)
+
     try:
-        source = opener(config.dataset, root, split, options)
+        source = open_with(split, labels)
     except MissingSplitError as missing:
         if root != config.data_dir and not config.states("val_split") and (is_url(root) or os.path.exists(root)):
-            source = opener(config.dataset, root, "", options)  # val_data_dir may be the split itself
+            source = open_with("", labels)  # val_data_dir may be the split itself
         elif labels and labels == config.label_file:
             try:  # a split that the table lacks may have class folders
-                source = opener(config.dataset, root, split, _source_options(config, None, train))
+                source = open_with(split, None)
             except DataError:
                 raise missing from None
         else:
@@ -125,6 +141,8 @@ def _open(config: Config, name: str, opened: dict[str, Selection], opener: Opene
         and not (config.val_fraction or config.cv_folds)
     ):
         return {"test": opened["val"]}  # as for MNIST and CIFAR, whose val is their test set
+    if "train" in opened:
+        _refuse_shared_files(config, name, source, opened["train"])
     changes: dict[str, object] = {"num_samples": None}
     if name != "train":
         changes |= {"shuffle": config.eval_shuffle, "num_aug_repeats": 0, "weights": None}
@@ -150,30 +168,48 @@ def _labels(config: Config, name: str, root: str) -> str | Literal[False] | None
 
 
 def _source_options(config: Config, labels: str | Literal[False] | None, train: Source | None) -> SourceOptions:
-    """The options that apply to a split's kind of labels. It follows the training split's classes."""
+    """The options that apply to a split's kind of labels. It has the training split's kind."""
     options = SourceOptions.from_keys(config, labels=labels)
     has_tables = any(config[f"{split}label_file"] for split in ("", "train_", "val_", "test_"))
     if not labels and has_tables and not annotation_called(options.label_type):
         options = replace(options, image_column=None, label_column=None, label_type=None, split_column=None)
         options = replace(options, drop_duplicates=None)
     if labels is False:
-        about_labels = ("class_map", "class_indexing", "label_column", "label_type", *AnnotationOptions.declarations())
+        of_kinds = {name for kind in KINDS.values() for name in kind.options} & options.declarations().keys()
+        about_labels = ("class_map", "class_indexing", "label_column", "label_type", *of_kinds)
         unset: dict[str, Any] = dict.fromkeys(about_labels)
         return replace(options, **unset)
     if not options.is_labelled or train is None or config.dataset in SMALL_SETS:
         return options
-    if annotation_called(train.targets.label_type):
+    label = train.targets.label
+    class_map = train.targets.class_map
+    if label and label.varies:
         follows_training = train.targets.class_names and options.class_map is None
-        class_map = train.targets.class_map if follows_training else options.class_map
-        return replace(options, label_type=train.targets.label_type, class_map=class_map)
-    if labels and train.targets.label:
-        options = replace(options, label_type=options.label_type or train.targets.label_type)
-    if options.class_indexing is None and options.class_map in (None, "numeric", "sorted"):
-        class_map = train.targets.class_map
-        is_multilabel = train.targets.label and train.targets.label.class_count
-        if class_map and (class_map.labels or (labels and is_multilabel)):
-            options = replace(options, class_map=class_map)
+        return replace(options, label_type=label.name, class_map=class_map if follows_training else options.class_map)
+    if labels and label:
+        return replace(options, label_type=options.label_type or label.name)
     return options
+
+
+def _classes_to_follow(config: Config, options: SourceOptions, train: Source) -> ClassMap | None:
+    """The training split's, unless the config gives every split its numbering or there are only bare numbers."""
+    label = train.targets.label
+    class_map = train.targets.class_map
+    is_open = options.class_indexing is None and options.class_map in (None, "numeric", "sorted")
+    if not (is_open and label and class_map and options.is_labelled) or label.varies or config.dataset in SMALL_SETS:
+        return None
+    return class_map if class_map.labels or (options.has_table and label.class_count) else None
+
+
+def _refuse_shared_files(config: Config, name: str, source: Source, train: Selection) -> None:
+    """A config that names one place twice has said that it means to, and `trainval` holds val by its name."""
+    is_meant = config.allow_overlap or (name == "val" and config.train_split == "trainval")
+    if is_meant or not train.source.storage.paths or not may_lie_in(source.storage, train.source.storage.folder):
+        return
+    own, trained = source.found, train.source.found
+    if own and trained and own.place == trained.place and np.array_equal(source.origins(), train.source.origins()):
+        return
+    refuse_shared_files(source, train.origins(), f"the {name} split", "the train split")
 
 
 def _training_parts(config: Config, train: Selection, opener: Opener) -> dict[str, Selection]:
@@ -189,6 +225,9 @@ def _training_parts(config: Config, train: Selection, opener: Opener) -> dict[st
         first, *extras = (joined.unweighted().taken(own) for own in np.split(np.arange(ends[-1]), ends[:-1]))
         train = replace(first, weights=train.weights).replanned()
     parts = _carve(config, train)
+    held_out = [part.origins() for name, part in parts.items() if name != "train" and extras]
+    if held_out:
+        extras = [_without(extra, np.concatenate(held_out)) for extra in extras]
     if extras:
         by_class = {}
         if str(config.sample_weights) in POWERS:
@@ -199,6 +238,14 @@ def _training_parts(config: Config, train: Selection, opener: Opener) -> dict[st
     if config.num_samples:
         parts["train"] = parts["train"].subset(config.num_samples * train.plan.world.size, config.seed)
     return parts
+
+
+def _without(extra: Selection, origins: np.ndarray) -> Selection:
+    """An extra dataset without the images that were carved out of the main one."""
+    kept = np.flatnonzero(~np.isin(extra.origins(), origins))
+    if not len(kept):
+        raise ConfigError("every image of one of extra_datasets is held out for val or test. Leave that one out.")
+    return extra if len(kept) == len(extra) else extra.narrowed(kept)
 
 
 def _indices(value: object) -> object:

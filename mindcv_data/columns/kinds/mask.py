@@ -11,10 +11,15 @@ from ...images.stored_values import read_stored_values
 from ...steps.base import Size
 from ...steps.geometric import Box
 from ..kind import Annotation, Arrays, Canvas, Choose, Collating, Kind, NameOf
-from ..moving_mask import MovingMask, mask_dtype
+from ..mask_reading import MaskReader
+from ..moving_mask import USUAL_IGNORE_LABEL, MovingMask, mask_dtype
 from ..options import AnnotationOptions
+from ..reading import ColumnReader, Stored
 
-USUAL_IGNORE_LABEL = 255
+MASK_NAMES = (
+    *("mask", "masks", "maskpath", "maskfile", "maskfilename", "segmentation", "segmentationmask", "segmap", "seg"),
+)
+VAGUE_MASK_NAMES = ("annotation", "gt", "groundtruth")
 _IGNORED_BY_LOSSES = (USUAL_IGNORE_LABEL, -1, -100)
 _WIDE_IGNORE = 2**16 - 1  # in a 16-bit file, for an ignore_label that it cannot hold
 
@@ -31,9 +36,15 @@ class Mask(Annotation):
     options = ("ignore_label", "drawn_on")
     has_classes = True
     follows_pixels = True
+    usual_names = (*MASK_NAMES, *VAGUE_MASK_NAMES)
     stored_as = "files"
     encoding = "png"
     loses_by_shrinking = True
+
+    @classmethod
+    def reader(cls, stored: Stored, options: AnnotationOptions) -> ColumnReader:
+        kind = cls() if options.ignore_label is None else cls(ignore_label=options.ignore_label)
+        return MaskReader(kind, stored, options)
 
     def with_options(self, options: AnnotationOptions) -> Annotation:
         if options.ignore_label not in (None, self.ignore_label):

@@ -1,26 +1,28 @@
 """Captions. A sample may have several."""
 
-import itertools
 import json
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ...base import checks
-from ...base.errors import UnreadableImageError
+from ...base.errors import ConfigError, UnreadableImageError
 from ...files.text import codec_of, wrong_encoding
 from ...files.texts import SEPARATOR, Texts
 from ...steps.base import Size
 from ..digests import digest
 from ..kind import Annotation, Arrays, Choose, NameOf
-from ..reading import ColumnReader
+from ..labels.cells import listed_in
+from ..options import AnnotationOptions
+from ..reading import ColumnReader, ListedCells, Stored
 
 _NO_CAPTION = "it has no caption"
 _MOST_CHARACTERS = 2**16  # a batch pads every caption to its longest, at four bytes a character
+_LIST_OF_TEXTS = re.compile(r"""\s*\[\s*["']""")  # as pandas writes a list into a CSV
 _PREVIEW_WIDTH = 36
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -34,7 +36,14 @@ class Text(Annotation):
     name = "text"
     summary = "captions"
     has_one_truth = False
+    usual_names = ("caption", "captions", "text", "txt", "sentences", "sentence", "title", "description", "comment")
     encoding = "json"
+
+    @classmethod
+    def reader(cls, stored: Stored, options: AnnotationOptions) -> ColumnReader:
+        if stored.cells is None:
+            return StoredCaptions(options.encoding)
+        return ListedCaptions(stored.cells)
 
     def untouched(self, column: str, value: tuple[str, ...]) -> Arrays:
         return {column: list(value)}
@@ -60,6 +69,7 @@ class Text(Annotation):
 
 def captions_in(value: Any) -> tuple[str, ...]:
     """A plain value as its captions that are not blank. A ValueError says what it should have been."""
+    value = value.tolist() if hasattr(value, "tolist") else value
     items = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(item, str | int | float | None) for item in items):
         raise ValueError(f"the caption {checks.brief(value)}: give a text, or a list of them")
@@ -83,16 +93,25 @@ class ListedCaptions(ColumnReader):
 
     kind = Text()
 
-    def __init__(self, captions: Iterable[Sequence[str]]) -> None:
-        """Takes each sample's."""
+    def __init__(self, cells: ListedCells) -> None:
         counts = []
 
-        def counted() -> Iterable[Sequence[str]]:
-            for own in captions:
-                counts.append(len(own))
-                yield own
+        def captions_of(row: int) -> tuple[str, ...]:
+            value = cells.values[row]
+            try:
+                return captions_in(
+                    listed_in(value) if isinstance(value, str) and _LIST_OF_TEXTS.match(value) else value
+                )
+            except ValueError as error:
+                raise ConfigError(f"{cells.locate(row)} has {error}.") from None
 
-        self._texts = Texts(itertools.chain.from_iterable(counted()))
+        def all_captions() -> Iterator[str]:
+            for rows in cells.rows:
+                own = [caption for row in rows for caption in captions_of(row)]
+                counts.append(len(own))
+                yield from own
+
+        self._texts = Texts(all_captions())
         self._starts = np.cumsum([0, *counts])
 
     def read(self, index: int, image: np.ndarray, stored: Any) -> tuple[str, ...]:

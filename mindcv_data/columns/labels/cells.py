@@ -1,7 +1,10 @@
 """A column of plain values, held as its distinct values and a code for each row, so each is read only once."""
 
+import ast
 import collections
+import contextlib
 import itertools
+import json
 import re
 from collections.abc import Iterable, Sequence
 from collections.abc import Set as AbstractSet
@@ -97,3 +100,13 @@ def are_bits(values: Iterable[Any]) -> bool:
 
 def as_bit(value: Any) -> int | None:
     return BITS.get(str(value).strip().lower())
+
+
+def listed_in(text: str) -> Any:
+    """The list that a table's cell holds, as JSON or as Python prints it, or else the text."""
+    if text.lstrip().startswith(("[", "(")):
+        for parse in (json.loads, ast.literal_eval):
+            with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                if isinstance(value := parse(text.strip()), list | tuple):
+                    return value
+    return text

@@ -83,7 +83,7 @@ def _config(args: argparse.Namespace) -> "Config":
     from ...api.config.recipe import Config, load_config
     from ...api.config.spelling import PYTHON_NAMES
     from ...base.names import dataset_name
-    from ...sources.formats.known import DOWNLOADABLE, resolve_root
+    from ...discovery.known import DOWNLOADABLE, resolve_root
 
     pairs = [word for word in args.words if re.match(r"[\w-]+=", word) and not os.path.exists(word)]
     overrides = dict(word.split("=", 1) for word in pairs)

@@ -18,11 +18,12 @@ from ...base.names import is_url, local_path
 from ...batching.collation import INDEX, Collation
 from ...batching.targets import TargetPlan, view_column
 from ...columns.schema import IMAGE, LABEL
+from ...discovery.calls import call_of
+from ...discovery.known import DOWNLOADABLE, obtain
 from ...ms.batches import batches_of
 from ...sampling.info import DatasetInfo
 from ...sampling.schedule import Position, Schedule
 from ...sampling.selection import Selection
-from ...sources.formats.known import DOWNLOADABLE, obtain
 from ...transforms.options import TransformOptions
 from ...transforms.program import compile_program
 from .. import bench as bench_tool
@@ -59,10 +60,13 @@ def info(config: Config, args: Namespace) -> Outcome:
             steps = 0
         else:
             steps = Schedule(plan, config.batch_size, training, dropping).global_steps()
-        report["splits"][name] = facts = describe_split(selection) | {"steps_per_epoch": steps}
+        call = call_of(selection.source)
+        report["splits"][name] = facts = describe_split(selection) | {"steps_per_epoch": steps, "call": call}
         lines.append(
             f"{name}: {balance_line(facts)}; {steps:,} steps an epoch at {config.batch_size} x {plan.world.size} ranks"
         )
+        if call:
+            lines.append(f"  {'a part of ' if len(selection) < len(selection.source) else ''}{call}")
     lines.append(f"classes: {listing(next(iter(report['splits'].values()))['class_names'], 20)}")
     for mode in ("train", "eval"):
         options = loader_options(config, mode == "train").fitted_to(selection.source)

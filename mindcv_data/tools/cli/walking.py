@@ -9,10 +9,10 @@ from ...api.config.recipe import Config
 from ...api.config.splits import distinct, open_splits
 from ...base.checks import show_bytes
 from ...base.errors import ConfigError
+from ...base.split_names import split_kind
 from ...files.local import LocalFiles
+from ...formats.shards.manifest import read_manifest
 from ...sampling.selection import Selection
-from ...sources.formats.shards.manifest import read_manifest
-from ...sources.splits.names import split_kind
 from ...transforms.decode import Decode
 from .. import verify as verify_tool
 from ..destination import Destination
