@@ -4,8 +4,8 @@ BIN := $(VENV)/bin
 # Installing builds the kernel, where there is a compiler.
 BUILT_FROM := pyproject.toml setup.py $(wildcard mindcv_data/kernel/c/*)
 # The tests whose code takes another way without the kernel.
-PIXEL_TESTS := tests/golden tests/transforms tests/images/test_decode.py tests/batching/test_bad_files.py tests/batching/test_paths.py \
-	tests/annotations/test_following.py tests/annotations/test_recipes.py
+PIXEL_TESTS := tests/golden tests/transforms tests/steps tests/images/test_decode.py tests/batching/test_bad_files.py \
+	tests/batching/test_paths.py tests/columns/test_following.py
 
 OLDEST_MINDSPORE := 2.7.0
 OLDEST := $(VENV)/mindspore-$(OLDEST_MINDSPORE)

@@ -70,9 +70,9 @@ class ListedObjects(ColumnReader):
     ) -> None:
         self.class_map = class_map
         self.left_out: LeftOut = LeftOut()
-        self._stated = stated
+        self.stated = stated
         self._drawn_on = options.drawn_on
-        self._locate = locate
+        self.locate = locate
         self._table = _with_corners(table, stated, locate, self.left_out)
         counts = np.bincount(self._table.image_of_each()[~self._table.crowd], minlength=1)
         facts: Any = {"most_objects": int(counts.max()), "category_ids": _as_tuple(stated.category_ids)}
@@ -86,7 +86,7 @@ class ListedObjects(ColumnReader):
             self.kind = Keypoints(shape=(points,), **facts).with_options(options)
 
     def read(self, index: int, image: np.ndarray, stored: Any) -> Objects:
-        return self.fitted(self._table, index, image, index, self._stated.keypoints_count_pixels)
+        return self.fitted(self._table, index, image, index, self.stated.keypoints_count_pixels)
 
     def read_as_stated(self, index: int, image: np.ndarray, stored: Any) -> Objects:
         return self.fitted(self._table, index, image, index)
@@ -104,10 +104,10 @@ class ListedObjects(ColumnReader):
         objects = Objects(outline.upright_size, arrays | {CROWD: table.crowd[part], DIFFICULT: table.difficult[part]})
         if not len(objects.boxes):
             return objects
-        place = self._locate(index)
-        turns = needs_turning(outline, size, self._drawn_on or self._stated.drawn_on, place)
+        place = self.locate(index)
+        turns = needs_turning(outline, size, self._drawn_on or self.stated.drawn_on, place)
         height, width = outline.stored_size if turns else outline.upright_size
-        if self._stated.box_format in _FROM_0_TO_1:
+        if self.stated.box_format in _FROM_0_TO_1:
             objects = objects.moved(np.diag([width, height, 1]), (height, width))
         _refuse_outside(objects.boxes, height, width, place)
         if centres_points and KEYPOINTS in arrays:
@@ -126,24 +126,29 @@ class ListedObjects(ColumnReader):
         )
 
 
-class RereadObjects(ListedObjects):
-    """A user's own class may give other objects each time, so they are taken from the item that has the image."""
+class RereadObjects(ColumnReader):
+    """A user's own class may give other objects each time, so they are taken from the item that has the image.
 
-    reader: LabelReader
-    objects_in: Callable[[Any], RawObjects]
+    `first` has them as they were when the dataset was made.
+    """
+
+    def __init__(self, first: ListedObjects, labels: LabelReader, objects_in: Callable[[Any], RawObjects]) -> None:
+        self.kind = first.kind
+        self.class_map = first.class_map
+        self.left_out = first.left_out
+        self._first = first
+        self._labels = labels
+        self._objects_in = objects_in
 
     def read(self, index: int, image: np.ndarray, stored: Any) -> Objects:
         def locate(_: int) -> str:
-            return self._locate(index)
+            return self._first.locate(index)
 
-        table = with_labels(ObjectTable.of([self.objects_in(stored)], locate), self.reader, locate)
-        table = _with_corners(table, self._stated, locate, LeftOut())
-        return self.fitted(table, 0, image, index)
+        table = with_labels(ObjectTable.of([self._objects_in(stored)], locate), self._labels, locate)
+        return self._first.fitted(_with_corners(table, self._first.stated, locate, LeftOut()), 0, image, index)
 
-    read_as_stated = read
-
-    def digest(self) -> str:
-        return ""
+    def classes_present(self) -> MultiHot:
+        return self._first.classes_present()
 
 
 def _as_tuple(values: Sequence[Any] | None) -> tuple[Any, ...] | None:

@@ -12,14 +12,14 @@ from typing import Any
 from ..base.errors import ConfigError, DataError, DatasetNotFoundError
 from ..base.split_names import split_in_name, split_kind
 from ..columns.class_map import ClassMap, imagenet_wnids, is_word
-from ..formats.annotated_files import AnnotatedFiles
 from ..formats.records import Labels, Records
 from ..formats.request import Request
 from ..sources.base import Source
-from .annotations import open_annotated, own_object_classes
+from .annotations import open_annotated
 from .class_names import sorted_classes
 from .label_guess import SharedClasses
 from .labels import settled_labels
+from .objects import own_object_classes
 from .siblings import Candidate, Siblings
 from .split import Split
 
@@ -36,8 +36,7 @@ def count_over_root(split: Split, source: Source) -> None:
     targets = source.targets
     if not targets.has_classes or split.request.files.is_remote:
         return
-    stated_by_layout = split.records.classes if isinstance(split.records, AnnotatedFiles) else None
-    is_fixed = targets.class_names or (targets.label and targets.label.class_count) or stated_by_layout
+    is_fixed = targets.class_names or (targets.label and targets.label.class_count) or split.records.classes
     if split.request.options.class_map is None and not is_fixed:
         # Not the Split, which holds all the cells of a table.
         targets.count_elsewhere = functools.partial(_most_classes, split.records, split.request)

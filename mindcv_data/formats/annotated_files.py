@@ -50,9 +50,6 @@ class AnnotatedFiles(ImageRecords):
     has_stated_labels = True
     stated_columns = Columns(0)
     fields: Sequence[Field] = (Field(IMAGE, holds="images"), Field(LABEL, is_member=True))
-    classes: ClassMap | None = None  # that the data states
-    renumbering: Mapping[Any, int | None] | None = None  # as in Stored
-    ids: Sequence[Any] | None = None  # where the images go by other names than their files'
 
     def __init__(self, path: str, request: Request, list_files: Callable[[], FileList]) -> None:
         self.path = path

@@ -14,6 +14,7 @@ from ..base.bars import progress_bar
 from ..base.errors import ConfigError, DataError, UnreadableImageError
 from ..base.names import local_path
 from ..base.options import Options, option
+from ..columns.class_map import ClassMap
 from ..columns.digests import spread
 from ..columns.kind import Schema
 from ..columns.labels.cells import Cells, CellsBuilder, plain
@@ -202,6 +203,7 @@ class ItemTable(ImageRecords):
             rows = self._all_annotations()
         names = dict.fromkeys(name for row in rows for name in flattened(row))
         given = self.options.class_names
+        self.classes = ClassMap.in_given_order(given, "class_names") if given else None
         self.fields = [*self.fields, *(Field(name, class_names=given or self.class_names_of(name)) for name in names)]
 
     def class_names_of(self, key: Any) -> list[str] | None:

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..base.errors import ConfigError
+from ..columns.class_map import ClassMap
 from ..columns.kind import Kind
 from ..columns.labels.cells import Cells, CellsBuilder
 from ..columns.labels.reader import LabelReader
@@ -44,23 +45,32 @@ class Columns(NamedTuple):
 class Records(ABC):
     """Rows whose image column names files."""
 
-    path: str  # of the table, the folder or the first file, as it is shown
+    path: str  # of the table, the list, the folder or the first file, as it is shown
     fields: Sequence[Field]
+
+    # How the values are written
     is_typed = True  # False in a text table, where `3` may be a number or a name
     has_header = True  # False where the fields are only numbered
-    has_labels = True  # False where the data states that it has none
-    is_the_split = False  # True where the format chose these rows for the split that was asked for
-    is_table = False  # True for one file that can be given as `labels`, whose twins may be the other splits
-    is_in_memory = False  # True for what was given in Python
-    stated_kind: str | None = None  # of the annotations, where `source` reads them itself
-    stated_columns: Columns | None = None  # where nothing is left to choose
-    names_own_classes = True  # False where a field's `class_names` are the user's word
     are_settled = True  # False where a row may have other values each time that it is read
-    arguments: Mapping[str, Any] = MappingProxyType({})  # by which `create_dataset` finds these again
-    has_stated_labels = False  # True where the format says which columns are the image and the label
+    is_in_memory = False  # True for what was given in Python
+
+    # What the data states, so that it need not be guessed
+    has_labels = True
+    has_stated_labels = False  # True where the format says which fields are the image and the label
+    stated_columns: Columns | None = None  # where no field at all is left to choose
+    stated_kind: str | None = None  # of the annotations, where `source` reads them itself
+    names_own_classes = True  # False where a field's `class_names` are the user's word
     has_all_classes = False  # True where no other split need be asked for them
+    classes: ClassMap | None = None  # of the annotations
+    renumbering: Mapping[Any, int | None] | None = None  # as in Stored
+    ids: Sequence[Any] | None = None  # where the images go by other names than their files'
+
+    # What discovery notes when it has found them
+    is_the_split = False  # True where these rows were chosen for the split that was asked for
+    is_table = False  # True for one file that can be given as `labels`, whose twins may be the other splits
     folders: Sequence[str] = ()  # that the rows' paths may start from, before the root
     image_folder: str | None = None  # whose images are the split, where no table or list chooses among them
+    arguments: Mapping[str, Any] = MappingProxyType({})  # by which `create_dataset` finds these again
     choices: Sequence[str] = ()  # as in Fingerprint
 
     @abstractmethod

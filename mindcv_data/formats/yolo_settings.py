@@ -29,6 +29,7 @@ class Settings:
 
     def __init__(self, path: str, values: Mapping[str, Any]) -> None:
         self.path = path
+        self.is_mindyolos = "train_set" in values or "val_set" in values
         self._values = {key.removesuffix("_set"): value for key, value in values.items() if value not in _NOTHING}
 
     @classmethod

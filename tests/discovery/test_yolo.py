@@ -56,6 +56,7 @@ def test_a_path_as_written_comes_before_a_shortened_one(root):
 @pytest.mark.parametrize("missing", ["fold_val.txt", "folds/1/images", "/else/where/test/images"])
 def test_a_missing_path_stops_only_its_own_split(root, missing):
     write(root / "data.yaml", f"train: train/images\nval: {missing}\ntest:\n{NAMES}")
+    write_set(root.parent, "folds/1/images/e")  # another set's
     assert len(files(root)) == 2
     with pytest.raises(md.ConfigError, match=f"names {missing} for val"):
         files(root, "val")
@@ -66,7 +67,11 @@ def test_a_line_names_its_own_file_and_no_other_of_that_name(tmp_path):
     write(root / "data.yaml", f"train: list.txt\n{NAMES}")
     write(root / "list.txt", "./extra/images/a.png")
     assert files(root) == ["A/extra/images/a"]
-    for line, message in (("./gone/images/a.png", "no such image"), ("/old/extra/images/a.png", "it may be")):
+    for line, message in (
+        ("./gone/images/a.png", "no such"),
+        ("more/a.png", "no such"),
+        ("/old/extra/images/a.png", "it may be"),
+    ):
         write(root / "list.txt", line)
         with pytest.raises(md.DatasetNotFoundError, match=f"list.txt, line 1, .*{message}"):
             files(root, format="yolo")

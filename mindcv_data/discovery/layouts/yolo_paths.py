@@ -47,10 +47,11 @@ def stated_path(request: Request, settings: Settings, written: str) -> str | Non
     root = request.root
     own = os.path.dirname(settings.path)
     bases = [own, root] if own.startswith(os.path.join(root, "")) else [root, own]
-    bases += [os.path.dirname(root), os.getcwd()]  # MindYOLO's paths start where it is run
     if top := settings.text("path"):
-        tops = [os.path.join(base, _tidy(top)) for base in bases]
-        bases = [*filter(request.disk.is_folder, tops), *bases[:2]]
+        tops = [os.path.join(base, _tidy(top)) for base in [*bases, os.path.dirname(root), os.getcwd()]]
+        bases = [*filter(request.disk.is_folder, tops), *bases]
+    elif settings.is_mindyolos:  # whose paths start where it is run
+        bases.append(os.getcwd())
 
     def exists(path: str) -> bool:
         return request.disk.is_folder(path) or request.disk.is_file(path)
@@ -69,17 +70,19 @@ def listed_images(request: Request, listed: str, usual_folder: str, folders: Fol
     @functools.cache
     def places(written: str) -> tuple[list[str], list[str]]:
         """The folders that a line's own may be: as it is written, and shortened."""
-        bases = [os.path.dirname(listed), request.root, os.path.dirname(request.root), os.getcwd()]
+        bases = [os.path.dirname(listed), request.root]
         if not written:
-            return [usual_folder, *bases[:2]], []
-        if written.partition("/")[0] == ".":  # which says that it starts at the list
-            return [os.path.normpath(os.path.join(base, written)) for base in bases], []
-        exact = [os.path.normpath(os.path.join(base, written)) for base in [*bases, usual_folder]]
+            return [usual_folder, *bases], []
+        starts_at_list = written.partition("/")[0] == "."
+        if not starts_at_list:
+            bases += [os.getcwd(), usual_folder]
+        exact = [os.path.normpath(os.path.join(base, written)) for base in bases]
+        if starts_at_list or any(map(request.disk.is_folder, exact)):
+            return exact, []
         parts = [part for part in written.split("/") if part not in ("", "..")]
-        endings = [
-            os.path.join(top, *parts[start:]) for top in (request.root, usual_folder) for start in range(len(parts) + 1)
-        ]
-        return exact, list(dict.fromkeys(map(os.path.normpath, endings)))
+        endings = ["/".join(parts[start:]) for start in range(len(parts) + 1)]
+        shortened = (os.path.join(top, ending) for top in (request.root, usual_folder) for ending in endings)
+        return exact, list(dict.fromkeys(map(os.path.normpath, shortened)))
 
     def images_for(line: str) -> list[str]:
         written, _, name = _tidy(line).rpartition("/")
@@ -95,13 +98,11 @@ def listed_images(request: Request, listed: str, usual_folder: str, folders: Fol
     paths = []
     for number, line in read_lines(request, listed):
         found = images_for(line) or images_for(line.split()[0])
-        if len(found) != 1:
-            what = (
-                f"it may be {listing(found, 3)}. Write its whole path"
-                if found
-                else "there is no such image. Restore it, or remove the line"
-            )
-            raise DatasetNotFoundError(f"{listed}, line {number}, has {checks.brief(line)}, and {what}.")
+        where = f"{listed}, line {number}, has {checks.brief(line)}" if len(found) != 1 else ""
+        if not found:
+            raise DatasetNotFoundError(f"{where}, and there is no such image. Restore it, or remove the line.")
+        if len(found) > 1:
+            raise DatasetNotFoundError(f"{where}, and it may be {listing(found, 3)}. Write its whole path.")
         paths += found
     return paths
 
