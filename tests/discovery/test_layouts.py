@@ -288,7 +288,7 @@ def test_many_label_files_are_read_once_until_one_changes(tmp_path, monkeypatch)
     monkeypatch.setattr("mindcv_data.formats.annotated_files._FEWEST_CACHED_FILES", 1)
     assert one_txt(tmp_path, "0 0.5 0.5 1 1").info.target(0)["label"].tolist() == [0]
     with monkeypatch.context() as patch:
-        patch.setattr("mindcv_data.formats.yolo._read_rows", None)
+        patch.setattr("mindcv_data.formats.yolo._read_rows", lambda *arguments: pytest.fail("it was read again"))
         assert md.create_dataset("", tmp_path).info.target(0)["boxes"].tolist() == [[0, 0, 20, 10]]
     assert one_txt(tmp_path, "1 0.5 0.5 1 1\n").info.target(0)["label"].tolist() == [1]
 
