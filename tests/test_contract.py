@@ -5,7 +5,18 @@ import pytest
 
 import mindcv_data as md
 from mindcv_data.discovery.calls import call_of
-from support.roots import COLUMNS, ROOTS, TRAIN, VAL, WITH_OWN_IMAGES, expected, scene_numbers
+from support.roots import (
+    COLUMNS,
+    ROOTS,
+    TABLES,
+    TRAIN,
+    VAL,
+    WITH_OWN_IMAGES,
+    expected,
+    has_class_names,
+    is_in_files,
+    scene_numbers,
+)
 from support.scenes import NAMES, batches, scene
 
 CASES = [(name, kind) for name, (_, kinds) in ROOTS.items() for kind in kinds]
@@ -20,16 +31,19 @@ def assert_scenes(dataset, kind, numbers):
     shown = scene_numbers(dataset)
     assert sorted(shown) == sorted(numbers)
     for index, number in enumerate(shown):
-        target = dataset.info.target(index)
-        for column, value in expected(kind, number).items():
-            if kind == "text":
-                assert target[column] == value
-            else:
-                np.testing.assert_allclose(target[column], value, atol=1e-3)
+        assert_target(dataset.info.target(index), kind, number)
 
 
-def packed(dataset, folder):
-    md.pack_dataset(dataset, folder / "train")
+def assert_target(target, kind, number):
+    for column, value in expected(kind, number).items():
+        if np.asarray(value).dtype.kind == "U":
+            assert target[column] == value
+        else:
+            np.testing.assert_allclose(target[column], value, atol=1e-3)
+
+
+def packed(dataset, folder, **options):
+    md.pack_dataset(dataset, folder / "train", **options)
     return md.create_dataset(root=folder, shuffle=False)
 
 
@@ -39,8 +53,8 @@ def test_the_samples_and_their_numbering_are_the_same(tmp_path, name, kind):
     for split, numbers in (("val", VAL), ("train", TRAIN)):
         dataset = open_split(split)
         assert_scenes(dataset, kind, numbers)
-        assert dataset.info.class_names == (None if kind in ("mask", "text") else NAMES)
-        assert dataset.info.num_classes == {"mask": 4, "text": None}.get(kind, 3)
+        assert dataset.info.class_names == (NAMES if has_class_names(kind) else None)
+        assert dataset.info.num_classes == (3 if has_class_names(kind) else {"mask": 4}.get(kind))
 
 
 @pytest.mark.parametrize(("name", "kind"), [case for case in CASES if case[0] not in (*WITH_OWN_IMAGES, "items")])
@@ -55,7 +69,7 @@ def test_a_file_in_two_splits_stops_the_held_out_one(tmp_path, name, kind):
 # A COCO file gives each image one id, a folder has no name twice, and a foreign shard has no ids.
 @pytest.mark.parametrize(("name", "kind"), [case for case in CASES if case[0] not in ("coco", "folder", "mds")])
 def test_no_split_divides_the_copies_of_an_image(tmp_path, name, kind):
-    repeats = 1 if kind == "mask" and name in ("csv", "jsonl", "xlsx", "parquet table", "frame") else 3
+    repeats = 1 if is_in_files(kind) and name in TABLES else 3  # a table gives an image only one such file
     if name == "webdataset":
         repeats = 1  # a tar has no name twice
     dataset = stored(tmp_path, name, kind, train=TRAIN * repeats)("train")
@@ -111,13 +125,21 @@ def test_each_survives_pack_and_a_resume(tmp_path, name, kind):
         assert whole[0].keys() == {"image", *expected(kind, 0)}
 
 
-@pytest.mark.parametrize("kind", ROOTS["items"][1])
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_shrunk_shards_keep_the_original_targets(tmp_path, kind):
+    dataset = stored(tmp_path, "items", kind)("train")
+    shards = packed(dataset, tmp_path / "packed", short_side=40)
+    for index, name in enumerate(shards.info.ids):
+        assert_target(shards.info.target(index), kind, int(name.removesuffix(".png")))
+
+
+@pytest.mark.parametrize("kind", COLUMNS)
 def test_a_column_that_is_asked_for_is_carried_or_stops(tmp_path, kind):
     stored(tmp_path, "items", kind)
-    items = [{"image": f"{n}.png", **COLUMNS[kind](n, scene(n)), "age": n, "depth": scene(n).mask} for n in TRAIN]
+    items = [{"image": f"{n}.png", **COLUMNS[kind](n, scene(n)), "age": n, "heights": scene(n).mask} for n in TRAIN]
     options = {"root": tmp_path / "set", "label_type": kind, "shuffle": False}
-    for columns in (None, ["depth"]):
-        with pytest.raises(md.ConfigError, match="depth"):
+    for columns in (None, ["heights"]):
+        with pytest.raises(md.ConfigError, match="heights"):
             md.from_samples(items, columns=columns, **options)
     dataset = md.from_samples(items, columns=["age"], **options)
     for data in (dataset, packed(dataset, tmp_path / "packed")):

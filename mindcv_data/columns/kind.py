@@ -137,7 +137,8 @@ class Annotation(Kind):
     """A kind whose values differ in shape, or must be fitted to their images. Only `label_type` asks for one.
 
     A new one needs `name`, `summary` and `load`. If it says where things lie, it also sets `follows_pixels` and has
-    `apply`.
+    `apply`, for which a value for each pixel can use MovingMask. `encode` and `decode` suit any array. An option of
+    its own is a field of AnnotationOptions or of LoaderOptions, which it names in `options`.
     """
 
     varies = True
@@ -145,7 +146,6 @@ class Annotation(Kind):
     # Whether a table's cells are its values or name its files, or its objects are spread over several columns.
     stored_as: ClassVar[Literal["cells", "files", "objects"]] = "cells"
     encoding: ClassVar[str] = "bytes"  # what MDS calls the bytes of `encode`
-    loses_by_shrinking: ClassVar[bool] = False  # if so, `pack` keeps the original too
 
     # Reading
 
@@ -161,7 +161,8 @@ class Annotation(Kind):
     def load(self, stored: Any, outline: Outline) -> Any:
         """A sample's value for its upright image. A ValueError says what is wrong with it.
 
-        A cell comes as a plain value. A file comes as an array of its bytes, and a user's own array as StoredValues;
+        A cell comes as a number, a text or a list, also where a table has printed that, and a gap as None.
+        A file comes as an array of its bytes, and a user's own array as StoredValues;
         `images.stored_values.stored_values` takes both.
         """
         raise NotImplementedError
@@ -202,7 +203,7 @@ class Annotation(Kind):
     # Packing
 
     def resized(self, value: Any, matrix: np.ndarray, size: Size) -> Any:
-        """A sample's value for its whole image at another size. Nothing is left out."""
+        """A sample's value for its whole image at another size. Override it if `apply` drops or clips anything."""
         return self.apply(value, matrix, size)
 
     def encode(self, value: Any) -> bytes:
@@ -218,5 +219,5 @@ Schema = dict[str, Kind]  # the columns beside the image
 
 
 def losing_by_shrinking(schema: Schema) -> list[str]:
-    """The columns whose originals `pack` keeps beside shrunk images."""
-    return [column for column, kind in schema.items() if isinstance(kind, Annotation) and kind.loses_by_shrinking]
+    """The columns with a value for each pixel, whose originals `pack` keeps beside shrunk images."""
+    return [column for column, kind in schema.items() if isinstance(kind, Annotation) and kind.stored_as == "files"]

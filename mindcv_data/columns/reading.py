@@ -10,6 +10,7 @@ from ..base.errors import ConfigError, UnreadableImageError
 from ..base.left_out import LeftOut
 from ..images.outline import outline_of
 from .class_map import ClassMap
+from .labels.cells import GAPS, listed_in
 from .multi_hot import MultiHot
 
 
@@ -19,6 +20,17 @@ class ListedCells(NamedTuple):
     values: Sequence[Any]
     rows: Iterable[Sequence[int]]  # of each sample
     locate: Callable[[int], str]  # names a row
+
+    def only_rows(self) -> list[int]:
+        """Each sample's row, for a kind that cannot join several."""
+        rows = []
+        for first, *others in self.rows:
+            if others:
+                raise ConfigError(
+                    f"{self.locate(first)} and {self.locate(others[0])} name one image. Keep one of them."
+                )
+            rows.append(first)
+        return rows
 
 
 class Stored(NamedTuple):
@@ -67,19 +79,17 @@ class LoadedColumn(ColumnReader):
 
     def __init__(self, kind: Any, stored: Stored) -> None:
         self.kind = kind
-        self._values = None
-        if cells := stored.cells:
-            self._values = []
-            for first, *others in cells.rows:
-                if others:
-                    raise ConfigError(f"{cells.locate(first)} and {cells.locate(others[0])} name one image. Keep one.")
-                self._values.append(cells.values[first])
+        self._cells = stored.cells
+        self._rows = stored.cells.only_rows() if stored.cells else []
 
     def read(self, index: int, image: np.ndarray, stored: Any) -> Any:
-        value = stored if self._values is None else self._values[index]
-        if isinstance(value, UnreadableImageError):
-            raise UnreadableImageError(f"its {self.kind.name} cannot be read: {value}")
+        value = self._cells.values[self._rows[index]] if self._cells else stored
+        if isinstance(value, str):
+            value = None if value.strip() in GAPS else listed_in(value)
         try:
+            if isinstance(value, UnreadableImageError):
+                raise ValueError(value)
             return self.kind.load(value, outline_of(image))
         except (TypeError, ValueError) as error:
-            raise UnreadableImageError(f"its {self.kind.name} cannot be used: {error}") from None
+            where = f" in {self._cells.locate(self._rows[index])}" if self._cells else ""
+            raise UnreadableImageError(f"its {self.kind.name}{where} cannot be used: {error}") from None

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..base.errors import ConfigError, listing
 from ..columns.kind import Annotation, Kind
+from ..columns.kinds import KINDS
 from ..columns.kinds.floats import Floats
 from ..columns.kinds.keypoints import Keypoints
 from ..columns.kinds.mask import MASK_NAMES, VAGUE_MASK_NAMES
@@ -43,6 +44,11 @@ def short_name(name: str) -> str:
     return bare(re.sub(r"\.(png|tiff?|bmp|path)\Z", "", name).rpartition(".")[2])
 
 
+_NAMES_OF_MOVING_KINDS = {
+    name for kind in KINDS.values() if issubclass(kind, Annotation) and kind.follows_pixels for name in kind.usual_names
+} - set(VAGUE_MASK_NAMES)
+
+
 @functools.lru_cache(256)  # it is asked for every batch
 def is_spatial(name: str, shape: tuple[int, ...]) -> bool:
     """Whether a sample's numbers are named or shaped as a mask, boxes or keypoints are."""
@@ -51,7 +57,7 @@ def is_spatial(name: str, shape: tuple[int, ...]) -> bool:
     names = {short_name(name), re.split(r"[\W_]", name.lower())[-1]}
     if names.intersection(BOX_NAMES):
         return tuple(shape[-1:]) in ((4,), (5,), (6,))
-    if names.intersection(MASK_NAMES):
+    if names.intersection(_NAMES_OF_MOVING_KINDS):
         return len(shape) > 1  # and so no attention mask
     return bool(names.intersection(_CORNER_NAMES) or (shape and names.intersection(KEYPOINT_NAMES)))
 

@@ -4,11 +4,12 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from ..columns.class_map import ClassMap
-from ..formats.request import SourceOptions, is_frame
+from ..columns.class_map import ClassMap, imagenet_wnids, is_word
+from ..formats.request import SourceOptions, SplitTable, is_frame
 from ..formats.shards.records import ShardRecords
 from ..sources.base import Source
 from .split import Split
+from .splits.tables import is_own_table
 
 _MOST_SHOWN_CLASSES = 20
 _NOT_SHOWN = ("storage_options", "mirrors")  # which may hold credentials
@@ -41,18 +42,32 @@ def settled_options(split: Split, source: Source, fields: Mapping[str, Any]) -> 
         if not isinstance(records, ShardRecords):
             settled["split_column"] = split_column is not None and records.fields[split_column].name
     options = split.request.options
-    is_open = options.class_map is None and options.class_indexing is None
-    if is_open and targets.class_map and not any(field.class_names == targets.class_names for field in records.fields):
-        settled["class_map"] = _as_argument(targets.class_map)
+    is_open = options.class_indexing is None and (
+        options.class_map is None or is_word(options.class_map, "sorted", "numeric")
+    )
+    is_stated = records.classes or any(field.class_names == targets.class_names for field in records.fields)
+    if is_open and targets.class_map and not (is_stated and records.has_all_classes):
+        is_own = targets.class_map.origin == records.path and not split.kind
+        settled["class_map"] = (options.class_map if is_own else None) or _as_argument(targets.class_map, is_own)
+    as_printed = split.request.with_options(labels=None)
+    if (
+        records.is_table
+        and split.columns.split is None
+        and isinstance(options.labels, SplitTable)
+        and not is_own_table(records, as_printed)
+    ):
+        settled["split"] = ""  # its name does not say that all its rows are the split's
     return settled
 
 
-def _as_argument(class_map: ClassMap) -> Any:
+def _as_argument(class_map: ClassMap, is_own: bool = False) -> Any:
     """None where no argument could state it: without names, or with one name twice."""
     names = list(class_map.names or ())
     if len(class_map.labels) != len(names) or not names:
         return dict(class_map.labels) if len(class_map.labels) > len(names) else None
-    return "sorted" if len(names) > _MOST_SHOWN_CLASSES and names == sorted(names) else names
+    if tuple(names) == imagenet_wnids():
+        return "imagenet1k"
+    return "sorted" if is_own and len(names) > _MOST_SHOWN_CLASSES and names == sorted(names) else names
 
 
 def call_of(source: Source) -> str | None:

@@ -147,14 +147,9 @@ class ColumnChooser:
         rows = zip(*(self._fields[place].examples for place in places), strict=True)
         return all(sum(str(value).strip().lower() in ("1", "1.0", "true") for value in row) == 1 for row in rows)
 
-    def _counts_classes(self, place: int) -> bool:
-        """A ClassLabel does. A Categorical holds the names themselves, and is as often a site or a split."""
-        field = self._fields[place]
-        return bool(field.class_names) and not any(isinstance(value, str) for value in field.examples[:20])
-
     def _usual_label(self, candidates: list[int]) -> list[int]:
         called_label = [place for place in candidates if self._names[place] == "label"]
-        with_classes = [place for place in candidates if self._counts_classes(place)]
+        with_classes = [place for place in candidates if self._fields[place].class_names]
         usual = self._by_name(LABEL_NAMES, candidates)
         found = called_label or [place for place in with_classes if place in usual] or with_classes or usual
         is_coordinate = [self._names[place] for place in found] == ["y"] and self._by_name(["x"], candidates)

@@ -95,9 +95,7 @@ def _open_items(
     if kind:
         records.add_annotations(searches_all=kind.stored_as == "objects")  # the first items may have no objects
     elif given.labels is not False:
-        if label_keys and categories and given.labels is None and not given.class_names:
-            records.options = replace(records.options, class_names=categories.get(label_keys[0]))
-        records.add_labels(label_keys)
+        records.add_labels(label_keys, categories or {})
     records.stated_columns = Columns(0, () if kind else range(1, len(records.fields)))
     split = Split(records, Request("", options.local_files(), given.root or "", "", options))
     if given.labels is None and options.label_type is None and given.columns is None:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..base.names import CLASS_NAMES
+from ..columns.class_map import is_numeral
 from ..columns.labels.cells import Cells
 from ..formats.column_names import LABEL_NAMES, bare
 from ..formats.records import Columns, Labels, Records
 from ..formats.request import Request
-from .label_guess import AskOtherSplits, LabelHints, reader_for
+from .label_guess import AskOtherSplits, LabelHints, SharedClasses, reader_for
 
 _MOST_ROWS = 2**24  # where they have not been counted
 
@@ -47,9 +48,18 @@ def settled_labels(
         encoding=options.encoding,
         training_classes=request.training.classes if request.training else None,
     )
+    if len(fields) == 1 and (categories := fields[0].categories) and _are_the_classes(categories, hints):
+        hints = hints._replace(class_names=categories)
     reader = reader_for(values, hints, ask)
     shown = " and ".join(map(repr, names[:3]))
     choice = (
         f"the labels are {reader.kind.name} values from {shown}; label_column, label_type and class_map change that"
     )
     return Labels(reader, cells if isinstance(cells, Cells) else None, choice)
+
+
+def _are_the_classes(categories: Sequence[str], hints: LabelHints) -> bool:
+    """They are not if the user has a numbering, if they are digits, or if each stands for several classes."""
+    if hints.class_names or hints.class_map is not None or all(map(is_numeral, categories)):
+        return False
+    return reader_for(categories, hints, lambda own: SharedClasses()).kind.has_one_class

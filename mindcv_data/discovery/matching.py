@@ -16,7 +16,7 @@ from ..files.local import LocalFiles
 from ..files.texts import CHUNK, SEPARATOR, Texts
 from ..formats import is_table_name
 from ..formats.column_names import NAMES_IMAGE
-from ..formats.file_names import FOLDERS, tidy_path, without_suffixes
+from ..formats.file_names import tidy_path, without_suffixes
 from ..formats.listing import archives, class_places, subfolders
 from ..formats.scan import Scan
 from ..images.formats import IMAGE_SUFFIXES
@@ -24,6 +24,7 @@ from .splits.folders import IMAGE_FOLDERS, unwrapped
 
 MISSING = -1
 AMBIGUOUS = -2
+_FOLDERS = re.compile(r"(?<![^\0])[^\0]*/")
 _PROBED_SUFFIXES = ["", *(f".{spell(suffix)}" for suffix in sorted(IMAGE_SUFFIXES) for spell in (str, str.upper))]
 _PROBES = 8
 _MOST_GUESSED_FOLDERS = 50
@@ -170,7 +171,7 @@ def _join(paths: Wanted, names: Texts, by_name: bool) -> np.ndarray:
             break
         keys = np.empty(len(names), np.int64)
         for number, joined in enumerate(names.joined):
-            joined = FOLDERS.sub("", joined) if by_name else joined
+            joined = _FOLDERS.sub("", joined) if by_name else joined
             joined = without_suffixes(joined) if without_suffix else joined
             keys[number * CHUNK : (number + 1) * CHUNK] = _hashes(nfc(joined).split(SEPARATOR))
         order = np.argsort(keys).astype(np.int32)

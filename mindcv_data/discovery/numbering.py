@@ -43,7 +43,11 @@ def count_over_root(split: Split, source: Source) -> None:
 
 
 def _most_classes(records: Records, request: Request) -> int:
-    siblings = Siblings(Split(records, request))
+    split = Split(records, request)
+    if split.columns.labels and not records.has_stated_labels:  # a table without that column has no labels
+        names = [records.fields[place].name for place in split.columns.labels]
+        split = Split(records, request.with_options(label_column=names))
+    siblings = Siblings(split)
     counts = [0]
     for name in {"train", "val", "test"} - {split_kind(request.split)}:
         with contextlib.suppress(DataError):  # as a test split without labels raises

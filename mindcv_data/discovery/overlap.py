@@ -54,7 +54,8 @@ def _shared_origins(training: Split, held_out: Storage) -> np.ndarray | None:
             return None
         if records.image_folder is None:
             names = records.name_hashes() if isinstance(records, AnnotatedFiles) else training.table.name_hashes()
-            if not np.isin(stem_hashes(list(held_out.paths())), names).any():
+            own = np.sort(stem_hashes(list(held_out.paths())))
+            if not (own.take(np.searchsorted(own, names), mode="clip") == names).any():  # lighter than isin
                 return None
         return training.images.source.origins()
     return None

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -93,7 +94,8 @@ class Siblings:
             return self.split.in_same_table(name)
         if self.split.records.is_in_memory:
             return None
-        return next(filter(None, map(self.open, self.twins(name))), None)
+        candidates = itertools.chain(self.twins(name), self._only_table_for(name))
+        return next(filter(None, map(self.open, candidates)), None)
 
     def trained_on(self) -> Iterator[Split]:
         """The splits with which this one may share no file. Class folders cannot, being apart."""
@@ -109,16 +111,27 @@ class Siblings:
 
     def twins(self, name: str) -> Iterator[Candidate]:
         request = self._request
-        if not self.is_table:
-            if request.split:
-                yield Candidate(request._replace(split=name), True)
-            return
+        if self.is_table:
+            for path in filter(request.disk.is_file, twin_paths(self.place, name)):
+                yield Candidate(self._as_split(name, path), True)
+        was_found_by_split = not self.is_table or (self.is_layout and not request.options.has_table)
+        if request.split and was_found_by_split:
+            yield Candidate(request._replace(split=name), True)
+
+    def _only_table_for(self, name: str) -> Iterator[Candidate]:
+        """The one table beside this that mentions the split, as `train_80.csv` does beside `val_20.csv`."""
+        paths = self._tables() if self.is_table else []
+        paths = [path for path in paths if split_in_name(os.path.basename(path)) == name]
+        if len(paths) == 1:
+            yield Candidate(self._as_split(name, paths[0]))
+
+    def _as_split(self, name: str, table: str) -> Request:
+        request = self._request
         roots = []
         if split_in_name(os.path.basename(request.root)) == self.role:  # then it holds this split's images alone
             roots = list(filter(request.disk.is_folder, twin_paths(request.root, name, is_folder=True)))
         twin = request._replace(root=next(iter(roots), request.root), split=name)
-        for path in filter(request.disk.is_file, twin_paths(self.place, name)):
-            yield Candidate(twin.with_options(labels=SplitTable(path)), True)
+        return twin.with_options(labels=SplitTable(table), format=request.options.format if self.is_layout else None)
 
     # Those that may be its training split
 
@@ -131,6 +144,7 @@ class Siblings:
         if not self.is_folder:
             yield from self.twins("train")
         if self.is_layout:
+            yield from self._only_table_for("train")
             return
         if not self.is_table and not self.is_folder:
             yield Candidate(request._replace(root=parent, split="train"), not request.split)

@@ -139,7 +139,10 @@ class Split:
     @property
     def stands_alone(self) -> bool:
         """Whether it was given in Python as one split, so that nothing can be known of the others."""
-        return self.records.is_in_memory and self.columns.split is None
+        if not self.records.is_in_memory:
+            return False
+        column = None if self.embedded else self.table.cells.split
+        return column is None or len(column.words) < 2
 
 
 _WITHOUT_ANNOTATIONS: dict[str, Any] = {"label_type": None, "label_column": False, "class_map": None}

@@ -49,6 +49,7 @@ class AnnotatedFiles(ImageRecords):
     has_all_classes = True
     has_stated_labels = True
     stated_columns = Columns(0)
+    lists: Sequence[str] = ()  # that name all its images, if some do
     fields: Sequence[Field] = (Field(IMAGE, holds="images"), Field(LABEL, is_member=True))
 
     def __init__(self, path: str, request: Request, list_files: Callable[[], FileList]) -> None:
@@ -68,7 +69,10 @@ class AnnotatedFiles(ImageRecords):
 
     def name_hashes(self) -> np.ndarray:
         """The `stem_hashes` of all images that may be the split's."""
-        return stem_hashes(list(self.files.images))
+        if not self.lists:
+            return stem_hashes(list(self.files.images))
+        lines = [line for path in self.lists for _, line in read_lines(self.request, path)]
+        return stem_hashes([*lines, *(line.split()[0] for line in lines if " " in line or "\t" in line)])
 
     def stated_classes(self) -> tuple[ClassMap | None, Mapping[str, int] | None]:
         """The classes, and by name any ids that the format gives them, without reading the annotations."""

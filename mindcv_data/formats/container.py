@@ -61,7 +61,7 @@ class Contents(NamedTuple):
     samples: int
     places: np.ndarray  # where the images are, in the format's own terms
     values: Sequence[bytes]  # of each wanted field
-    facts: dict[str, Any]  # `digest`, of some bytes; perhaps `images` and `class_names`; and the format's own
+    facts: dict[str, Any]  # must have `digest`, of some bytes; perhaps `images` and `class_names`; and the format's own
     footer: bytes = b""
 
     @classmethod
@@ -96,7 +96,10 @@ class _WholeFile(Block):
 
 
 class Container(ImageRecords):
-    """A split's files in one format. A subclass gives a file's fields, scans it, and lists its blocks."""
+    """A split's files in one format. A subclass gives a file's fields, scans it, and lists its blocks.
+
+    Its `source` is a ContainerSource, unless it reads in a way of its own.
+    """
 
     kind: ClassVar[str]
     row_name: ClassVar[str] = "row"

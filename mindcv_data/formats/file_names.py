@@ -11,7 +11,6 @@ from ..files.texts import SEPARATOR
 from .column_names import IMAGE_SUFFIX
 
 _SUFFIXES = re.compile(IMAGE_SUFFIX + r"(?=\0|\Z)")
-FOLDERS = re.compile(r"(?<![^\0])[^\0]*/")
 
 
 def tidy_path(text: str, normalise: bool = True) -> str:
@@ -21,8 +20,8 @@ def tidy_path(text: str, normalise: bool = True) -> str:
 
 def stem_hashes(paths: list[str]) -> np.ndarray:
     """Equal for all paths that could name one file, and for some more."""
-    joined = FOLDERS.sub("", tidy_path(SEPARATOR.join(paths), normalise=False))
-    stems = without_suffixes(joined).encode(errors="surrogatepass").split(SEPARATOR.encode())
+    joined = without_suffixes(tidy_path(SEPARATOR.join(paths), normalise=False)).encode(errors="surrogatepass")
+    stems = [path[path.rfind(b"/") + 1 :] for path in joined.split(SEPARATOR.encode())]
     return np.fromiter(map(xxhash.xxh3_64_intdigest, stems), np.uint64, len(stems))
 
 

@@ -15,7 +15,6 @@ class FrameRecords(Records):
     path = "the DataFrame"
     is_in_memory = True
     has_all_classes = True
-    names_own_classes = False
 
     def __init__(self, frame: Any) -> None:
         if not len(frame):
@@ -26,7 +25,7 @@ class FrameRecords(Records):
         self._columns = frame_columns(frame)
         classes = frame_categories(frame)
         self.fields = [
-            Field(name, values[:EXAMPLE_ROWS], class_names=classes.get(name)) for name, values in self._columns
+            Field(name, values[:EXAMPLE_ROWS], categories=classes.get(name)) for name, values in self._columns
         ]
 
     def chunks(self, places: Sequence[int]) -> Iterator[Sequence[list[Any]]]:

@@ -179,22 +179,24 @@ class ItemTable(ImageRecords):
             raise UnreadableImageError(f"none of the items that were tried can be read ({fault}). Check the samples.")
         return probes
 
-    def add_labels(self, keys: Sequence[Any]) -> None:
-        """Makes fields of the labels that were given, or else of these keys."""
+    def add_labels(self, keys: Sequence[Any], categories: Mapping[str, list[str] | None]) -> None:
+        """Makes fields of the labels that were given, or else of these keys, of which some may have `categories`."""
         names = self.options.class_names
+        self.names_own_classes = False
         if self.given is None:
-            stated = None if names or not keys else self.class_names_of(keys[0])
-            self.names_own_classes = bool(stated) and not self.items.are_listed
             self.keys = {str(key): key for key in keys}
-            columns = dict.fromkeys(self.keys, names or stated)
+            columns = list(self.keys)
+            if keys and not names:
+                names = self.class_names_of(keys[0])
+                self.names_own_classes = not self.items.are_listed
         elif is_frame(self.given):
-            self.names_own_classes = False
+            columns = list(map(str, self.given.columns))
             categories = frame_categories(self.given)
-            columns = {name: names or categories.get(name) for name in map(str, self.given.columns)}
         else:
-            self.names_own_classes = False
-            columns = {LABEL: names or categories_of(getattr(self.given, "dtype", None))}
-        self.fields = [*self.fields, *(Field(name, class_names=own, is_label=True) for name, own in columns.items())]
+            columns = [LABEL]
+            categories = {LABEL: categories_of(getattr(self.given, "dtype", None))}
+        labels = [Field(name, class_names=names, is_label=True, categories=categories.get(name)) for name in columns]
+        self.fields = [*self.fields, *labels]
 
     def add_annotations(self, searches_all: bool) -> None:
         """Makes a field of each key, and of each key inside one. `searches_all` looks beyond the first few items."""

@@ -31,6 +31,7 @@ class Field(NamedTuple):
     is_label: bool = False  # by the format's own convention
     kind: Kind | None = None  # where the format fixes it
     is_member: bool = False  # each value is a file beside the image's, as in a tar
+    categories: Sequence[str] | None = None  # all the texts that its type allows, in order, as a Categorical's
 
 
 class Columns(NamedTuple):
@@ -144,7 +145,8 @@ class Format(NamedTuple):
 
     name: str  # as `format` takes it
     suffix: re.Pattern[str]  # of its files
-    open_table: Callable[[str, Request], Records] | None = None  # opens the file that was given as `labels`
+    # Opens the file that was given as `labels`. It may lie in an archive, so read it with `request.disk.open`.
+    open_table: Callable[[str, Request], Records] | None = None
     open_files: Callable[[FileSet, Request], Records] | None = None  # opens the files that discovery took for a split
     # Looks into one local file of a set, where its name leaves the format open.
     recognises: Callable[[str, FileSet, Request], bool] = lambda path, found, request: True

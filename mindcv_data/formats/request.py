@@ -9,7 +9,7 @@ from ..base import checks
 from ..base.errors import ConfigError
 from ..base.options import option
 from ..columns.class_map import ClassMap
-from ..columns.kinds import LABEL_TYPES
+from ..columns.kinds import check_label_type
 from ..columns.options import AnnotationOptions, ClassMapLike
 from ..files.base import Files
 from ..files.blocks import Listing
@@ -73,7 +73,7 @@ class SourceOptions(AnnotationOptions):
     image_column: str | None = option(form="text")
     label_column: str | list[str] | Literal[False] | None = option(None, check_columns, form="columns")
     split_column: str | Literal[False] | None = option(None, check_columns, form="columns")
-    label_type: str | None = option(None, checks.choice, LABEL_TYPES)
+    label_type: str | None = option(None, check_label_type)
     drop_duplicates: bool | None = option(None, checks.flag)
 
     def allow_only(self, kind: str, *names: str) -> None:

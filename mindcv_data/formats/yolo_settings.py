@@ -1,5 +1,6 @@
 """The YAML file that describes a YOLO set, as Ultralytics or MindYOLO writes it."""
 
+import os
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +17,7 @@ from .request import Request
 
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test", "minival")
 _READ_KEYS = ("names", "path", "kpt_shape", "flip_idx", "masks_dir", "label_mapping", *_SPLIT_KEYS)
+_USUAL_NAMES = ("data.yaml", "dataset.yaml")  # which need not name the classes
 _NOTHING = ("", "~", "null", "None")
 _MOST_BYTES = 2**24
 
@@ -37,14 +39,17 @@ class Settings:
         """None for a YAML file of another kind."""
         with as_text(request.disk.open(path), path, request.options.encoding) as text:
             content = text.read(_MOST_BYTES)
-        if not re.search(r"\b(names|nc)['\"]?\s*:", content):
+        telling = ["names", "nc", *(["train"] if os.path.basename(path) in _USUAL_NAMES else [])]
+        if not re.search(rf"\b({'|'.join(telling)})['\"]?\s*:", content):
             return None
         try:
             values = yaml.load(content, yaml.BaseLoader)
         except (yaml.YAMLError, RecursionError, TypeError) as error:
             raise ConfigError(f"{path} is not YAML ({' '.join(str(error).split())}). Correct it.") from None
         for block in (values, values.get("data")) if isinstance(values, dict) else ():
-            if isinstance(block, dict) and block.keys() & {"names", "nc"}:
+            if isinstance(block, dict) and any(
+                block.get(key) and not (key == "train" and isinstance(block[key], dict)) for key in telling
+            ):
                 return cls(path, block)
         return None
 

@@ -141,8 +141,8 @@ def test_the_core_runs_without_mindspore(root):
     from mindcv_data.batching.options import LoaderOptions
     from mindcv_data.ms.batches import batches_of
     from mindcv_data.sampling.selection import SamplingOptions, select
-    from mindcv_data.sources.opening import open_source
-    from mindcv_data.sources.request import SourceOptions
+    from mindcv_data.discovery.opening import open_source
+    from mindcv_data.formats.request import SourceOptions
     selection = select(open_source("", sys.argv[1], "train", SourceOptions()), SamplingOptions())
     batches = batches_of(selection, LoaderOptions(batch_size=5, transform=create_transforms()))
     print([len(images) for images, _ in Cursor().one_pass(batches)], "mindspore" in sys.modules)

@@ -1,15 +1,18 @@
 """What only shows when the splits of a root are seen together: shared files, the numbering, and the count."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import mindcv_data as md
+from mindcv_data.discovery.calls import call_of
 from mindcv_data.tools.cli import main
 from support.data import rows, write_images
 from support.formats import parquet
 from support.opening import PNG, in_order, labels_in
-from support.scenes import voc_xml, write
+from support.scenes import NAMES, coco_content, scene, voc_xml, write
 
 
 def write_table(root, name, numbers, labels="ab"):
@@ -30,6 +33,28 @@ def test_a_config_compares_its_tables_whatever_they_are_called(tmp_path):
         with pytest.raises(md.ConfigError, match=rf"1 of the 3 images of the {split} split .*3\.jpg"):
             loaders(tmp_path, **keys)
         assert getattr(loaders(tmp_path, **keys, allow_overlap=True), split).info.num_samples == 3
+
+
+@pytest.mark.parametrize(
+    ("train", "val"), [("train_80.csv", "val_20.csv"), ("TRAIN.csv", "VAL.csv"), ("train.csv", "val.tsv")]
+)
+def test_the_only_training_table_is_compared_and_counted(tmp_path, train, val):
+    write_table(tmp_path, train, range(4), "04")
+    write_table(tmp_path, val, [3, 4], "01")
+    with pytest.raises(md.ConfigError, match="1 of the 2 images"):
+        in_order(tmp_path, "val", labels=val)
+    assert in_order(tmp_path, "val", labels=val, allow_overlap=True).num_classes() == 5
+
+
+def test_coco_files_need_not_be_twins_by_name(tmp_path):
+    one = scene(1)
+    write(tmp_path / "0.png", one.image)
+    write(tmp_path / "train_coco.json", json.dumps(coco_content([one])))
+    write(tmp_path / "val.json", json.dumps(coco_content([one], ids=(3, 2, 1))))
+    for options in ({}, {"labels": "val.json"}):
+        with pytest.raises(md.ConfigError, match="1 of the 1 images"):
+            in_order(tmp_path, "val", **options)
+        assert in_order(tmp_path, "val", allow_overlap=True, **options).info.class_names == NAMES
 
 
 def test_val_and_test_may_share_files_and_trainval_may_hold_val(tmp_path):
@@ -100,6 +125,33 @@ def test_bare_numbers_have_one_count(tmp_path):
     assert [(one.num_classes(), len(one.info.class_counts)) for one in datasets] == [(5, 5)] * 2
 
 
+def test_a_table_without_the_labels_column_adds_no_classes(tmp_path):
+    write_table(tmp_path, "train.csv", range(2), "01")
+    write(tmp_path / "test.csv", "file,age\nimages/0.jpg,73")
+    assert in_order(tmp_path, "train", labels="train.csv").num_classes() == 2
+
+
+def test_a_categorical_is_the_classes_only_where_each_text_is_one():
+    def names(values, **options):
+        return md.from_samples(PNG[:3], pd.Series(pd.Categorical(values, values)), **options).info.class_names
+
+    assert names(["dog", "emu", "cat"]) == ["dog", "emu", "cat"]
+    assert names(["dog", "emu", "cat"], class_map="sorted") == ["cat", "dog", "emu"]
+    assert names(["a b", "a", "b c"], label_type="multilabel") == ["a", "b", "c"]
+    with pytest.raises(md.ConfigError, match="digits stored as text"):
+        names(["1", "2", "10"])
+
+
+@pytest.mark.parametrize("keys", [{}, {"class_map": "sorted"}])
+def test_the_call_of_another_root_or_table_has_trainings_labels(tmp_path, keys):
+    write_images(tmp_path, *(f"one/train/c{number:02}/0.jpg" for number in range(25)), "two/c03/1.jpg", "two/c05/1.jpg")
+    write_images(tmp_path, "one/loose/1.jpg", "one/loose/2.jpg")
+    write(tmp_path / "one/holdout.csv", "file,label\nloose/1.jpg,c03\nloose/2.jpg,c05")
+    for where in ({"val_data_dir": str(tmp_path / "two")}, {"val_label_file": "holdout.csv"}):
+        call = call_of(loaders(tmp_path / "one", **keys, **where).val.info._selection.source)
+        assert eval(call, {"create_dataset": md.create_dataset}).info.labels.tolist() == [3, 5]
+
+
 def test_splits_without_a_class_in_common_are_numbered_alone_if_sorted(tmp_path):
     write_images(tmp_path, "train/a/0.jpg", "train/b/0.jpg", "test/y/0.jpg", "test/z/0.jpg")
     for open_test in (lambda **keys: in_order(tmp_path, "test", **keys), lambda **keys: loaders(tmp_path, **keys).test):
@@ -141,6 +193,7 @@ def test_an_evaluation_stops_on_names_that_were_numbered_alone(tmp_path):
     frame = pd.DataFrame({"file": [f"{number}.jpg" for number in range(4)], "label": ["cat", "dog"] * 2})
     train = md.from_samples(PNG[:4], list(frame.label))
     alone = [md.from_samples(PNG[:1], ["dog"]), md.from_samples(frame[1:2], root=tmp_path)]
+    alone += [md.from_samples(frame[1:2].assign(split="val"), root=tmp_path)]
     alone += [md.from_arrays(np.zeros((1, 2, 2), np.uint8), ["dog"]), alone[0].map(lambda image: image, "image")]
     for dataset in alone:
         with pytest.raises(md.ConfigError, match=r"class_map=train\.info\.class_names"):

@@ -46,11 +46,12 @@ def test_a_path_as_written_comes_before_a_shortened_one(root):
         files(root)
     write_set(root.parent / "B", "train/images/a")
     assert files(root) == ["A/train/images/a", "A/train/images/b", "B/train/images/a"]
-    for top in ("../B", root.parent / "B", "B"):
+    for top in ("../B", root.parent / "B"):
         write(root / "data.yaml", f"path: {top}\ntrain: train/images\n{NAMES}")
         assert files(root) == ["B/train/images/a"]
-    write(root / "data.yaml", f"path: /content/datasets/mine\ntrain: train/images\n{NAMES}")
-    assert len(files(root)) == 2
+    for top in ("/content/datasets/mine", "B"):  # the second is the name that a copied set had
+        write(root / "data.yaml", f"path: {top}\ntrain: train/images\n{NAMES}")
+        assert len(files(root)) == 2
 
 
 @pytest.mark.parametrize("missing", ["fold_val.txt", "folds/1/images", "/else/where/test/images"])
@@ -68,13 +69,13 @@ def test_a_line_names_its_own_file_and_no_other_of_that_name(tmp_path):
     write(root / "list.txt", "./extra/images/a.png")
     assert files(root) == ["A/extra/images/a"]
     for line, message in (
-        ("./gone/images/a.png", "no such"),
+        ("./gone/c.png", "no such"),
         ("more/a.png", "no such"),
         ("/old/extra/images/a.png", "it may be"),
     ):
         write(root / "list.txt", line)
         with pytest.raises(md.DatasetNotFoundError, match=f"list.txt, line 1, .*{message}"):
-            files(root, format="yolo")
+            files(root)
 
 
 @pytest.mark.parametrize(
@@ -91,6 +92,24 @@ def test_every_way_to_write_the_file(root, text):
     for options in ({}, {"labels": "mine.yaml"}):
         assert files(root, **options) == ["A/valid/images/c", "A/valid/images/d"]
         assert md.create_dataset(root=root, **options).info.class_names == ["ant", "bee"]
+
+
+@pytest.mark.parametrize("folder", ["JPEGImages", "imgs", "Images"])
+@pytest.mark.parametrize("key", ["{}/train", "train.txt"])
+def test_images_in_a_folder_of_another_name(tmp_path, folder, key):
+    root = write_set(tmp_path / "A", "images/train/a")
+    (root / "images").rename(root / folder)
+    write(root / "train.txt", f"./data/custom/{folder}/train/a.png")
+    write(root / "data.yaml", f"train: {key.format(folder)}")
+    assert md.create_dataset(root=root).info.class_counts == [1]
+
+
+def test_two_paths_from_another_machine_are_not_shortened_to_one(tmp_path):
+    root = write_set(tmp_path / "A", "images/a")
+    write(root / "data.yaml", f"train: /old/setA/images\nval: /old/setB/images\ntest: ../test/images\n{NAMES}")
+    with pytest.raises(md.ConfigError, match="names /old/setB/images for val"):
+        files(root, "val")
+    assert md.create_loaders({"data_dir": root, "val_split": None, "batch_size": 1}).test is None
 
 
 def test_two_files_that_differ_ask(root):

@@ -147,7 +147,7 @@ TARGETS = [
 @pytest.mark.parametrize("make", [md.from_arrays, md.from_samples])
 def test_targets_come_out_as_they_went_in_also_from_shards(make, labels, options, expected, names, tmp_path):
     dataset = make([BLANK] * 3, labels, shuffle=False, **options)
-    assert_same([[batch(dataset)["label"], dataset.info.labels]], [[expected] * 2])
+    assert_same([[batch(dataset, is_training=True)["label"], dataset.info.labels]], [[expected] * 2])
     md.pack_dataset(dataset, tmp_path / "train")
     packed = md.create_dataset(root=tmp_path)
     found = batch(packed, with_index=True)

@@ -272,7 +272,9 @@ def test_joined_folds_are_the_whole_again():
 
 
 def test_joined_rows_of_labels_are_merged_too():
-    one, other = (md.from_arrays(np.zeros((1, 4, 4), np.uint8), [names]) for names in (["b", "c"], ["a", "c"]))
+    one, other = (
+        md.from_arrays(np.zeros((1, 4, 4), np.uint8), [names], class_map="sorted") for names in (["b", "c"], ["a", "c"])
+    )
     joined = md.concat_datasets([one, other], shuffle=False)
     assert_same([[rows(md.create_loader(joined, 2, transform=PLAIN))[0][1]]], [[joined.info.labels]])
     assert joined.info.labels.tolist() == [[0, 1, 1], [1, 0, 1]]

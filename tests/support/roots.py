@@ -1,7 +1,7 @@
 """Stores the same scenes in every format, as every kind of target that the format can hold.
 
 A writer takes a folder, a kind and each split's scenes by their numbers. It returns a function that opens a split.
-A new format joins by a line in `ROOTS`, and a new kind by one in `COLUMNS` and one in `expected`.
+A new format joins by its name in `TABLES` or `CONTAINERS`, and a new kind by a line in `COLUMNS` and in `expected`.
 """
 
 import json
@@ -9,6 +9,7 @@ import json
 import numpy as np
 
 import mindcv_data as md
+from mindcv_data.columns.kinds import KINDS
 from support import formats
 from support.data import encode
 from support.scenes import NAMES, scene, write, xml_of, yolo_text
@@ -65,18 +66,31 @@ def _each(splits):
     return [(split, number, scene(number)) for split, numbers in splits.items() for number in numbers]
 
 
+def write_files(root, kind, splits):
+    """The files that the cells of `COLUMNS` name."""
+    for _, number, one in _each(splits) if kind == "mask" else ():
+        write(root / f"masks/{number}.png", one.mask)
+
+
+def is_in_files(kind):
+    return getattr(KINDS[kind], "stored_as", None) == "files"
+
+
+def has_class_names(kind):
+    return KINDS[kind].has_classes and not is_in_files(kind)
+
+
 def _rows_in(name, masks_inside=False):
     def write_rows(root, kind, splits):
         def values(number):
-            if kind == "mask" and masks_inside:
-                return [png(scene(number).mask)]
+            if is_in_files(kind) and masks_inside:
+                return [png(np.asarray(expected(kind, number)["label"]))]
             return COLUMNS[kind](number, scene(number)).values()
 
         rows = {split: [(f"{n}.png", png(scene(n).image), *values(n)) for n in own] for split, own in splits.items()}
         open_split = formats.WRITERS[name](root, rows, list(COLUMNS[kind](0, scene(0))))
-        if kind == "mask" and not masks_inside:
-            for _, number, one in _each(splits):
-                write(root / f"masks/{number}.png", one.mask)
+        if not masks_inside:
+            write_files(root, kind, splits)
         return lambda split, **options: open_split(split, **_stated(kind) | options)
 
     return write_rows
@@ -153,8 +167,8 @@ def captions(root, kind, splits):
 def items(root, kind, splits):
     for _, number, one in _each(splits):
         write(root / f"{number}.png", one.image)
-        write(root / f"masks/{number}.png", one.mask)
-    named = {"class_names": NAMES} if kind not in ("mask", "text") else {}
+    write_files(root, kind, splits)
+    named = {"class_names": NAMES} if has_class_names(kind) else {}
 
     def open_split(split, **options):
         own = [{"image": f"{number}.png", **COLUMNS[kind](number, scene(number))} for number in splits[split]]
@@ -164,15 +178,14 @@ def items(root, kind, splits):
 
 
 _ALL = tuple(COLUMNS)
-_VALUES = ("class", "boxes", "keypoints", "text")
+_IN_CELLS = [kind for kind in COLUMNS if not is_in_files(kind)]
+TABLES = ("csv", "jsonl", "xlsx", "parquet table", "frame")
+CONTAINERS = {"parquet": _ALL, "webdataset": _IN_CELLS, "mindrecord": ["class", "text"], "mds": _IN_CELLS}
 # Each format's writer and kinds.
 ROOTS = {
     "folder": (folder, ["class"]),
-    **{name: (_rows_in(name), _ALL) for name in ("csv", "jsonl", "xlsx", "parquet table", "frame")},
-    "parquet": (_rows_in("parquet", masks_inside=True), _ALL),
-    "webdataset": (_rows_in("webdataset"), _VALUES),
-    "mindrecord": (_rows_in("mindrecord"), ["class", "text"]),
-    "mds": (_rows_in("mds"), _VALUES),
+    **{name: (_rows_in(name), _ALL) for name in TABLES},
+    **{name: (_rows_in(name, masks_inside=True), kinds) for name, kinds in CONTAINERS.items()},
     "coco": (coco, ["boxes", "keypoints", "text"]),
     "voc": (voc, ["boxes", "mask"]),
     "yolo": (yolo, ["boxes", "keypoints"]),
@@ -181,7 +194,7 @@ ROOTS = {
     "items": (items, _ALL),
 }
 # These hold their images, or give each split a folder, so no two splits can name one file.
-WITH_OWN_IMAGES = ("folder", "parquet", "webdataset", "mindrecord", "mds")
+WITH_OWN_IMAGES = ("folder", *CONTAINERS)
 
 
 def scene_numbers(dataset):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ...base import checks
 from ...base.errors import ConfigError
 from ..kind import Annotation, Kind
 from .boxes import Boxes
@@ -27,7 +28,10 @@ KINDS: dict[str, type[Kind]] = {
         Other,
     )
 }
-LABEL_TYPES = tuple(name for name in KINDS if name != Other.name)
+
+
+def check_label_type(name: str, value: object) -> str:
+    return checks.choice(name, value, [kind for kind in KINDS if kind != Other.name])
 
 
 def annotation_called(label_type: str | None) -> type[Annotation] | None:

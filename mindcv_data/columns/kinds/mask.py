@@ -39,7 +39,6 @@ class Mask(Annotation):
     usual_names = (*MASK_NAMES, *VAGUE_MASK_NAMES)
     stored_as = "files"
     encoding = "png"
-    loses_by_shrinking = True
 
     @classmethod
     def reader(cls, stored: Stored, options: AnnotationOptions) -> ColumnReader:

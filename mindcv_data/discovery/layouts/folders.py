@@ -288,6 +288,7 @@ def annotated(
     """The records of the images in a folder, or of those that a list names."""
     records = kind(listed or folder, request, list_files)
     records.image_folder = None if listed else folder
+    records.lists = [listed] if listed else []
     return records
 
 

@@ -1,6 +1,5 @@
 """Finds YOLO's layout. What its YAML file or a list states comes before any folder's name."""
 
-import contextlib
 import functools
 import itertools
 import os
@@ -8,8 +7,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ...base.errors import ConfigError, DatasetNotFoundError, listing
-from ...base.split_names import split_in_name
+from ...base.errors import ConfigError, DatasetNotFoundError, MissingSplitError, listing
+from ...base.split_names import split_in_name, split_kind
 from ...columns.class_map import nfc
 from ...columns.labels.cells import is_real
 from ...files.base import suffix_of
@@ -17,10 +16,11 @@ from ...files.local import LocalFiles
 from ...files.text import as_text, numbered_lines
 from ...formats.annotated_files import AnnotatedFiles, FileList
 from ...formats.column_names import IMAGE_SUFFIX, NAMES_IMAGE
-from ...formats.listing import is_image_name
+from ...formats.listing import is_image_name, subfolders
 from ...formats.request import Request
 from ...formats.yolo import YoloRecords
 from ...formats.yolo_settings import Settings, is_settings_name
+from ..splits.folders import IMAGE_FOLDERS
 from ..tables import locate_table
 from . import folders
 from .folders import Layout, Offers, require_own_file
@@ -28,6 +28,7 @@ from .yolo_paths import Folders, listed_images, stated_path
 
 _CLASS_FILES = ("classes.txt", "obj.names", "classes.names")
 _PROBED_FILES = 50
+_PROBED_LINES = 1000
 _MOST_UNPAIRED_SHARE = 0.1
 
 
@@ -82,24 +83,47 @@ def _stated_parts(request: Request, settings: Settings | None) -> list[_Part] | 
     usual = folders.child(request.disk, request.root, "images") or request.root
     if request.options.has_table and not is_settings_name(request.options.labels):
         path = locate_table(request, [request.root])
-        with contextlib.suppress(DatasetNotFoundError):
-            if _lists_only_images(request, path) and _has_labels(request, _Part(usual, path)):
-                require_own_file(request, path)
-                return [_Part(usual, path)]
-        return []
+        if not _lists_only_images(request, path) or not _has_labels(request, _Part(usual, path)):
+            return []
+        require_own_file(request, path)
+        return [_Part(usual, path)]
     written = settings.paths_of(request.split) if settings and not request.options.image_column else []
     if not settings or not written:
         return None
     paths = [stated_path(request, settings, one) for one in written]
-    for place, found in enumerate(paths):
-        if found is None or found in paths[:place]:
+    taken = _taken_by_training(request, settings, written)
+    parts = []
+    for one, found in zip(written, paths, strict=True):
+        if found is None or found in taken:
             if not settings.has_masks and not _has_labels_anywhere(request):
                 return []  # the file is about another copy of the set, which is in another layout here
-            raise ConfigError(
-                f"{settings.path} names {written[place]} for {request.split}, and {request.root} "
-                f"{'has nothing of its own' if found else 'has no one folder or list'} that fits. Correct or remove it."
+            # Roboflow names a test split whether or not there is one.
+            error_type = MissingSplitError if split_kind(request.split) == "test" else ConfigError
+            fault = "has nothing of its own" if found else "has no one folder or list"
+            raise error_type(
+                f"{settings.path} names {one} for {request.split}, and {request.root} {fault} that fits. Correct or "
+                "remove it."
             )
-    return [_Part(path) if request.disk.is_folder(path) else _Part(usual, path) for path in filter(None, paths)]
+        taken.append(found)
+        parts.append(_Part(_inner_images(request, found)) if request.disk.is_folder(found) else _Part(usual, found))
+    return parts
+
+
+def _taken_by_training(request: Request, settings: Settings, written: list[str]) -> list[str | None]:
+    """What training's own paths come to. Two different paths from another machine must not be shortened to one."""
+    own = {os.path.normpath(one) for one in written}
+    others = [one for one in settings.paths_of("train") if os.path.normpath(one) not in own]
+    return [stated_path(request, settings, one) for one in others]
+
+
+def _inner_images(request: Request, folder: str) -> str:
+    """A key may name the folder that holds `images` and `labels`."""
+    inner = folders.child(request.disk, folder, "images")
+    return (
+        inner
+        if inner and len(subfolders(request.disk, folder)) <= 2 and folders.child(request.disk, folder, "labels")
+        else folder
+    )
 
 
 def _lists_only_images(request: Request, path: str) -> bool:
@@ -140,7 +164,7 @@ def _images_of(request: Request, part: _Part, listings: Folders) -> list[str]:
     """Their whole paths."""
     if part.listed is None:
         return [os.path.join(part.images, name) for name in folders.images_of_split(request, part.images, None)]
-    paths = listed_images(request, part.listed, part.images, listings)
+    paths = list(listed_images(request, part.listed, part.images, listings))
     if not paths:
         raise DatasetNotFoundError(f"{part.listed} has no images. Check the root and the split.")
     return sorted(paths, key=nfc) if part.keeps_order else paths
@@ -150,17 +174,29 @@ def _images_of(request: Request, part: _Part, listings: Folders) -> list[str]:
 
 
 def _folder_beside(request: Request, part: _Part, images: str, name: str = "labels") -> str:
-    """The last `images` in the path becomes this name. Without one, the files lie beside the images."""
+    """The last `images` in the path becomes this name. Without such a folder, the files lie beside the images."""
     if part.labels and name == "labels" and f"{images}/".startswith(f"{part.images}/"):
         return part.labels + images.removeprefix(part.images)
-    before, found, after = f"/{os.path.relpath(images, request.root)}/".rpartition("/images/")
-    return os.path.normpath(f"{request.root}{before}/{name}/{after}") if found else images
+    steps = os.path.relpath(images, request.root).split("/")
+    for at in reversed(range(len(steps))):
+        beside = os.path.normpath(os.path.join(request.root, *steps[:at], name, *steps[at + 1 :]))
+        if steps[at].lower() in IMAGE_FOLDERS and request.disk.is_folder(beside):
+            return beside
+    return images
 
 
 def _has_labels(request: Request, part: _Part) -> bool:
     disk = request.disk
     if part.listed:
-        parents = list(dict.fromkeys(map(os.path.dirname, _images_of(request, part, Folders(disk)))))
+        try:
+            first_lines = itertools.islice(
+                listed_images(request, part.listed, part.images, Folders(disk)), _PROBED_LINES
+            )
+            parents = list(dict.fromkeys(map(os.path.dirname, first_lines)))
+        except DatasetNotFoundError:  # which reading the list will report
+            return bool(folders.child(disk, request.root, "labels")) or (
+                not request.options.has_table and _has_labels_anywhere(request)
+            )
     else:
         first = folders.first_file(disk, part.images, is_image_name)
         parents = list(dict.fromkeys([part.images, os.path.dirname(first) if first else part.images]))
@@ -234,6 +270,7 @@ def _records(
 ) -> Layout:
     records = kind(" and ".join(part.listed or part.images for part in parts), request, pair)
     records.image_folder = parts[0].images if len(parts) == 1 and not parts[0].listed else None
+    records.lists = [part.listed for part in parts if part.listed] if all(part.listed for part in parts) else []
     records.is_table = request.options.has_table and not is_settings_name(request.options.labels)
     if settings and not records.is_table:
         records.arguments = {"labels": settings.path}

@@ -48,8 +48,9 @@ def stated_path(request: Request, settings: Settings, written: str) -> str | Non
     own = os.path.dirname(settings.path)
     bases = [own, root] if own.startswith(os.path.join(root, "")) else [root, own]
     if top := settings.text("path"):
-        tops = [os.path.join(base, _tidy(top)) for base in [*bases, os.path.dirname(root), os.getcwd()]]
-        bases = [*filter(request.disk.is_folder, tops), *bases]
+        # Ultralytics starts it at a folder of all datasets, which is unknown here, and so the root comes before those.
+        guessed = [os.path.join(base, _tidy(top)) for base in (os.path.dirname(root), os.getcwd())]
+        bases = [*(os.path.join(base, _tidy(top)) for base in bases), *bases, *guessed]
     elif settings.is_mindyolos:  # whose paths start where it is run
         bases.append(os.getcwd())
 
@@ -64,7 +65,7 @@ def stated_path(request: Request, settings: Settings, written: str) -> str | Non
     return fitting[0] if len(fitting) == 1 else None
 
 
-def listed_images(request: Request, listed: str, usual_folder: str, folders: Folders) -> list[str]:
+def listed_images(request: Request, listed: str, usual_folder: str, folders: Folders) -> Iterator[str]:
     """The whole path of each image that a list names. A bare name is one in `usual_folder`."""
 
     @functools.cache
@@ -73,13 +74,12 @@ def listed_images(request: Request, listed: str, usual_folder: str, folders: Fol
         bases = [os.path.dirname(listed), request.root]
         if not written:
             return [usual_folder, *bases], []
-        starts_at_list = written.partition("/")[0] == "."
-        if not starts_at_list:
+        if written.partition("/")[0] != ".":  # which would say that it starts at the list
             bases += [os.getcwd(), usual_folder]
         exact = [os.path.normpath(os.path.join(base, written)) for base in bases]
-        if starts_at_list or any(map(request.disk.is_folder, exact)):
+        if any(map(request.disk.is_folder, exact)):
             return exact, []
-        parts = [part for part in written.split("/") if part not in ("", "..")]
+        parts = [part for part in written.split("/") if part not in ("", ".", "..")]
         endings = ["/".join(parts[start:]) for start in range(len(parts) + 1)]
         shortened = (os.path.join(top, ending) for top in (request.root, usual_folder) for ending in endings)
         return exact, list(dict.fromkeys(map(os.path.normpath, shortened)))
@@ -95,7 +95,6 @@ def listed_images(request: Request, listed: str, usual_folder: str, folders: Fol
 
         return next(filter(None, map(found_in, exact)), None) or [path for one in shortened for path in found_in(one)]
 
-    paths = []
     for number, line in read_lines(request, listed):
         found = images_for(line) or images_for(line.split()[0])
         where = f"{listed}, line {number}, has {checks.brief(line)}" if len(found) != 1 else ""
@@ -103,8 +102,7 @@ def listed_images(request: Request, listed: str, usual_folder: str, folders: Fol
             raise DatasetNotFoundError(f"{where}, and there is no such image. Restore it, or remove the line.")
         if len(found) > 1:
             raise DatasetNotFoundError(f"{where}, and it may be {listing(found, 3)}. Write its whole path.")
-        paths += found
-    return paths
+        yield found[0]
 
 
 def _respelt(path: str) -> list[str]:
