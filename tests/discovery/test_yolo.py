@@ -66,6 +66,9 @@ def test_a_missing_path_stops_only_its_own_split(root, missing):
 def test_a_line_names_its_own_file_and_no_other_of_that_name(tmp_path):
     root = write_set(tmp_path / "A", "images/a", "extra/images/a", "extra/images/b", "more/b")
     write(root / "data.yaml", f"train: list.txt\n{NAMES}")
+    write(root / "list.txt", "")
+    with pytest.raises(md.DatasetNotFoundError, match=r"list\.txt has no images"):
+        files(root)
     write(root / "list.txt", "./extra/images/a.png")
     assert files(root) == ["A/extra/images/a"]
     for line, message in (

@@ -1,5 +1,6 @@
 """Finds YOLO's layout. What its YAML file or a list states comes before any folder's name."""
 
+import contextlib
 import functools
 import itertools
 import os
@@ -187,19 +188,17 @@ def _folder_beside(request: Request, part: _Part, images: str, name: str = "labe
 
 def _has_labels(request: Request, part: _Part) -> bool:
     disk = request.disk
+    first = None if part.listed else folders.first_file(disk, part.images, is_image_name)
+    paths = [os.path.join(part.images, ""), *filter(None, [first])]
     if part.listed:
-        try:
-            first_lines = itertools.islice(
-                listed_images(request, part.listed, part.images, Folders(disk)), _PROBED_LINES
-            )
-            parents = list(dict.fromkeys(map(os.path.dirname, first_lines)))
-        except DatasetNotFoundError:  # which reading the list will report
-            return bool(folders.child(disk, request.root, "labels")) or (
-                not request.options.has_table and _has_labels_anywhere(request)
-            )
-    else:
-        first = folders.first_file(disk, part.images, is_image_name)
-        parents = list(dict.fromkeys([part.images, os.path.dirname(first) if first else part.images]))
+        paths = []
+        with contextlib.suppress(DatasetNotFoundError):
+            lines = listed_images(request, part.listed, part.images, Folders(disk))
+            paths = list(itertools.islice(lines, _PROBED_LINES))
+    if not paths:  # the list is at fault, and reading it will say how
+        is_given = request.options.has_table and not is_settings_name(request.options.labels)
+        return bool(folders.child(disk, request.root, "labels")) or (not is_given and _has_labels_anywhere(request))
+    parents = list(dict.fromkeys(map(os.path.dirname, paths)))
     return any(_is_labelled(disk, one, _folder_beside(request, part, one)) for one in parents[:_PROBED_FILES])
 
 
