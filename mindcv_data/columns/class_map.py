@@ -79,7 +79,7 @@ class ClassMap:
 
     @classmethod
     def in_given_order(cls, names: Sequence[str], origin: str) -> "ClassMap":
-        """As the data states them. A name may come twice, as ImageNet's `crane` does."""
+        """Numbers the names as the data lists them. A name may come twice, as ImageNet's `crane` does."""
         class_map = cls({nfc(name): label for label, name in enumerate(names)}, origin, len(names))
         class_map.names = list(names)
         return class_map

@@ -179,7 +179,7 @@ def _refuse_outside(boxes: np.ndarray, height: int, width: int, place: str) -> N
 def _with_corners(
     table: ObjectTable, stated: ObjectFormat, locate: Callable[[int], str], left_out: LeftOut
 ) -> ObjectTable:
-    """With each box as its left, top, right and bottom, and without those that have no area and no keypoint."""
+    """Turns each box into its corners, and leaves out those that have no area and no keypoint."""
     kind, box_format = stated.kind, stated.box_format
     first, second = np.split(table.boxes, 2, axis=1)
     if box_format == "yxyx":

@@ -96,7 +96,7 @@ class ObjectTable:
         return replace(self._of_objects(places), starts=starts, sizes=self.sizes[numbers])
 
     def keeping(self, kept: np.ndarray) -> "ObjectTable":
-        """With only the objects where the mask is true."""
+        """Keeps only the objects where the mask is true."""
         return replace(self._of_objects(kept), starts=np.concatenate([[0], np.cumsum(kept)])[self.starts])
 
     def _of_objects(self, places: np.ndarray) -> "ObjectTable":
@@ -110,7 +110,7 @@ class ObjectTable:
         return digest(*(array for array in self._arrays().values() if array.size))
 
     def as_parts(self) -> Parts:
-        """For the index cache."""
+        """Turns the table into bytes for the index cache."""
         parts = {"classes": json.dumps(self.classes).encode()}
         for name, array in self._arrays().items():
             np.save(file := io.BytesIO(), array)
@@ -139,7 +139,7 @@ def _numbers(values: Any, shape: tuple[int, ...], allowed: str) -> np.ndarray:
 
 
 def as_keypoints(values: Any, each: int | None) -> np.ndarray:
-    """From rows of x and y, rows of x, y and visibility, or COCO's flat lists of the latter."""
+    """Takes rows of x and y, rows of x, y and visibility, or COCO's flat lists of the latter."""
     allowed = "equally many keypoints for each object, each as x and y, or as x, y and visibility"
     _numbers(values[0], (-1,), allowed)
     is_pairs = np.shape(values[0])[1:] == (2,)
@@ -152,7 +152,7 @@ def as_keypoints(values: Any, each: int | None) -> np.ndarray:
 
 
 def unlabelled_where_nan(keypoints: np.ndarray) -> np.ndarray:
-    """In place. Some tools write an unlabelled keypoint so."""
+    """Some tools write an unlabelled keypoint as NaN. This changes the array in place."""
     keypoints[~np.isfinite(keypoints).all(axis=2)] = 0
     return keypoints
 

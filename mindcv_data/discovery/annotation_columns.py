@@ -207,7 +207,7 @@ def _name(field: Field | None) -> str | None:
 
 
 def _may_be_a_class(field: Field) -> bool:
-    """Of the whole image. A list beside boxes has the class of each."""
+    """Whether it may be the whole image's class. A list beside boxes has the class of each."""
     return not (_holds_many_numbers(field) or short_name(field.name) in _CORNER_NAMES or field.name.endswith(".path"))
 
 

@@ -61,7 +61,7 @@ def settled_options(split: Split, source: Source, fields: Mapping[str, Any]) -> 
 
 
 def _as_argument(class_map: ClassMap, is_own: bool = False) -> Any:
-    """None where no argument could state it: without names, or with one name twice."""
+    """The value of `class_map` that states these classes. There is none without names, or with one name twice."""
     names = list(class_map.names or ())
     if len(class_map.labels) != len(names) or not names:
         return dict(class_map.labels) if len(class_map.labels) > len(names) else None
@@ -71,7 +71,7 @@ def _as_argument(class_map: ClassMap, is_own: bool = False) -> Any:
 
 
 def call_of(source: Source) -> str | None:
-    """None for data that did not come from one root."""
+    """The call as Python text, or None for data that did not come from one root."""
     if source.found is None:
         return None
     arguments = source.found.arguments

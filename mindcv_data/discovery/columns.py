@@ -39,7 +39,7 @@ class ColumnChooser:
         return Columns(image, labels, split, self._id(image, _ID_NAMES))
 
     def image_of_items(self) -> int:
-        """Of a user's dicts, which must show it by its name or its suffix."""
+        """Finds the image in a user's dicts, which must show it by its name or its suffix."""
         if not self._wishes.image_column and not any(field.holds == "images" for field in self._fields):
             texts = [place for place, field in enumerate(self._fields) if isinstance(field.examples[0], str | list)]
             files = [place for place in texts if _names_image(self._fields[place].examples[0])]
@@ -50,7 +50,7 @@ class ColumnChooser:
         return self._image()
 
     def labels_and_id_of_items(self) -> tuple[list[int], int | None]:
-        """Of a dict's other keys. It need have no label, and its further numbers are columns of their own."""
+        """Finds both among a dict's other keys. It need have no label, and its further numbers stay columns."""
         labels = self._asked_labels()
         if not labels and self._wishes.is_labelled:
             labels = self._usual_label(self._values_other_than(()))
@@ -175,7 +175,7 @@ class ColumnChooser:
         return next(iter(found or [place for place in by_name if not self._is_one_hot_class(place)]), None)
 
     def _flags(self, candidates: list[int]) -> list[int]:
-        """Such as fastai's `is_valid`."""
+        """The columns that flag a split, as fastai's `is_valid` does."""
         flags = [
             place
             for place in candidates

@@ -36,9 +36,10 @@ def find_split(request: Request) -> Split | Source:
         if small := known.open_small_set(request):
             return small
     request = known.with_own_root(request)
-    if layout := find_layout(request):
+    table = _metadata_table(request) if request.options.label_column else None  # which then names no folder
+    if not table and (layout := find_layout(request)):
         return Split(layout, layout.request)
-    if table := _metadata_table(request):
+    if table := table or _metadata_table(request):
         request = request.with_options(labels=table)
     elif is_asked_for(request) and not request.options.has_table and request.disk.is_folder(request.root):
         raise no_annotations(request)

@@ -67,7 +67,7 @@ class Matches(NamedTuple):
     found: np.ndarray  # for each row its place in `names`, or MISSING or AMBIGUOUS
 
     def are_under(self, is_under: Callable[[str], bool]) -> np.ndarray:
-        """For each row, what `is_under` says of its file's whole path."""
+        """Asks `is_under` about the whole path of each row's file."""
         base = os.path.join(self.base, "")
         answers = (is_under(name if name[0] == "/" else base + name) for name in self.names)
         return np.fromiter(answers, bool, len(self.names))[self.found]

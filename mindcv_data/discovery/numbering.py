@@ -108,7 +108,7 @@ class _Numbering:
         return SharedClasses(self._classes_of_all(own), is_held_out=bool(role))
 
     def _classes_in(self, candidate: Candidate) -> SharedClasses | None:
-        """None where there is no such split. A twin that is there and cannot be read is an error."""
+        """The classes of another split, if it is there. A twin that is there and cannot be read is an error."""
         split = self._siblings.open(candidate, is_needed=True)
         with contextlib.suppress(DatasetNotFoundError if candidate.is_twin else DataError):
             return _own_classes(split) if split else None

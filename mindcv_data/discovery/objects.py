@@ -59,7 +59,7 @@ def own_object_classes(split: Split, ask: AskOtherSplits) -> SharedClasses:
 
 
 def _object_fields(split: Split) -> ObjectFields | None:
-    """None where the format has the objects in files of their own."""
+    """The fields that describe the objects, or None where the format has them in files of their own."""
     if isinstance(split.records, AnnotatedFiles):
         return None
     options = split.request.options

@@ -29,7 +29,7 @@ def open_source(
 
 
 def open_split(split: Split) -> Source:
-    """With the root's one numbering, and unless it is held out and shares files with training."""
+    """Opens a split with the root's one numbering. It stops if the split is held out and has files of training."""
     siblings = Siblings(split)
     source, fields = read_split(siblings)
     if not split.request.options.allow_overlap and not split.request.training:

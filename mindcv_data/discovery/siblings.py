@@ -75,7 +75,7 @@ class Siblings:
         return self.split.columns.split is not None and not self.split.records.is_the_split
 
     def open(self, candidate: Candidate, is_needed: bool = False) -> Split | None:
-        """None where there is no such split. With `is_needed`, a twin that is there and cannot be read is an error."""
+        """Finds a split, if it is there. With `is_needed`, a twin that is there and cannot be read is an error."""
         request, is_twin = candidate
         key = repr([request.root, request.split, request.options])
         if key not in self._opened:
@@ -210,6 +210,6 @@ class Siblings:
         return request._replace(split="").with_options(labels=path)
 
     def _plain(self, request: Request) -> Request:
-        """Without the options that say how to read this split's own format."""
+        """Takes out the options that say how to read this split's own format."""
         unset = dict.fromkeys(["format", "extensions", "image_column", "label_column", "split_column", "label_type"])
         return request.with_options(drop_duplicates=None, **unset)

@@ -59,12 +59,12 @@ class Split:
 
     @functools.cached_property
     def table(self) -> TableRows:
-        """Only for records that name their images."""
+        """The rows with their files, for records that only name their images."""
         return TableRows(self.records, self.columns, self._for_images)
 
     @functools.cached_property
     def chosen_rows(self) -> np.ndarray | None:
-        """Of records that hold their images, those of the split. None stands for all."""
+        """The split's rows, for records that hold their images. None stands for all."""
         column = None
         if self.columns.split is not None and self.request.split:
             column = SplitColumn(self.records.fields[self.columns.split].name, self.records.cells([self.columns.split]))

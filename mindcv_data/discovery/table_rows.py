@@ -271,6 +271,6 @@ def _first_conflict(labels: Values, repeats: np.ndarray, firsts: np.ndarray) -> 
 
 
 def _is_in_folder_for(kind: str | None, root: str, path: str) -> bool:
-    """By the folder under the root, such as `seg_test`. One that mentions no split is for training."""
+    """Judges by the folder under the root, such as `seg_test`. One that mentions no split is for training."""
     folder, slash, _ = path.removeprefix(root).partition("/")
     return ((split_in_name(folder) if slash else None) or "train") == kind

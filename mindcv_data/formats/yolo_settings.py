@@ -36,7 +36,7 @@ class Settings:
 
     @classmethod
     def read(cls, request: Request, path: str) -> "Settings | None":
-        """None for a YAML file of another kind."""
+        """Reads the file, or gives None for a YAML file of another kind."""
         with as_text(request.disk.open(path), path, request.options.encoding) as text:
             content = text.read(_MOST_BYTES)
         telling = ["names", "nc", *(["train"] if os.path.basename(path) in _USUAL_NAMES else [])]

@@ -83,7 +83,7 @@ class Selection:
         return self.source.origins()[self.indices()]
 
     def originals(self) -> np.ndarray | None:
-        """For each sample the first that has its origin. None where all differ."""
+        """Gives each sample the first one that has its origin, or None where all differ."""
         origins = self.origins() if self.source.storage.may_repeat else self.indices()
         _, firsts, places = np.unique(origins, return_index=True, return_inverse=True)
         if len(firsts) == len(self):

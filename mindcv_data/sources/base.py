@@ -92,7 +92,7 @@ class Source(ABC):
         """Where an image cannot be read, its sample holds the UnreadableImageError in its place."""
 
     def reader(self, order: np.ndarray) -> Reader:
-        """For reading each of these once, in about this order."""
+        """Prepares to read each of these once, in about this order."""
         return Reader(self.read)
 
     def ids(self, indices: np.ndarray) -> list[Any]:
@@ -125,7 +125,7 @@ class Source(ABC):
 
 
 def original_size(sizes: np.ndarray | None, index: int) -> tuple[int, int] | None:
-    """From a Storage's `original_sizes`. None for an image that is stored at its original size."""
+    """Looks into a Storage's `original_sizes`. An image that is stored at its original size has none."""
     if sizes is None or not sizes[index].all():
         return None
     height, width = sizes[index].tolist()

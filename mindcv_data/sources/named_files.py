@@ -55,7 +55,7 @@ class NamedFiles(Source):
         return list(map(self.locate, indices))
 
     def fingerprint(self) -> Fingerprint:
-        """Of every file's own name and its label, and of a few files' bytes. Folders may differ between machines."""
+        """Covers every file's own name and its label, and a few files' bytes. Folders may differ between machines."""
         chunks = (os.fsencode(nfc(joined)).split(SEPARATOR.encode()) for joined in self._names.joined)
         names = (name.rpartition(b"/")[2] for chunk in chunks for name in chunk)
         hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, names), "<u8", len(self._names))

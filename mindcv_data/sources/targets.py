@@ -113,7 +113,7 @@ class Targets:
         return self.count_elsewhere() if self.count_elsewhere else 0
 
     def own_classes(self) -> int | None:
-        """None without classes, and where only a download of everything could tell."""
+        """The number of classes in this split, or None without classes and where only a whole download could tell."""
         if self.stated_classes() or self.needs_download:
             return self.stated_classes()
         if not self.has_classes:

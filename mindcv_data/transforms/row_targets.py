@@ -66,7 +66,7 @@ class RowTargets:
         return value if isinstance(value, Objects) else None
 
     def keeping(self, kept: np.ndarray) -> "RowTargets":
-        """With only the objects where the mask is true."""
+        """Keeps only the objects where the mask is true."""
         return self._with({**self.moving, LABEL: self.moving[LABEL].keeping(kept)}, self.size)
 
     def joined(self, tiles: Sequence["RowTargets"], corners: Sequence[tuple[int, int]], size: Size) -> "RowTargets":
@@ -104,7 +104,7 @@ class RowTargets:
             )
 
     def columns(self) -> dict[str, Any]:
-        """As a user's function sees them."""
+        """The row's columns, as a user's function sees them."""
         columns: Arrays = {}
         for column, value in self.moving.items():
             columns |= self.kinds[column].arrays(column, value)

@@ -113,6 +113,8 @@ def test_hugging_faces_metadata(tmp_path):
         write(tmp_path / split / "metadata.jsonl", "\n".join(map(json.dumps, rows)))
     assert md.create_dataset(root=tmp_path, split="val").info.labels.tolist() == [2, 2, 1]
     assert md.create_dataset(root=tmp_path, label_type="text").info.target(1) == {"label": ["Scene 1"]}
+    named = md.create_dataset(root=tmp_path, image_column="file_name", label_column="label")
+    assert named.info.labels.tolist() == [0, 1, 2]
 
 
 def test_a_caption_file(tmp_path):

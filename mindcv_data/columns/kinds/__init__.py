@@ -35,7 +35,7 @@ def check_label_type(name: str, value: object) -> str:
 
 
 def annotation_called(label_type: str | None) -> type[Annotation] | None:
-    """None for the kinds that are read from plain labels, and for no kind."""
+    """The Annotation of this name. None stands for plain labels, and for no kind."""
     kind = KINDS.get(label_type or "")
     return kind if kind and issubclass(kind, Annotation) else None
 

@@ -28,7 +28,7 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, values: Any) -> "Cells":
-        """From a list or any library's array."""
+        """Takes a list, or any library's array."""
         if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "iuf":
             distinct, codes = np.unique(values, return_inverse=True)
             return cls(distinct.tolist(), codes)

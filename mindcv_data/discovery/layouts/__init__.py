@@ -32,7 +32,7 @@ _MOST_WRAPPERS = 2
 
 
 def find_layout(request: Request) -> AnnotatedFiles | None:
-    """None where the root is to be read in another way."""
+    """The split's records, or None where the root is to be read in another way."""
     options = request.options
     if not request.files.is_remote and is_settings_name(request.root):
         raise ConfigError(f"the root {request.root} is a YAML file. Pass it as labels, and the data's folder as root.")
@@ -93,7 +93,7 @@ def _may_be_annotated(request: Request) -> bool:
 
 
 def _offers(request: Request, names: Sequence[str]) -> dict[str, Offers]:
-    """By layout. The root may be what the set was unpacked into, as VOCdevkit is."""
+    """What each layout finds. The root may be what the set was unpacked into, as VOCdevkit is."""
     root = unwrapped(request.disk, request.root)
     found = {}
     faults = []

@@ -197,7 +197,7 @@ def _table_names(files: LocalFiles, folder: str) -> list[str]:
 
 
 def read_class_names(request: Request, folders: Iterable[str], names: Iterable[str]) -> ClassMap | None:
-    """From the first such file. labelme's begin with a line that is no class."""
+    """Reads the first such file. labelme's begin with a line that is no class."""
     for path in (os.path.join(folder, name) for folder in folders for name in names):
         if request.disk.is_file(path):
             lines = [line for _, line in read_lines(request, path) if line != "__ignore__"]

@@ -14,7 +14,7 @@ _SUFFIXES = ("txt", "caption")
 
 
 def find(request: Request) -> Offers:
-    """Only when asked, since a text file may be anything."""
+    """Looks only when it is asked to, since a text file may be anything."""
     is_asked_for = request.options.label_type == "text" or request.options.format == "captions"
     if not is_asked_for:
         return {}

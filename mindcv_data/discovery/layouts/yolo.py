@@ -60,7 +60,7 @@ def find(request: Request) -> Offers:
 
 
 def _read_settings(request: Request) -> Settings | None:
-    """From the file that was given as `labels`, or from the one in the root."""
+    """Reads the file that was given as `labels`, or the one in the root."""
     if is_settings_name(request.options.labels):
         path = locate_table(request, [request.root])
         if settings := Settings.read(request, path):
@@ -162,7 +162,7 @@ def _parts_by_folder(request: Request) -> list[_Part]:
 
 
 def _images_of(request: Request, part: _Part, listings: Folders) -> list[str]:
-    """Their whole paths."""
+    """The whole path of each of the part's images."""
     if part.listed is None:
         return [os.path.join(part.images, name) for name in folders.images_of_split(request, part.images, None)]
     paths = list(listed_images(request, part.listed, part.images, listings))

@@ -87,7 +87,7 @@ class _Card(pydantic.BaseModel):
 
 
 def read_card(files: Files) -> dict[str, StatedSplits]:
-    """By the name of each of the card's configurations, or only the default one."""
+    """The splits of each of the card's configurations, or of only the default one."""
     if not any(entry.name == "README.md" for entry in files.entries("")):
         return {}
     with files.naming("README.md"):

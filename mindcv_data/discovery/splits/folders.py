@@ -43,7 +43,7 @@ def split_archive(files: LocalFiles, root: str, split: str) -> str | None:
 
 
 def folders_mentioning(files: LocalFiles, root: str, split: str) -> list[str]:
-    """Such as `seg_train` or `TrainSet`."""
+    """The folders that have the split in their names, as `seg_train` and `TrainSet` do."""
     kind = split_kind(split)
     return [os.path.join(root, name) for name in subfolders(files, root) if kind and split_in_name(name) == kind]
 
@@ -69,7 +69,7 @@ def _the_only(matches: list[str], root: str, split: str) -> str | None:
 
 
 def unwrapped(files: LocalFiles, folder: str) -> str:
-    """Past the folders that an archive has round all its contents."""
+    """Goes past the folders that an archive has round all its contents."""
     archive = files.archive_of(folder)
     while archive:
         visible = (entry for entry in files.entries(folder) if not (is_hidden(entry.name) or _NOTES.match(entry.name)))

@@ -59,7 +59,7 @@ class SplitColumn:
         return sorted(set(self._words))
 
     def kinds(self) -> np.ndarray:
-        """For each row 0 if it is for training, 1 if it is held out, and else -1."""
+        """Gives each row 0 if it is for training, 1 if it is held out, and else -1."""
         numbers = {"train": 0, "val": 1, "test": 1, None: -1}
         return np.array([numbers[split_in_name(word, rare_words=True)] for word in self._words], np.int8)[self._codes]
 
