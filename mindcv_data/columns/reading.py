@@ -22,13 +22,13 @@ class ListedCells(NamedTuple):
     locate: Callable[[int], str]  # names a row
 
     def only_rows(self) -> list[int]:
-        """Each sample's row, for a kind that cannot join several."""
+        """Each sample's row, for a kind that cannot join several. A row that is written twice is one."""
         rows = []
         for first, *others in self.rows:
-            if others:
-                raise ConfigError(
-                    f"{self.locate(first)} and {self.locate(others[0])} name one image. Keep one of them."
-                )
+            for other in others:
+                if self.values[other] != self.values[first]:
+                    places = f"{self.locate(first)} and {self.locate(other)}"
+                    raise ConfigError(f"{places} name one image, and differ. Keep one of them.")
             rows.append(first)
         return rows
 

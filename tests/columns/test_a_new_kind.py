@@ -53,3 +53,4 @@ def test_a_wrong_cell_and_a_second_row_are_named(root):
         opened(root, ("a", "[1, 2]"), ("b", "")).info.target(1)
     with pytest.raises(md.ConfigError, match=r"line 2 and .*line 3 name one image"):
         opened(root, ("a", "[1, 2]"), ("a", "[3, 4]"))
+    assert len(opened(root, ("a", "[1, 2]"), ("a", "[1, 2]"))) == 1
