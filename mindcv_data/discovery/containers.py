@@ -37,7 +37,6 @@ def find_container(request: Request, format: Format) -> Records | None:
     if series:
         records = open_files(series)
         records.is_the_split = True
-        records.choices = [*records.choices, *candidates.choices]
         return records
     # No file is named for the split, but the training files may hold its rows too.
     with contextlib.suppress(DataError):

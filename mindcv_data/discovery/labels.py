@@ -50,12 +50,7 @@ def settled_labels(
     )
     if len(fields) == 1 and (categories := fields[0].categories) and _are_the_classes(categories, hints):
         hints = hints._replace(class_names=categories)
-    reader = reader_for(values, hints, ask)
-    shown = " and ".join(map(repr, names[:3]))
-    choice = (
-        f"the labels are {reader.kind.name} values from {shown}; label_column, label_type and class_map change that"
-    )
-    return Labels(reader, cells if isinstance(cells, Cells) else None, choice)
+    return Labels(reader_for(values, hints, ask), cells if isinstance(cells, Cells) else None)
 
 
 def _are_the_classes(categories: Sequence[str], hints: LabelHints) -> bool:

@@ -88,20 +88,17 @@ class TableRows:
                 f"{records.path} holds only the images' paths, which are read from a disk alone. Copy it."
             )
         tops = [*records.folders, request.root, *([] if records.has_all_classes else [os.path.dirname(records.path)])]
-        self._tops = [
-            top for top in dict.fromkeys(tops) if top and request.disk.is_folder(top)
-        ]  # where paths may start
+        # The folders at which the paths may start.
+        self._tops = [top for top in dict.fromkeys(tops) if top and request.disk.is_folder(top)]
         self._records = records
         self._columns = columns
         self._request = request._replace(root=self._tops[0])
-        self._choices = list(records.choices)
         self.cells = read_cells(records, columns)
 
     def for_split(self, split: str) -> "TableRows":
         """Another split of the same table, which is not read again."""
         other = copy.copy(self)
         other._request = self._request._replace(split=split)
-        other._choices = []
         return other
 
     def name_hashes(self) -> np.ndarray:
@@ -115,52 +112,38 @@ class TableRows:
         rows, matches = self._rows_and_files()
         _, firsts, files = np.unique(matches.found, return_index=True, return_inverse=True)
         kept = np.sort(firsts)
-        source = self._files(matches, kept)
-        source.targets = Targets(side_columns=SideColumns(self._records, self._columns, rows[kept]))
-        return source, rows, np.searchsorted(kept, firsts[files]).ravel()
+        return self._files(rows, matches, kept), rows, np.searchsorted(kept, firsts[files]).ravel()
 
     def open_rows(self, rows: np.ndarray) -> NamedFiles:
         """The file of each of these rows, without labels."""
-        return NamedFiles(self._request.disk, *self._match(rows, self._request.split, None))
+        return NamedFiles(self._request.disk, *self._match(rows, None))
 
     def open(self, labels: Labels | None) -> NamedFiles:
         rows, matches = self._rows_and_files()
-        values = None
-        if labels and labels.cells:
-            values = labels.reader.read_all(labels.cells, rows, self._records.locate)
-            self._choices.append(labels.choice)
+        values = labels.reader.read_all(labels.cells, rows, self._records.locate) if labels and labels.cells else None
         kept, values = self._settle_repeats(rows, matches, values)
-        source = self._files(matches, kept)
-        side_columns = SideColumns(self._records, self._columns, rows[kept])
-        source.targets = Targets(side_columns=side_columns)
+        source = self._files(rows, matches, kept)
         if labels and values is not None:
-            schema = {LABEL: labels.reader.kind}
             source.targets = Targets(
-                schema, {LABEL: values}, class_map=labels.reader.class_map, side_columns=side_columns
+                {LABEL: labels.reader.kind},
+                {LABEL: values},
+                class_map=labels.reader.class_map,
+                side_columns=source.targets.side_columns,
             )
         return source
 
-    def _files(self, matches: Matches, kept: np.ndarray) -> NamedFiles:
-        return NamedFiles(self._request.disk, matches.base, matches.names, matches.found[kept], self._choices)
+    def _files(self, rows: np.ndarray, matches: Matches, kept: np.ndarray) -> NamedFiles:
+        files = NamedFiles(self._request.disk, matches.base, matches.names, matches.found[kept])
+        files.targets = Targets(side_columns=SideColumns(self._records, self._columns, rows[kept]))
+        return files
 
     # The rows of the split
 
     def _rows_and_files(self) -> tuple[np.ndarray, Matches]:
-        records = self._records
-        request = self._request
-        split = self._request.split
-        column = self.cells.split
-        mask = rows_by_column(records, request, column)
-        if mask is None:
-            rows = np.arange(len(self.cells.paths), dtype=np.int32)
-        else:
-            rows = np.flatnonzero(mask)
-        if column and mask is not None:
-            self._choices += (
-                [] if mask.all() else [f"{column.name!r} gives the split; split_column=False reads all rows"]
-            )
-        if mask is not None or is_own_table(records, request):
-            return rows, self._match(rows, split, named_for(records.path))
+        mask = rows_by_column(self._records, self._request, self.cells.split)
+        rows = np.arange(len(self.cells.paths), dtype=np.int32) if mask is None else np.flatnonzero(mask)
+        if mask is not None or is_own_table(self._records, self._request):
+            return rows, self._match(rows, named_for(self._records.path))
         return self._rows_by_folder(rows)
 
     def _rows_by_folder(self, rows: np.ndarray) -> tuple[np.ndarray, Matches]:
@@ -184,8 +167,6 @@ class TableRows:
                     where = "the root has no such folder"
                 raise no_split(self._records, split, f"it has no column of splits, and {where}")
             return rows, matches
-        if not folder and not inside.all():
-            self._choices.append("files in other splits' folders are left out; split='' reads all rows")
         return rows[inside], matches._replace(found=matches.found[inside])
 
     # Their files
@@ -198,7 +179,8 @@ class TableRows:
             wanted.add(list(itertools.compress(chunk, mask[start : start + CHUNK].tolist())))
         return wanted
 
-    def _match(self, rows: np.ndarray, split: str, named: str | None) -> Matches:
+    def _match(self, rows: np.ndarray, named: str | None) -> Matches:
+        split = self._request.split
         folder = locate_split(self._request.disk, self._request.root, split) if split else None
         near = [folder] if folder else []
         matches = match_files(self._request.disk, self._wanted(rows), near, self._tops, split_kind(split) or named)
@@ -254,7 +236,6 @@ class TableRows:
                 "label_type='multilabel' if an image has a row for each of its labels, or 'boxes' for each object."
             )
         if not self._request.options.drop_duplicates:
-            self._choices.append("a repeated row counts each time; drop_duplicates=True counts it once")
             return places, labels
         if isinstance(labels, MultiHot):
             return kept, labels.taken(kept)

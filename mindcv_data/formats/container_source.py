@@ -41,7 +41,6 @@ class ContainerSource(BlockSource):
         self._container = container
         self._columns = columns
         self._reader = labels and labels.reader
-        self._choice = labels and labels.choice
         self._renumbering = labels and labels.reader.renumbering(labels.cells.values if labels.cells else [])
         side_columns = SideColumns(container, columns, rows)
         if labels is None:
@@ -108,18 +107,7 @@ class ContainerSource(BlockSource):
         stated = [blocks, sizes, (Column(IMAGE, "image", "uint8", ()), *schema), self._renumbering]
         data = digest(ascii(stated).encode(), *parts)
         images = "".join(contents.facts.get("images", "") for contents in scanned)
-        return Fingerprint(data, images and digest(images.encode()), self._choices())
-
-    def _choices(self) -> list[str]:
-        container = self._container
-        columns = self._columns
-        choices = list(container.choices)
-        if columns.split is not None and self._numbers is not None:
-            name = container.fields[columns.split].name
-            choices.append(f"{name!r} gives the split; split_column=False reads all rows")
-        if self._choice:
-            choices.append(self._choice)
-        return choices
+        return Fingerprint(data, images and digest(images.encode()))
 
     @functools.cached_property
     def _ids(self) -> list[Any] | None:

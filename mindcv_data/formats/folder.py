@@ -16,8 +16,6 @@ from ..sources.targets import Targets
 from .native_decoding import MOST_PROBED_FILES, all_decode_alike
 from .scan import Scan
 
-_RARE_SUFFIXES = {"", ".avif", ".jp2", ".j2k"}
-
 
 class FolderSource(Source):
     """The files of a Scan, class by class."""
@@ -61,20 +59,7 @@ class FolderSource(Source):
         pairs = zip(scan.classes, scan.joined_names, strict=True)
         names = [digest(os.fsencode(nfc(f"{name}/{joined}"))) for name, joined in pairs if joined]
         labels = self.targets.values(LABEL) if self.targets.label else b""
-        return Fingerprint(digest("".join(names + sampled_images(self)).encode(), labels), "", self._choices())
-
-    def _choices(self) -> list[str]:
-        scan = self._scan
-        choices = []
-        suffixes = {suffix.lower() for suffix in scan.suffixes_seen}
-        if suffixes & _RARE_SUFFIXES and (usual := sorted(suffixes - _RARE_SUFFIXES)):
-            choices.append(f"images of every type are read; extensions={usual} leaves out the rest")
-        origin = self.targets.class_map.origin if self.targets.class_map else ""
-        if os.path.isabs(origin) and origin != scan.folder:
-            choices.append(f"the classes are those of {origin}; this split's own as class_map number it apart")
-        if scan.files.has_entered_archives and not "".join(scan.classes + scan.joined_names).isascii():
-            choices.append("a zip's names are read as it states; encoding='utf-8:surrogateescape' takes their bytes")
-        return choices
+        return Fingerprint(digest("".join(names + sampled_images(self)).encode(), labels))
 
     def _find(self, index: int) -> tuple[int, str]:
         """A sample's class, and its file's name there."""

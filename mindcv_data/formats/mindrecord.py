@@ -17,8 +17,8 @@ from typing import Annotated, Any, cast
 from urllib.parse import quote
 
 import msgpack
+import msgspec
 import numpy as np
-import pydantic
 
 from ..base.errors import ConfigError
 from ..columns.digests import digest
@@ -33,7 +33,6 @@ from .container import MOST_LABEL_BYTES, MOST_SAMPLES, Container, Contents, Reco
 from .container_source import ContainerSource
 from .records import EXAMPLE_ROWS, Columns, Field, FileSet, Format, Labels
 from .request import Request
-from .validation import first_complaint
 
 # A number may follow, or `_test`, as MindSpore's own converters write.
 _SUFFIX = re.compile(r"\.(mindrecord|mr)(?=[-_]?(\d*|\{.*\}|\*|(train|test|val)\d*)$)", re.IGNORECASE)
@@ -44,37 +43,37 @@ _ROWS = (
     "PAGE_OFFSET_BLOB_END FROM INDEXES ORDER BY ROW_ID LIMIT ?"
 )
 
-_Size = Annotated[int, pydantic.Field(ge=0, lt=2**31)]
+_Size = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
 
-class _Field(pydantic.BaseModel):
+class _Field(msgspec.Struct):
     """A field of the schema."""
 
     type: str
     shape: list[int] | None = None
 
 
-class _Schema(pydantic.BaseModel):
+class _Schema(msgspec.Struct):
     """The fields, and which of them lie in the blob."""
 
     blob_fields: list[str]
-    fields: dict[str, _Field] = pydantic.Field(alias="schema")
+    fields: dict[str, _Field] = msgspec.field(name="schema")
 
 
-class _Page(pydantic.BaseModel):
+class _Page(msgspec.Struct):
     """A page of rows."""
 
-    end_row_id: Annotated[int, pydantic.Field(ge=0, le=MOST_SAMPLES)]
+    end_row_id: Annotated[int, msgspec.Meta(ge=0, le=MOST_SAMPLES)]
 
 
-class _Header(pydantic.BaseModel):
+class _Header(msgspec.Struct):
     """The JSON at the start of a file."""
 
     header_size: _Size
     page_size: _Size
     page: list[_Page] | None
-    schemas: tuple[_Schema] = pydantic.Field(alias="schema")
     shard_addresses: list[str]
+    schemas: tuple[_Schema] = msgspec.field(name="schema")
 
 
 def _read_header(file: io.BufferedReader, size: int) -> _Header:
@@ -84,9 +83,9 @@ def _read_header(file: io.BufferedReader, size: int) -> _Header:
     if length > min(_MOST_HEADER_BYTES, size):
         raise FormatError("it does not start with a MindRecord header")
     try:
-        return _Header.model_validate_json(read_exactly(file, 8, length).decode(errors="replace"))
-    except pydantic.ValidationError as error:
-        raise FormatError(f"it has no MindRecord header ({first_complaint(error)})") from None
+        return msgspec.json.decode(read_exactly(file, 8, length).decode(errors="replace"), type=_Header)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise FormatError(f"it has no MindRecord header ({error})") from None
 
 
 def _places(index_path: str, header: _Header, size: int) -> np.ndarray:

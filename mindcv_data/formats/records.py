@@ -72,7 +72,6 @@ class Records(ABC):
     folders: Sequence[str] = ()  # that the rows' paths may start from, before the root
     image_folder: str | None = None  # whose images are the split, where no table or list chooses among them
     arguments: Mapping[str, Any] = MappingProxyType({})  # by which `create_dataset` finds these again
-    choices: Sequence[str] = ()  # as in Fingerprint
 
     @abstractmethod
     def chunks(self, places: Sequence[int]) -> Iterator[Sequence[list[Any]]]:
@@ -112,7 +111,6 @@ class Labels(NamedTuple):
 
     reader: LabelReader
     cells: Cells | None
-    choice: str  # in words, for one who finds that a saved state no longer fits
 
 
 class ImageRecords(Records):

@@ -217,8 +217,6 @@ class WebDataset(Container):
         return known or self.contents_of(file, self.wanted, read_at)
 
     def source(self, columns: Columns, labels: Labels | None, rows: np.ndarray | None) -> Source:
-        dotted = "a member such as a.flip.jpg is a sample if it has its own label; image_column='jpg' leaves it out"
-        self.choices = [*self.choices, dotted]
         return ContainerSource(self, columns, labels, rows)
 
 

@@ -111,9 +111,7 @@ class Loader(ds.GeneratorDataset):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from the next sample, with any world size, batch size and worker count."""
-        identity = self._batches.timeline.identity()
-        choices = self.info._selection.fingerprint.choices if self.info else ()
-        self._cursor.move_to(parse_state(state, identity, choices))
+        self._cursor.move_to(parse_state(state, self._batches.timeline.identity()))
         self._cursor.has_loaded_state = True
 
     def set_init_step(self, init_step: int) -> None:

@@ -1,6 +1,6 @@
 """A loader's saved state: a position, and what the order depends on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from ..base import checks
@@ -15,8 +15,8 @@ def dump_state(position: Position, identity: Mapping[str, Any]) -> dict[str, Any
     return {"version": STATE_VERSION, "epoch": position.epoch, "offset": position.offset, **identity}
 
 
-def parse_state(state: object, identity: Mapping[str, Any], choices: Sequence[str] = ()) -> Position:
-    """The position in a state, if it was saved from the same order. `choices` were made in reading the data."""
+def parse_state(state: object, identity: Mapping[str, Any]) -> Position:
+    """The position in a state, if it was saved from the same order."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise checks.refuse("state", state, "the dict that loader.state_dict() returned")
     if state["version"] != STATE_VERSION:
@@ -31,8 +31,8 @@ def parse_state(state: object, identity: Mapping[str, Any], choices: Sequence[st
         advice = ""
         if "seed" in differing:  # sharding stops the seed from following MindSpore's, so one script can come to another
             advice += f" Pass seed={checks.brief(state.get('seed'))} for the dataset."
-        if "data_fingerprint" in differing and choices:
-            advice += f" If an earlier release saved it, that may have read the data otherwise: {'. '.join(choices)}."
+        if "data_fingerprint" in differing:
+            advice += " If an earlier release saved it, the changelog has the arguments that read data as that did."
         raise ConfigError(
             f"the loader state is from another run: {'; '.join(differences)}.{advice} Use the same data and "
             "settings, or start an epoch afresh with loader.set_epoch()."

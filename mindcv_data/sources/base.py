@@ -44,7 +44,6 @@ class Fingerprint(NamedTuple):
 
     data: str
     images: str = ""  # where `data` covers no image
-    choices: Sequence[str] = ()  # made in reading the data, each with the argument that chooses otherwise
 
 
 @dataclass(frozen=True)

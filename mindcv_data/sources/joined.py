@@ -131,8 +131,7 @@ class JoinedSource(Source):
     def fingerprint(self) -> Fingerprint:
         parts = [source.fingerprint() for source in self._sources]
         data = digest(ascii([[part.data for part in parts], self._names]).encode())
-        choices = [choice for part in parts for choice in part.choices]
-        return Fingerprint(data, "".join(part.images for part in parts), choices)
+        return Fingerprint(data, "".join(part.images for part in parts))
 
     def _by_source(self, indices: np.ndarray) -> Iterator[tuple[Source, int, np.ndarray]]:
         """Each source, its first index, and the places in `indices` that are its own."""

@@ -18,15 +18,12 @@ from .targets import Targets
 class NamedFiles(Source):
     """Some files under the folder `base`. `found` has each sample's place in `names`, and may repeat one."""
 
-    def __init__(
-        self, files: LocalFiles, base: str, names: Texts, found: np.ndarray, choices: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, files: LocalFiles, base: str, names: Texts, found: np.ndarray) -> None:
         self.targets = Targets()
         self._files = files
         self._base = os.path.join(base, "")
         self._names = names
         self._found = found
-        self._choices = choices
 
     @classmethod
     def in_folder(cls, files: LocalFiles, folder: str, names: Sequence[str]) -> "NamedFiles":
@@ -40,7 +37,7 @@ class NamedFiles(Source):
         return len(self._found)
 
     def read(self, indices: Sequence[int]) -> list[Sample]:
-        return self.targets.samples(indices, self._files.read_many(self._paths(indices)))
+        return self.targets.samples(indices, self._files.read_many(list(map(self.locate, indices))))
 
     def ids(self, indices: np.ndarray) -> list[str]:
         return [self._names[number] for number in self._found[indices].tolist()]
@@ -51,15 +48,10 @@ class NamedFiles(Source):
             return os.path.normpath(os.path.join(self._base, name))
         return self._base + name
 
-    def _paths(self, indices: Sequence[int]) -> list[str]:
-        return list(map(self.locate, indices))
-
     def fingerprint(self) -> Fingerprint:
         """Covers every file's own name and its label, and a few files' bytes. Folders may differ between machines."""
         chunks = (os.fsencode(nfc(joined)).split(SEPARATOR.encode()) for joined in self._names.joined)
         names = (name.rpartition(b"/")[2] for chunk in chunks for name in chunk)
         hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, names), "<u8", len(self._names))
         labels = self.targets.values(LABEL) if self.targets.label else b""
-        return Fingerprint(
-            digest(hashes[self._found], "".join(sampled_images(self)).encode(), labels), "", self._choices
-        )
+        return Fingerprint(digest(hashes[self._found], "".join(sampled_images(self)).encode(), labels))

@@ -8,6 +8,8 @@ import threading
 import uuid
 from collections.abc import Callable, Collection, Iterator
 
+import msgspec
+
 from ..base import durable
 from ..base.errors import ConfigError, DataError, DownloadError, listing
 from ..base.names import is_url, local_path, redact
@@ -98,7 +100,7 @@ class Destination:
             journal.files = {split: sorted(os.listdir(staged[split])) if split in staged else [] for split in splits}
             draft = os.path.join(self.base, _DRAFT)
             with open(draft, "w") as file:
-                file.write(journal.model_dump_json())
+                file.write(msgspec.json.encode(journal).decode())
             durable.sync(draft)
             durable.rename(draft, os.path.join(self.base, JOURNAL))
 

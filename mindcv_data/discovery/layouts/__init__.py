@@ -7,13 +7,11 @@ from ...base.errors import ConfigError, DatasetNotFoundError, MissingSplitError,
 from ...base.split_names import split_in_name
 from ...columns.class_map import is_word
 from ...columns.kinds import annotation_called
-from ...columns.kinds import refuse_useless as refuse_useless
 from ...files.base import is_hidden
 from ...formats.annotated_files import AnnotatedFiles
 from ...formats.listing import subfolders
 from ...formats.request import Request, is_frame
 from ...formats.yolo_settings import is_settings_name
-from ...sources.base import Source as Source
 from ..splits.folders import locate_split, unwrapped
 from . import cityscapes, coco, mask_folders, text_files, voc, yolo
 from .folders import IMAGE_FOLDER_NAMES, Finder, Offers, child, folder_of_split, image_folder

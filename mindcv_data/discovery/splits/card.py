@@ -5,12 +5,11 @@ import posixpath
 from collections.abc import Iterator
 from typing import Annotated, Any, NamedTuple
 
-import pydantic
+import msgspec
 import yaml
 
 from ...base.errors import ConfigError, listing
 from ...files.base import Files, FormatError, is_hidden, stays_inside
-from ...formats.validation import first_complaint
 
 _INFO_NAMES = ("_info.json", "info.json")
 _MOST_FRONT_MATTER = 2**20
@@ -23,14 +22,14 @@ class StatedSplits(NamedTuple):
     counts: dict[str, int]
 
 
-class _InfoSplit(pydantic.BaseModel):
+class _InfoSplit(msgspec.Struct):
     """A split in timm's `_info.json`."""
 
     filenames: list[str]
-    shard_lengths: list[Annotated[int, pydantic.Field(ge=0, le=2**24)]] = []
+    shard_lengths: list[Annotated[int, msgspec.Meta(ge=0, le=2**24)]] = []
 
 
-class _Info(pydantic.BaseModel):
+class _Info(msgspec.Struct):
     """timm's `_info.json`."""
 
     splits: dict[str, _InfoSplit]
@@ -43,10 +42,10 @@ def read_info(files: Files) -> StatedSplits | None:
             if data is None:
                 continue
             try:
-                splits = _Info.model_validate_json(data.decode("utf-8-sig", "replace")).splits
-            except pydantic.ValidationError as error:
+                splits = msgspec.json.decode(data.decode("utf-8-sig", "replace"), type=_Info, strict=False).splits
+            except (msgspec.DecodeError, RecursionError) as error:
                 if name.startswith("_") and b"filenames" in data:  # any other may be someone else's
-                    raise FormatError(first_complaint(error)) from None
+                    raise FormatError(str(error)) from None
                 continue
             if not all(path and stays_inside(path) for split in splits.values() for path in split.filenames):
                 raise FormatError("it names a file outside its folder")
@@ -55,32 +54,32 @@ def read_info(files: Files) -> StatedSplits | None:
     return None
 
 
-class _SplitFiles(pydantic.BaseModel):
+class _SplitFiles(msgspec.Struct):
     """One item of a card's `data_files`."""
 
     split: str
     path: str | list[str]
 
 
-class _Config(pydantic.BaseModel):
+class _Config(msgspec.Struct):
     """One configuration in a Hugging Face card."""
 
     config_name: Any = "default"
     default: bool = False
     data_dir: str = ""
-    data_files: str | list[str] | list[_SplitFiles] | dict[str, str | list[str]] = []
+    data_files: str | list[str | _SplitFiles] | dict[str, str | list[str]] = []
 
     def patterns(self) -> dict[str, list[str]]:
         """Files that name no split are for training."""
         found: Any = self.data_files
-        if isinstance(found, list) and found and isinstance(found[0], _SplitFiles):
-            found = {entry.split: entry.path for entry in found}
+        if isinstance(found, list) and any(isinstance(entry, _SplitFiles) for entry in found):
+            found = {entry.split: entry.path for entry in found if isinstance(entry, _SplitFiles)}
         by_split = found if isinstance(found, dict) else {"train": found}
         lists = {split: [paths] if isinstance(paths, str) else paths for split, paths in by_split.items()}
         return {split: [posixpath.join(self.data_dir, path) for path in paths] for split, paths in lists.items()}
 
 
-class _Card(pydantic.BaseModel):
+class _Card(msgspec.Struct):
     """The front matter of a Hugging Face dataset's README."""
 
     configs: list[_Config]
@@ -95,8 +94,8 @@ def read_card(files: Files) -> dict[str, StatedSplits]:
     if not text.startswith("---"):
         return {}
     try:
-        configs = _Card.model_validate(yaml.safe_load(text[3:].partition("\n---")[0])).configs
-    except (yaml.YAMLError, ValueError, RecursionError):
+        configs = msgspec.convert(yaml.safe_load(text[3:].partition("\n---")[0]), _Card, strict=False).configs
+    except (yaml.YAMLError, msgspec.DecodeError, ValueError, RecursionError):
         return {}  # it is no dataset card
     configs = [config for config in configs if config.default or config.config_name == "default"][:1] or configs
     return {

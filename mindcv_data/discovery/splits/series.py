@@ -37,7 +37,6 @@ class Candidates:
         self._suffix = format.suffix
         self._companion = format.companion
         self._stated: StatedSplits | None = None
-        self.choices: list[str] = []
         self.names: list[str] = []
         split = re.sub(r"\|\d+$", "", request.split)  # timm appends the number of samples
         folder, pattern = self._root_pattern()
@@ -154,8 +153,6 @@ class Candidates:
                 configurations[name] = StatedSplits(own, {})
         if len(configurations) > 1:
             raise several_configurations(self.files, list(configurations))
-        if configurations:
-            self.choices.append("its README.md says which files are the split; a pattern as split names others")
         return next(iter(configurations.values()), None)
 
     # Choosing
@@ -201,8 +198,6 @@ class Candidates:
         joined: dict[str, list[str]] = collections.defaultdict(list)
         for stem, names in series.items():
             joined[_PART.sub("", stem)] += names  # `train_part2` belongs to `train`
-        if len(joined) < len(series):
-            self.choices.append("files named as further parts belong to the split; a pattern as split names others")
         ending = [stem for stem in joined if mentioning(words_of(stem)[-1:], split) or stem.endswith(split.lower())]
         # Beside a numbered `train`, a numbered `train_extra` is a split of its own.
         are_numbered = all(self._series(name).number is not None for names in joined.values() for name in names)

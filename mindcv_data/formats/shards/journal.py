@@ -7,20 +7,19 @@ that the old shards are the dataset, and after it the new ones, wherever the swa
 import os
 from typing import Annotated, Literal
 
-import pydantic
+import msgspec
 
 from ...base.errors import CorruptDataError
 from ...files.local import LocalFiles
-from ..validation import first_complaint
 
 STAGING = ".packing"
 LOCK = ".packing.lock"
 JOURNAL = ".packing.json"
 
-_Name = Annotated[str, pydantic.Field(pattern=r"^(\w[\w.]*)?$")]
+_Name = Annotated[str, msgspec.Meta(pattern=r"\A(\w[\w.]*)?\Z")]
 
 
-class Journal(pydantic.BaseModel):
+class Journal(msgspec.Struct, kw_only=True):
     """The files that a pack is about to put in place, so that a later run can finish the job."""
 
     version: Literal[1] = 1
@@ -38,12 +37,12 @@ def read_journal(folder: str) -> Journal | None:
         return None
     try:
         with open(path, "rb") as file:
-            return Journal.model_validate_json(file.read())
+            return msgspec.json.decode(file.read(), type=Journal)
     except FileNotFoundError:
         return None
-    except pydantic.ValidationError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise CorruptDataError(
-            f"packing was interrupted, and {path} cannot be read ({first_complaint(error)}). Run that pack again "
+            f"packing was interrupted, and {path} cannot be read ({error}). Run that pack again "
             "with the release of mindcv_data that began it."
         ) from None
 

@@ -3,19 +3,18 @@
 import struct
 from typing import Annotated, Literal
 
+import msgspec
 import numpy as np
-import pydantic
 
 from ...files.base import FormatError, ReadAt, stays_inside
-from ..validation import first_complaint
 from .index import Cursor, Field, Shard
 
 INDEX_NAME = "index.json"
 
-_Size = Annotated[int, pydantic.Field(strict=True, ge=0, lt=2**32)]
+_Size = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
 
 
-class _File(pydantic.BaseModel):
+class _File(msgspec.Struct):
     """A shard's file in `index.json`."""
 
     basename: str
@@ -23,7 +22,7 @@ class _File(pydantic.BaseModel):
     hashes: dict[str, str]
 
 
-class _Entry(pydantic.BaseModel):
+class _Entry(msgspec.Struct):
     """A shard in `index.json`."""
 
     format: Literal["mds"]
@@ -36,7 +35,7 @@ class _Entry(pydantic.BaseModel):
     zip_data: _File | None
 
 
-class _Index(pydantic.BaseModel):
+class _Index(msgspec.Struct):
     """MDS's `index.json`."""
 
     version: Literal[2]
@@ -62,9 +61,9 @@ class MdsShard(Shard):
 
 def parse_index(data: bytes) -> list[Shard]:
     try:
-        index = _Index.model_validate_json(data.decode("utf-8-sig", "replace"))
-    except pydantic.ValidationError as error:
-        raise FormatError(f"it is no MDS version 2 index ({first_complaint(error)})") from None
+        index = msgspec.json.decode(data.decode("utf-8-sig", "replace"), type=_Index)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise FormatError(f"it is no MDS version 2 index ({error})") from None
     return [_shard(entry) for entry in index.shards]
 
 

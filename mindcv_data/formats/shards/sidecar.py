@@ -9,52 +9,38 @@ import zipfile
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
+import msgspec
 import numpy as np
-import pydantic
 
 from ...columns.kind import Kind, Schema
 from ...columns.kinds import KINDS
 from ...columns.schema import LABEL
 from ...files.base import FormatError
-from ..validation import first_complaint
 
 SIDECAR_NAME = "mindcv_data.json"
 ROSTER_NAME = "mindcv_data.npz"
 SIDECAR_VERSION = 4
 
-_Count = Annotated[int, pydantic.Field(ge=0, lt=2**62)]
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 _Dtype = Literal["bool", "int32", "int64", "float32", "str"]
 _Target = tuple[str, str, _Dtype, tuple[_Count, ...]]  # a column, and the name, type and shape of its kind
 _FACTS_OF_VERSION_3 = ("ignore_label", "most_objects", "mirrored_keypoints", "category_ids", "keypoint_names")
 
 
-class _Versioned(pydantic.BaseModel):
-    """The part of a sidecar that every version has."""
-
-    version: int = SIDECAR_VERSION
-
-
-class Sidecar(_Versioned):
+class Sidecar(msgspec.Struct, kw_only=True, dict=True):
     """What `pack` knows of a split and MDS has no place for."""
 
+    version: int = SIDECAR_VERSION
     shards_sha256: str  # ties the sidecar to one index
     class_names: list[str] | None
     class_counts: list[_Count]
     image_shape: tuple[_Count, _Count, _Count] | None
     # Version 1 has neither of these.
-    targets: list[_Target] = [(LABEL, "class", "int32", ())]
+    targets: tuple[_Target, ...] = ((LABEL, "class", "int32", ()),)
     roster_sha256: str | None = None
     facts: dict[str, dict[str, Any]] = {}  # by column, the further fields of its kind
     # From version 4 on. If it is true, the roster has the original sizes. None means that nobody can tell.
     is_shrunk: bool | None = None
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _from_version_3(cls, values: Any) -> Any:
-        """That had one list of facts, which were the label's."""
-        if isinstance(values, dict) and isinstance(values.get("annotations"), list):
-            return values | {"facts": {LABEL: dict(zip(_FACTS_OF_VERSION_3, values["annotations"], strict=False))}}
-        return values
 
     @classmethod
     def of_columns(cls, columns: Schema, **others: Any) -> "Sidecar":
@@ -73,27 +59,26 @@ class Sidecar(_Versioned):
             if name not in KINDS:
                 raise FormatError(f"it has a column of the kind {name!r}, which needs a later release of mindcv_data")
             fields = self.facts.get(column, {}) | {"dtype": dtype, "shape": shape}
-            columns[column] = pydantic.TypeAdapter(KINDS[name]).validate_python(fields)
+            columns[column] = msgspec.convert(fields, KINDS[name])
         return columns
 
     def dump(self) -> bytes:
-        return json.dumps(self.model_dump(), indent=1).encode()
+        return json.dumps(msgspec.structs.asdict(self), indent=1).encode()
 
 
 def parse_sidecar(data: bytes) -> Sidecar:
     try:
-        # Not pydantic's parser, which refuses the escapes that stand for a name's bytes where it is not UTF-8.
-        values = json.loads(data)
-        version = _Versioned.model_validate(values).version
-        if not 1 <= version <= SIDECAR_VERSION:
+        # Not msgspec's parser, which refuses the escapes that stand for a name's bytes where it is not UTF-8.
+        values = msgspec.convert(json.loads(data), dict[str, Any])
+        if (version := values.get("version", 1)) not in range(1, SIDECAR_VERSION + 1):
             raise FormatError(f"it has version {version}, which needs a later release of mindcv_data")
-        sidecar = Sidecar.model_validate(values)
+        if isinstance(values.get("annotations"), list):  # version 3 had one list of facts, which were the label's
+            values["facts"] = {LABEL: dict(zip(_FACTS_OF_VERSION_3, values["annotations"], strict=False))}
+        sidecar = msgspec.convert(values, Sidecar)
         sidecar.columns  # noqa: B018 - so that a wrong kind is reported as this file's
         return sidecar
-    except pydantic.ValidationError as error:
-        raise FormatError(first_complaint(error)) from None
-    except FormatError:
-        raise
+    except msgspec.ValidationError as error:
+        raise FormatError(str(error)) from None
     except (ValueError, RecursionError) as error:
         raise FormatError(f"it is not JSON ({error})") from None
 

@@ -217,9 +217,7 @@ class ShardSource(ShardFields):
         return self._origins_by_ids(self._records.path, roster.ids if roster else None)
 
     def fingerprint(self) -> Fingerprint:
-        data = digest(ascii([self._shard_facts(), self._image, *self._stored, self._new_labels]).encode())
-        choices = [f"the labels are in {name!r}; label_column and class_map read others" for name in self._label_fields]
-        return Fingerprint(data, "", choices)
+        return Fingerprint(digest(ascii([self._shard_facts(), self._image, *self._stored, self._new_labels]).encode()))
 
     def _load(self, name: str) -> Values:
         """This reads every block, unless the roster has the classes."""

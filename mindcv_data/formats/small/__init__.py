@@ -1,9 +1,6 @@
 """MNIST, CIFAR and their kin, which are read whole."""
 
 from ...base.errors import CorruptDataError
-from ...base.errors import DatasetNotFoundError as DatasetNotFoundError
-from ...base.names import dataset_name as dataset_name
-from ...base.split_names import split_kind as split_kind
 from ...sources.base import NativeReader
 
 _READERS = {
