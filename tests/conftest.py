@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from mindcv_data.files import http
+from support.data import write_images
 from support.servers import FileServer
 
 settings.register_profile(
@@ -44,3 +45,8 @@ def serve():
     yield start
     for server in servers:
         server.stop()
+
+
+@pytest.fixture
+def images(tmp_path):
+    return write_images(tmp_path / "set", *(f"images/{number}.jpg" for number in range(3)))

@@ -127,9 +127,8 @@ class TargetPlan:
 
     def _refuse_useless_options(self, source: Source) -> None:
         refuse_useless(source.targets.label_type, self._wanted._asdict())
-        has_annotations = any(kind.varies for kind in source.targets.schema.values())
-        if self._options.mixes and (has_annotations or self.geometry):
-            what = "these targets" if has_annotations else "with_geometry"
+        if self._options.mixes and (source.targets.are_annotations or self.geometry):
+            what = "these targets" if source.targets.are_annotations else "with_geometry"
             raise ConfigError(f"mixing works on classes and rows of class weights, not with {what}. Turn it off.")
 
     def _refuse_what_cannot_be_followed(self, source: Source, program: Program) -> None:

@@ -15,6 +15,7 @@ from ..columns.kinds.mask import MASK_NAMES, VAGUE_MASK_NAMES
 from ..formats.column_names import LABEL_NAMES, NAMES_IMAGE, PATH_NAMES, bare
 from ..formats.object_fields import ObjectFields, flattened
 from ..formats.records import Field
+from ..formats.request import SourceOptions
 from .columns import SIDE_NAMES
 
 BOX_NAMES = ("boxes", "bboxes", "bbox", "box", "gtboxes", "gtbboxes", "boundingboxes", "boundingbox")
@@ -99,10 +100,11 @@ class AnnotationFields:
         members = [field for field in values if field.is_member and short_name(field.name) in kind.usual_names]
         return self._the_label(kind, names, members or values)
 
-    def objects(self, kind: str, box_format: str | None) -> ObjectFields:
+    def objects(self, options: SourceOptions) -> ObjectFields:
+        kind = options.label_type
         points = _first(KEYPOINT_NAMES, self._fields) if kind == Keypoints.name else None
         boxes, named_format = self._boxes(is_needed=points is None)
-        if not (box_format := box_format or named_format):
+        if not (box_format := options.box_format or named_format):
             raise ConfigError(
                 f"{self._place} does not state how the boxes in {boxes[0]!r} are written. Pass box_format (in YAML, "
                 "stored_box_format): 'xywh' as in COCO, 'xyxy' as in VOC, 'yxyx', or from 0 to 1, 'cxcywh' or 'xyxyn'."
@@ -127,7 +129,7 @@ class AnnotationFields:
             crowd=[field.name for field in beside if short_name(field.name) in _CROWD_NAMES],
             difficult=_name(_first(("difficult",), beside)),
             box_format=box_format,
-            class_names=classes.class_names if classes else None,
+            class_names=(classes.class_names or classes.named_categories(options.class_map)) if classes else None,
             angle=_name(_first(_ANGLE_NAMES, self._fields)),
             size=size if len(size) == 2 else (),
         )

@@ -9,7 +9,7 @@ from ..columns.schema import IMAGE, LABEL
 from ..formats.annotated_files import AnnotatedFiles
 from ..formats.item_source import ItemRecords
 from ..formats.records import Field, Records
-from ..sources.annotated import AnnotatedSource, PairedSource
+from ..sources.annotated import AnnotatedSource
 from ..sources.base import Source
 from .label_guess import AskOtherSplits
 from .objects import open_objects
@@ -34,14 +34,13 @@ def open_annotated(split: Split, ask: AskOtherSplits) -> tuple[Source, dict[str,
         images = records.with_stored(field.name, is_a_file)
     elif is_a_file:
         files = split.files_in(_place_of(field, records))
-        images = PairedSource(images, files)
     else:
         values = [value for (chunk,) in records.chunks([_place_of(field, records)]) for value in chunk]
         cells = ListedCells(values, _rows_of_each(split.images), records.locate)
     stored = Stored(
         samples=len(images),
         cells=cells,
-        peek=functools.partial(_peek, images),
+        peek=functools.partial(_peek, files or images),
         reads_anywhere=images.storage.reads_anywhere,
         locate=images.locate,
         locate_file=files.locate if files else None,
@@ -49,7 +48,8 @@ def open_annotated(split: Split, ask: AskOtherSplits) -> tuple[Source, dict[str,
         renumbering=records.renumbering,
     )
     reader = kind.reader(stored, split.request.options)
-    return AnnotatedSource(images, {LABEL: reader}, records.ids), {"label_column": field.name}
+    source = AnnotatedSource(images, {LABEL: reader}, {LABEL: files} if files else {}, records.ids)
+    return source, {"label_column": field.name}
 
 
 def _place_of(field: Field, records: Records) -> int:
@@ -61,7 +61,7 @@ def _place_of(field: Field, records: Records) -> int:
 
 def _peek(source: Source, index: int) -> Any:
     (sample,) = source.read([index])
-    return sample.get(LABEL, sample[IMAGE])  # which is the error, where the whole sample is unreadable
+    return sample.get(LABEL, sample[IMAGE])  # which is the file, or the error of an unreadable sample
 
 
 def _rows_of_each(images: Images) -> list[list[int]]:

@@ -93,7 +93,8 @@ def _open_items(
     label_keys = [keys[place] for place in places]
     records.id_key = None if id_place is None else keys[id_place]
     if kind:
-        records.add_annotations(searches_all=kind.stored_as == "objects")  # the first items may have no objects
+        # The first items may have no objects.
+        records.add_annotations(categories or {}, searches_all=kind.stored_as == "objects")
     elif given.labels is not False:
         records.add_labels(label_keys, categories or {})
     records.stated_columns = Columns(0, () if kind else range(1, len(records.fields)))
@@ -135,7 +136,7 @@ def _annotation_keys(split: Split) -> list[str]:
         return []
     if split.kind.stored_as != "objects":
         return [split.annotation_fields().column_of(split.kind).name]
-    fields = split.annotation_fields().objects(split.kind.name, split.request.options.box_format)
+    fields = split.annotation_fields().objects(split.request.options)
     return [field.name for field in split.records.fields if fields.uses(field)]
 
 

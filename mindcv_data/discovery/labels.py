@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..base.names import CLASS_NAMES
-from ..columns.class_map import is_numeral
 from ..columns.labels.cells import Cells
 from ..formats.column_names import LABEL_NAMES, bare
 from ..formats.records import Columns, Labels, Records
@@ -48,13 +47,8 @@ def settled_labels(
         encoding=options.encoding,
         training_classes=request.training.classes if request.training else None,
     )
-    if len(fields) == 1 and (categories := fields[0].categories) and _are_the_classes(categories, hints):
+    categories = fields[0].named_categories(hints.class_map) if len(fields) == 1 and not hints.class_names else None
+    # Each may also stand for several classes.
+    if categories and reader_for(categories, hints, lambda own: SharedClasses()).kind.has_one_class:
         hints = hints._replace(class_names=categories)
     return Labels(reader_for(values, hints, ask), cells if isinstance(cells, Cells) else None)
-
-
-def _are_the_classes(categories: Sequence[str], hints: LabelHints) -> bool:
-    """They are not if the user has a numbering, if they are digits, or if each stands for several classes."""
-    if hints.class_names or hints.class_map is not None or all(map(is_numeral, categories)):
-        return False
-    return reader_for(categories, hints, lambda own: SharedClasses()).kind.has_one_class

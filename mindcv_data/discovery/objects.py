@@ -41,7 +41,7 @@ def open_objects(split: Split, ask: AskOtherSplits) -> tuple[Source, dict[str, A
     if fields and isinstance(records, ItemRecords) and not records.are_settled:
         reader = RereadObjects(objects, labels, fields.objects_in)
         images = records.with_stored(None, is_a_file=False)
-    source = AnnotatedSource(images, {LABEL: reader}, records.ids)
+    source = AnnotatedSource(images, {LABEL: reader}, ids=records.ids)
     source.targets.is_numbered_alone = labels.is_sorted_alone and split.stands_alone
     return source, {"label_column": fields.classes or False, "box_format": fields.box_format} if fields else {}
 
@@ -62,8 +62,7 @@ def _object_fields(split: Split) -> ObjectFields | None:
     """The fields that describe the objects, or None where the format has them in files of their own."""
     if isinstance(split.records, AnnotatedFiles):
         return None
-    options = split.request.options
-    return split.annotation_fields().objects(str(options.label_type), options.box_format)
+    return split.annotation_fields().objects(split.request.options)
 
 
 def _stated_objects(split: Split, fields: ObjectFields | None) -> StatedObjects:

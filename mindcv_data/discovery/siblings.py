@@ -59,12 +59,8 @@ class Siblings:
 
     @property
     def role(self) -> str | None:
-        by_name = (
-            None
-            if self.is_layout and not self.is_table
-            else split_in_name(os.path.basename(self.place), rare_words=True)
-        )
-        role = by_name or split_in_name(self._request.split, rare_words=True)
+        name = "" if self.is_layout and not self.is_table else os.path.basename(self.place)
+        role = split_in_name(name, rare_words=True) or split_in_name(self._request.split, rare_words=True)
         if self.is_table:
             return role or split_kind(os.path.basename(os.path.dirname(self.place)))
         return role
@@ -100,7 +96,7 @@ class Siblings:
     def trained_on(self) -> Iterator[Split]:
         """The splits with which this one may share no file. Class folders cannot, being apart."""
         asked = split_in_name(self._request.split, rare_words=True)
-        role = asked if self.has_all_splits else "train" if asked == "train" else self.role
+        role = asked if self.has_all_splits or asked == "train" else self.role
         if role not in ("val", "test") or self.is_folder:
             return
         found = self.twin("train")

@@ -33,6 +33,15 @@ class StatedObjects(NamedTuple):
     without_image: Sequence[str] = ()  # annotation files that belong to no image
 
 
+class Part(NamedTuple):
+    """Some of a split's images: all in a folder, or those that a list names."""
+
+    images: str
+    listed: str | None = None
+    partners: str | None = None  # the folder of their annotations, where that does not follow from each image's path
+    keeps_order: bool = False  # whether the list only chooses among the folder's images
+
+
 class FileList(NamedTuple):
     """A split's images, and the file that goes with each."""
 
@@ -49,12 +58,16 @@ class AnnotatedFiles(ImageRecords):
     has_all_classes = True
     has_stated_labels = True
     stated_columns = Columns(0)
-    lists: Sequence[str] = ()  # that name all its images, if some do
     fields: Sequence[Field] = (Field(IMAGE, holds="images"), Field(LABEL, is_member=True))
 
-    def __init__(self, path: str, request: Request, list_files: Callable[[], FileList]) -> None:
-        self.path = path
+    def __init__(
+        self, request: Request, parts: Sequence[Part], list_files: Callable[[], FileList], classes: ClassMap | None
+    ) -> None:
+        self.path = " and ".join(part.listed or part.images for part in parts)
+        self.image_folder = parts[0].images if len(parts) == 1 and not parts[0].listed else None
         self.request = request
+        self.classes = classes
+        self._lists = [part.listed for part in parts]
         self._list_files = list_files
 
     @functools.cached_property
@@ -69,9 +82,9 @@ class AnnotatedFiles(ImageRecords):
 
     def name_hashes(self) -> np.ndarray:
         """The `stem_hashes` of all images that may be the split's."""
-        if not self.lists:
+        if None in self._lists:
             return stem_hashes(list(self.files.images))
-        lines = [line for path in self.lists for _, line in read_lines(self.request, path)]
+        lines = [line for path in filter(None, self._lists) for _, line in read_lines(self.request, path)]
         return stem_hashes([*lines, *(line.split()[0] for line in lines if " " in line or "\t" in line)])
 
     def stated_classes(self) -> tuple[ClassMap | None, Mapping[str, int] | None]:

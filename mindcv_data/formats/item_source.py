@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,11 +22,9 @@ from ..sources.base import Fingerprint, Source, Storage, image_or_error, sampled
 from ..sources.origins import file_origins
 from ..sources.targets import Targets
 from .item_values import take_file
-from .items import ItemTable
+from .items import PROBED_ITEMS, ItemTable
 from .object_fields import flattened
 from .records import Columns, Labels
-
-_PROBES = 5
 
 
 class ItemSource(Source):
@@ -36,7 +34,6 @@ class ItemSource(Source):
         self._records = records
         self._items = records.items
         self._stored = stored
-        self._folder = records.options.root or os.getcwd()
         ids = records.options.ids
         self._ids = None if ids is None else list(ids.tolist() if hasattr(ids, "tolist") else ids)
         if self._ids is not None and (isinstance(ids, str) or len(self._ids) != len(self)):
@@ -72,7 +69,7 @@ class ItemSource(Source):
 
     def _loaded(self, image: str | np.ndarray) -> np.ndarray | UnreadableImageError:
         if isinstance(image, str):
-            return image_or_error(read_file, os.path.join(self._folder, image))
+            return image_or_error(read_file, os.path.join(self._items.folder, image))
         return image
 
     def _targets_in(self, index: int, fields: dict[Any, Any]) -> Sample:
@@ -108,16 +105,17 @@ class ItemSource(Source):
         return values
 
     def origins(self) -> np.ndarray:
-        if not self.storage.may_repeat:
-            return super().origins()
-        return file_origins(map(self._path_of, range(len(self))))
+        paths = dict(self._paths()) if self.storage.may_repeat else {}
+        origins = super().origins() if len(paths) < len(self) else np.empty(len(self), np.uint64)
+        origins[list(paths)] = file_origins(paths.values())
+        return origins
 
-    def _path_of(self, index: int) -> str:
-        """An item that is no file gets a name that no file has."""
-        with contextlib.suppress(UnreadableImageError):
-            if isinstance(image := self._items.take(index).image, str):
-                return os.path.join(self._folder, image)
-        return f"/item {index}\0"
+    def _paths(self) -> Iterator[tuple[int, str]]:
+        """The items that name files, each with its file."""
+        for index in range(len(self)):
+            with contextlib.suppress(UnreadableImageError):
+                if isinstance(image := self._items.take(index).image, str):
+                    yield index, os.path.join(self._items.folder, image)
 
     def ids(self, indices: np.ndarray) -> list[Any]:
         return [self._id(index) for index in indices.tolist()]
@@ -162,7 +160,7 @@ class ItemSource(Source):
 
     def _probed_targets(self) -> list[Values]:
         values: list[Values] = []
-        for index in spread(len(self), _PROBES):
+        for index in spread(len(self), PROBED_ITEMS):
             with contextlib.suppress(UnreadableImageError):
                 values += map(np.asarray, self._targets_in(index, self._items.take(index).fields).values())
         return values
@@ -179,14 +177,12 @@ class ItemRecords(ItemTable):
 
         Both come from one look at the item, since a user's class may augment them together.
         """
-        return ItemSource(
-            self, None, functools.partial(self._stored, name, is_a_file, self.options.root or os.getcwd())
-        )
+        return ItemSource(self, None, functools.partial(self._stored, name, is_a_file))
 
-    def _stored(self, name: str | None, is_a_file: bool, folder: str, index: int, own: Mapping[Any, Any]) -> Any:
+    def _stored(self, name: str | None, is_a_file: bool, index: int, own: Mapping[Any, Any]) -> Any:
         try:
             annotations = self.annotations_of(index, own)
         except OSError as error:  # as loading a Pillow image raises
             return UnreadableImageError(str(error))
         value = flattened(annotations).get(name) if name else annotations
-        return take_file(value, folder, f"the {name} of item {index}") if is_a_file else value
+        return take_file(value, self.items.folder, f"the {name} of item {index}") if is_a_file else value

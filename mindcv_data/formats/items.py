@@ -29,7 +29,7 @@ from .request import is_frame
 
 FindImage = Callable[[Mapping[Any, Any], Mapping[str, Any]], Any]
 
-_PROBES = 5
+PROBED_ITEMS = 5
 
 
 class Indexable(Protocol):
@@ -87,6 +87,7 @@ class Items:
         self._find_image = find_image
         self._locks: dict[int, threading.Lock] = {}  # one for each process, since a forked child may inherit a held one
         self.size = len(samples)
+        self.folder = options.root or os.getcwd()  # where their paths start
         self.are_listed = type(samples) in (list, tuple)
         self.image_key: Any = None
         self.features = self._leave_decoding_to_us()
@@ -170,7 +171,7 @@ class ItemTable(ImageRecords):
     def _probe(self) -> list[Item]:
         probes = []
         fault = None
-        for index in spread(self.items.size, _PROBES):
+        for index in spread(self.items.size, PROBED_ITEMS):
             try:
                 probes.append(self.items.take(index))
             except UnreadableImageError as error:
@@ -198,7 +199,7 @@ class ItemTable(ImageRecords):
         labels = [Field(name, class_names=names, is_label=True, categories=categories.get(name)) for name in columns]
         self.fields = [*self.fields, *labels]
 
-    def add_annotations(self, searches_all: bool) -> None:
+    def add_annotations(self, categories: Mapping[str, list[str]], searches_all: bool) -> None:
         """Makes a field of each key, and of each key inside one. `searches_all` looks beyond the first few items."""
         rows: Iterable[Mapping[Any, Any]] = [self.annotations_of(0, probe.fields) for probe in self.probes]
         if searches_all and self.are_settled:
@@ -206,7 +207,9 @@ class ItemTable(ImageRecords):
         names = dict.fromkeys(name for row in rows for name in flattened(row))
         given = self.options.class_names
         self.classes = ClassMap.in_given_order(given, "class_names") if given else None
-        self.fields = [*self.fields, *(Field(name, class_names=given or self.class_names_of(name)) for name in names)]
+        for name in names:
+            field = Field(name, class_names=given or self.class_names_of(name), categories=categories.get(name))
+            self.fields = [*self.fields, field]
 
     def class_names_of(self, key: Any) -> list[str] | None:
         """`objects.category` is a feature inside another."""

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ..base.errors import ConfigError
-from ..columns.class_map import ClassMap
+from ..columns.class_map import ClassMap, is_numeral
 from ..columns.kind import Kind
 from ..columns.labels.cells import Cells, CellsBuilder
 from ..columns.labels.reader import LabelReader
@@ -32,6 +32,10 @@ class Field(NamedTuple):
     kind: Kind | None = None  # where the format fixes it
     is_member: bool = False  # each value is a file beside the image's, as in a tar
     categories: Sequence[str] | None = None  # all the texts that its type allows, in order, as a Categorical's
+
+    def named_categories(self, class_map: object) -> Sequence[str] | None:
+        """Its categories as classes. They are none if the user has a numbering, or if they are digits."""
+        return self.categories if class_map is None and not all(map(is_numeral, self.categories or ())) else None
 
 
 class Columns(NamedTuple):

@@ -38,10 +38,12 @@ class Settings:
     def read(cls, request: Request, path: str) -> "Settings | None":
         """Reads the file, or gives None for a YAML file of another kind."""
         with as_text(request.disk.open(path), path, request.options.encoding) as text:
-            content = text.read(_MOST_BYTES)
+            content = text.read(_MOST_BYTES + 1)
         telling = ["names", "nc", *(["train"] if os.path.basename(path) in _USUAL_NAMES else [])]
         if not re.search(rf"\b({'|'.join(telling)})['\"]?\s*:", content):
             return None
+        if len(content) > _MOST_BYTES:
+            raise ConfigError(f"{path} is over the limit of 16 MiB. List the images in a text file that it names.")
         try:
             values = yaml.load(content, yaml.BaseLoader)
         except (yaml.YAMLError, RecursionError, TypeError) as error:

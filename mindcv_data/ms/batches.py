@@ -22,8 +22,7 @@ def batches_of(selection: Selection, options: LoaderOptions, decode: bool = Fals
     if selection.members is None and not program.takes_whole_samples:
         plan.check_room()
     needs_engine = program.has_mindspore_ops or (options.python_multiprocessing and not program.all_ours)
-    has_annotations = any(kind.varies for kind in source.targets.schema.values())
-    has_plain_rows = not plan.goes_with_image and program.samples_a_row == 1 and not has_annotations
+    has_plain_rows = not plan.goes_with_image and program.samples_a_row == 1 and not source.targets.are_annotations
     if needs_engine and has_plain_rows:
         from .mapping import MappedBatches
 

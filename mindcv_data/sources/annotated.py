@@ -26,11 +26,22 @@ class AnnotatedSource(Source):
     """The samples of another source, with the columns that these readers give.
 
     A sample whose annotation is wrong counts as unreadable, so that `verify` lists it and `on_error` covers it.
+
+    Args:
+        files: For a column whose values are files, the source that has each sample's as its image.
     """
 
-    def __init__(self, stored: Source, readers: Mapping[str, ColumnReader], ids: Sequence[Any] | None = None) -> None:
+    def __init__(
+        self,
+        stored: Source,
+        readers: Mapping[str, ColumnReader],
+        files: Mapping[str, Source] | None = None,
+        ids: Sequence[Any] | None = None,
+    ) -> None:
         self._stored = stored
         self._readers = readers
+        self._files = files or {}
+        self._sources = [stored, *self._files.values()]
         self._ids = ids
         schema: Schema = {column: reader.kind for column, reader in readers.items()}
         present = {column: rows for column, reader in readers.items() if (rows := reader.classes_present())}
@@ -40,24 +51,24 @@ class AnnotatedSource(Source):
             load=self._load,
             class_map=readers[LABEL].class_map if LABEL in readers else stored.targets.class_map,
             side_columns=stored.targets.side_columns,
-            needs_download=not present and any(store.cached for store in stored.storage.stores),
+            needs_download=not present and any(store.cached for store in self.storage.stores),
         )
 
     @property
     def storage(self) -> Storage:
         stored = self._stored.storage
         left_out = LeftOut.of_all(stored.left_out, *(reader.left_out for reader in self._readers.values()))
-        return replace(stored, array=None, native_reader=Storage.native_reader, left_out=left_out)
+        stores = [store for source in self._sources for store in source.storage.stores]
+        return replace(stored, stores=stores, array=None, native_reader=Storage.native_reader, left_out=left_out)
 
     def __len__(self) -> int:
         return len(self._stored)
 
     def read(self, indices: Sequence[int]) -> list[Sample]:
-        return self._read(self._stored.read, indices)
+        return self._read([source.read for source in self._sources], indices)
 
     def reader(self, order: np.ndarray) -> Reader:
-        read, close = self._stored.reader(order)
-        return Reader(functools.partial(self._read, read), close)
+        return Reader.over([source.reader(order) for source in self._sources], self._read)
 
     def ids(self, indices: np.ndarray) -> list[Any]:
         if self._ids is None:
@@ -73,19 +84,23 @@ class AnnotatedSource(Source):
     def fingerprint(self) -> Fingerprint:
         stored = self._stored.fingerprint()
         parts = [stored.data]
+        for files in self._files.values():
+            parts = [digest((parts[0] + files.fingerprint().data).encode())]
         for reader in self._readers.values():
             parts += [reader.kind.name, reader.digest()]
         if self.storage.reads_anywhere:  # or else each would cost a block
             indices = spread(len(self), _FINGERPRINTED_SAMPLES)
-            for index, sample in zip(indices, self._stored.read(indices), strict=True):
-                values = self._annotated(index, sample, as_stated=True)
+            for values in self._read([source.read for source in self._sources], indices, as_stated=True):
                 parts += [one.kind.digest(values[column]) for column, one in self._readers.items() if column in values]
         return stored._replace(data=digest(ascii(parts).encode()))
 
-    def _read(self, read: Read, indices: Sequence[int]) -> list[Sample]:
-        return list(map(self._annotated, indices, read(indices)))
+    def _read(self, reads: Sequence[Read], indices: Sequence[int], as_stated: bool = False) -> list[Sample]:
+        samples, *files = (read(indices) for read in reads)
+        for column, own in zip(self._files, files, strict=True):
+            samples = [sample | {column: file[IMAGE]} for sample, file in zip(samples, own, strict=True)]
+        return [self._annotated(index, sample, as_stated) for index, sample in zip(indices, samples, strict=True)]
 
-    def _annotated(self, index: int, stored: Sample, as_stated: bool = False) -> Sample:
+    def _annotated(self, index: int, stored: Sample, as_stated: bool) -> Sample:
         image = stored[IMAGE]
         if isinstance(image, UnreadableImageError):
             return {IMAGE: image}
@@ -117,50 +132,3 @@ class AnnotatedSource(Source):
                 (sample,) = reader.read([index])
                 yield kind.classes_in(sample[column]) if column in sample else np.empty(0, np.int32)
                 bar.update()
-
-
-class PairedSource(Source):
-    """Images, each with the file at the same index of another source as its stored label."""
-
-    def __init__(self, images: Source, files: Source) -> None:
-        self.targets = images.targets
-        self._images = images
-        self._files = files
-
-    @property
-    def storage(self) -> Storage:
-        storage = self._images.storage
-        return replace(storage, stores=[*storage.stores, *self._files.storage.stores])
-
-    def __len__(self) -> int:
-        return len(self._images)
-
-    def read(self, indices: Sequence[int]) -> list[Sample]:
-        return self._read(self._images.read, self._files.read, indices)
-
-    def reader(self, order: np.ndarray) -> Reader:
-        images = self._images.reader(order)
-        files = self._files.reader(order)
-
-        def close() -> None:
-            images.close()
-            files.close()
-
-        return Reader(functools.partial(self._read, images.read, files.read), close)
-
-    def ids(self, indices: np.ndarray) -> list[Any]:
-        return self._images.ids(indices)
-
-    def locate(self, index: int) -> str:
-        return self._images.locate(index)
-
-    def origins(self) -> np.ndarray:
-        return self._images.origins()
-
-    def fingerprint(self) -> Fingerprint:
-        images = self._images.fingerprint()
-        return images._replace(data=digest((images.data + self._files.fingerprint().data).encode()))
-
-    def _read(self, read_images: Read, read_files: Read, indices: Sequence[int]) -> list[Sample]:
-        pairs = zip(read_images(indices), read_files(indices), strict=True)
-        return [sample | {LABEL: file[IMAGE]} for sample, file in pairs]

@@ -31,6 +31,18 @@ class Reader(NamedTuple):
     read: Read
     close: Callable[[], None] = lambda: None
 
+    @classmethod
+    def over(
+        cls, readers: Sequence["Reader"], read: Callable[[Sequence[Read], Sequence[int]], list[Sample]]
+    ) -> "Reader":
+        """A reader that makes its samples of those of several others."""
+
+        def close() -> None:
+            for reader in readers:
+                reader.close()
+
+        return cls(functools.partial(read, [reader.read for reader in readers]), close)
+
 
 class NativeReader(NamedTuple):
     """How to make one of MindSpore's own readers, where it gives the same rows."""

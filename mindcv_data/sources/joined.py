@@ -110,12 +110,7 @@ class JoinedSource(Source):
 
     def reader(self, order: np.ndarray) -> Reader:
         readers = [source.reader(order[rows] - start) for source, start, rows in self._by_source(order)]
-
-        def close() -> None:
-            for reader in readers:
-                reader.close()
-
-        return Reader(functools.partial(self._read, [reader.read for reader in readers]), close)
+        return Reader.over(readers, self._read)
 
     def ids(self, indices: np.ndarray) -> list[Any]:
         found = np.empty(len(indices), object)

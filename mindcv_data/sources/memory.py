@@ -39,9 +39,8 @@ def hold_in_memory(
         parts = value.args if isinstance(value, functools.partial) else [value]  # which holds an original's file
         return sum(getattr(part, "nbytes", 0) for part in parts)
 
-    if source.storage.reads_anywhere and len(
-        indices
-    ):  # so that a few from all over can tell early that it will not fit
+    if source.storage.reads_anywhere and len(indices):
+        # A few from all over can tell early that it will not fit.
         early = spread(len(indices), _MEASURED_SAMPLES)
         indices = np.concatenate([indices[early], np.delete(indices, early)])
     reader = source.reader(indices)

@@ -72,6 +72,10 @@ class Targets:
         return any(kind.follows_pixels for kind in self.schema.values())
 
     @property
+    def are_annotations(self) -> bool:
+        return any(kind.varies for kind in self.schema.values())
+
+    @property
     def has_classes(self) -> bool:
         return bool(self.label and self.label.has_classes)
 

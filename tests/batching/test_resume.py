@@ -229,11 +229,11 @@ RELEASED = json.loads((FIXTURES / "states_v1/states.json").read_text())
 @pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
 @pytest.mark.parametrize("name", RELEASED)
 def test_a_released_state_goes_on_with_the_same_labels(name):
-    """Where the data is now read otherwise, the error names the argument that reads it as the release did."""
+    """Where the data is now read otherwise, it stops, and an argument reads it as the release did."""
     case = RELEASED[name]
     arguments = {"root": FIXTURES / "states_v1" / name, **case["arguments"]}
     for argument, value in case["now"].items():
-        with pytest.raises(md.ConfigError, match=argument):
+        with pytest.raises(md.ConfigError, match="data_fingerprint.*the changelog"):
             load_state(case["state"], md.create_dataset(**arguments))
         arguments[argument] = value
     loader = md.create_loader(md.create_dataset(**arguments), 1, transform=[])

@@ -241,3 +241,21 @@ def test_info_prints_each_splits_call(tmp_path, capsys):
     assert "image_column='file', label_column='label', split_column=False, label_type='class'" in calls[1]
     (tmp_path / "train.csv").unlink()  # which the call no longer needs
     assert eval(calls[1], {"create_dataset": md.create_dataset}).info.labels.tolist() == [1]
+
+
+@pytest.mark.parametrize("holds_images", [False, True])
+def test_a_categorical_is_the_classes_of_objects_too(tmp_path, holds_images):
+    write_images(tmp_path, "a.jpg")
+    label = pd.Categorical(["dog"], ["emu", "dog", "cat"])
+    image = (tmp_path / "a.jpg").read_bytes() if holds_images else "a.jpg"
+    frame = pd.DataFrame({"image": [image], "xmin": 1, "ymin": 1, "xmax": 5, "ymax": 5, "label": label})
+    dataset = md.from_samples(frame, root=tmp_path, label_type="boxes")
+    assert dataset.info.class_names == ["emu", "dog", "cat"]
+    assert dataset.info.target(0)["label"].tolist() == [1]
+
+
+def test_items_that_are_no_files_are_no_copies_of_another_datasets(tmp_path):
+    write_images(tmp_path, "a.jpg", "b.jpg")
+    one = md.from_samples([("a.jpg", 0), (PNG[0], 1)], root=tmp_path)
+    other = md.from_samples([("b.jpg", 0), (PNG[1], 1)], root=tmp_path)
+    assert len(set(md.concat_datasets([one, other]).info._selection.origins().tolist())) == 4

@@ -229,7 +229,7 @@ def test_images_of_every_type_are_read_or_stop(tmp_path):
         (root / "a" / name).write_bytes(encode(picture(), kind))
     (root / "a/README").write_text("hello")
     assert [image.shape for image, _ in rows(in_order(root, decode=True))][1:] == [(48, 64, 3)] * 4
-    with pytest.raises(md.ConfigError, match=r"extensions=\['\.jpg'\]"):
+    with pytest.raises(md.ConfigError, match="data_fingerprint"):
         load_state(earlier, in_order(root))
     write_images(root, "a/6.HEIC")
     with pytest.raises(md.ConfigError, match=r"6\.HEIC.*extensions="):

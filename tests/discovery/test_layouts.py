@@ -538,3 +538,12 @@ def test_a_coco_image_outside_the_split_folders_is_for_training_alone(tmp_path):
         list(md.create_dataset("", tmp_path / "set", split, labels="all.json").info.ids) for split in ("train", "val")
     ]
     assert ids == [[100, 102], [101]]
+
+
+def test_a_listed_image_of_another_folder_is_not_taken_for_its_namesake(tmp_path):
+    for name in ("images/a.jpg", "extra/a.jpg"):
+        write(tmp_path / name, encode(BLANK))
+    write(tmp_path / "masks/a.png", encode(BLANK[:, :, 0], "PNG"))
+    write(tmp_path / "train.txt", "extra/a.jpg")
+    with pytest.raises(md.DatasetNotFoundError, match=r"extra/a\.jpg has no mask"):
+        md.create_dataset(root=tmp_path, label_type="mask")

@@ -7,19 +7,9 @@ import pytest
 
 import mindcv_data as md
 from support.data import write_folder, write_images
-from support.opening import PNG, in_order, labels_in, load_state, state_of
+from support.opening import PNG, in_order, labels_in, load_state, state_of, with_table
 
 pytestmark = pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
-
-
-@pytest.fixture
-def images(tmp_path):
-    return write_images(tmp_path / "set", *(f"images/{number}.jpg" for number in range(3)))
-
-
-def with_table(root, text, split="train", name="labels.csv", **options):
-    (root / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return in_order(root, split, labels=name, **options)
 
 
 def save_parquet(path, *numbers):
@@ -61,7 +51,7 @@ def test_further_parts_of_a_split_are_read_or_stop(tmp_path):
     earlier = state_of(in_order(tmp_path, "train"))
     save_parquet(tmp_path / "train_part2.parquet", 1)
     assert labels_in(tmp_path, "train") == [0, 1]
-    with pytest.raises(md.ConfigError, match=r"further parts.*a pattern as split"):
+    with pytest.raises(md.ConfigError, match="data_fingerprint"):
         load_state(earlier, in_order(tmp_path, "train"))
     load_state(earlier, in_order(tmp_path, "train.parquet"))
     save_parquet(tmp_path / "train_clean.parquet", 2)

@@ -202,3 +202,9 @@ def test_label_studios_export(tmp_path):
 def test_numbers_without_names_have_one_count_for_the_root(root):
     write(root / "valid/labels/c.txt", "4 0.5 0.5 0.5 0.5")
     assert [md.create_dataset(root=root, split=split).num_classes() for split in ("train", "val")] == [5, 5]
+
+
+def test_a_yaml_file_over_the_limit_stops_and_is_not_cut(tmp_path):
+    write(tmp_path / "data.yaml", "names: [a]\n" + "#" * 2**24 + "\ntrain: other/images")
+    with pytest.raises(md.ConfigError, match=r"data\.yaml is over the limit of 16 MiB"):
+        md.create_dataset(root=tmp_path, label_type="boxes")

@@ -13,7 +13,7 @@ import mindcv_data as md
 from mindcv_data.files.texts import CHUNK
 from mindcv_data.formats import tables as table_module
 from support.data import rows, write_images
-from support.opening import in_order
+from support.opening import with_table
 
 pytestmark = pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
 FILES = ["001.jpg", "002.png", "003.JPG"]
@@ -286,16 +286,6 @@ def test_no_labels_flat_or_nested(tmp_path):
     dataset = md.create_dataset("", write_images(root, "x/y/d.jpg"), "", False, labels=False)
     assert (dataset.info.ids, dataset.get_col_names()) == (["a.png", "b.jpg", "x/y/d.jpg"], ["image"])
     assert [row[0].tobytes() for row in rows(dataset)] == [(root / name).read_bytes() for name in dataset.info.ids]
-
-
-@pytest.fixture
-def images(tmp_path):
-    return write_images(tmp_path / "set", *(f"images/{number}.jpg" for number in range(3)))
-
-
-def with_table(root, text, split="train", name="labels.csv", **options):
-    (root / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return in_order(root, split, labels=name, **options)
 
 
 def test_a_row_for_each_label(images):

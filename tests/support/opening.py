@@ -24,3 +24,8 @@ def state_of(dataset):
 
 def load_state(state, dataset):
     md.create_loader(dataset, 1, transform=[]).load_state_dict(state)
+
+
+def with_table(root, text, split="train", name="labels.csv", **options):
+    (root / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return in_order(root, split, labels=name, **options)

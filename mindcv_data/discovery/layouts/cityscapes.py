@@ -1,12 +1,14 @@
 """Cityscapes, with the 19 classes of its benchmark."""
 
 import functools
+from collections.abc import Container
 
 from ...columns.class_map import ClassMap
+from ...formats.annotated_files import Part
 from ...formats.request import Request
 from . import folders
 from .folders import Offers
-from .mask_folders import mask_records
+from .mask_folders import MASKS, mask_records
 
 _CLASSES = {  # by stored id
     7: "road",
@@ -45,8 +47,8 @@ def find(request: Request) -> Offers:
     if folders.first_file(request.disk, masks, lambda name: f"{_STORED_IDS}." in name):
         ending = _STORED_IDS
         renumbering = dict.fromkeys(range(256)) | {stored: label for label, stored in enumerate(_CLASSES)}
-    image_stem = functools.partial(_image_stem, ending)
-    return {"mask": functools.partial(mask_records, request, images, masks, None, classes, renumbering, image_stem)}
+    how = MASKS._replace(image_stem=functools.partial(_image_stem, ending))
+    return {"mask": functools.partial(mask_records, request, Part(images, partners=masks), classes, renumbering, how)}
 
 
 def _folders(request: Request) -> tuple[str | None, str | None]:
@@ -62,7 +64,7 @@ def _folders(request: Request) -> tuple[str | None, str | None]:
     return images.path, next(twins, None)
 
 
-def _image_stem(ending: str, stem: str) -> str | None:
+def _image_stem(ending: str, stem: str, images: Container[str]) -> str | None:
     for quality in ("_gtFine", "_gtCoarse"):
         if stem.endswith(quality + ending):
             return stem.removesuffix(quality + ending) + "_leftImg8bit"

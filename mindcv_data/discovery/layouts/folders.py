@@ -1,23 +1,21 @@
-"""What the layouts share: finding a split's images, and the file that goes with each."""
+"""What the layouts share: finding the folder or the list that has a split's images."""
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
-from ...base.errors import ConfigError, DatasetNotFoundError, MissingSplitError, listing
+from ...base.errors import DatasetNotFoundError, MissingSplitError, listing
 from ...base.split_names import called, mentioning, split_in_name, split_kind, split_spellings
 from ...columns.class_map import ClassMap, nfc
 from ...files.base import is_hidden, suffix_of
 from ...files.local import LocalFiles
-from ...formats.annotated_files import AnnotatedFiles, FileList, read_lines
+from ...formats.annotated_files import AnnotatedFiles, Part, read_lines
 from ...formats.listing import holds_images, is_folder, is_image_name, subfolders
 from ...formats.request import Request, SplitTable
-from ...formats.scan import Scan
 from ..splits.folders import IMAGE_FOLDERS
 from ..splits.tables import named_for
 
-Layout = TypeVar("Layout", bound=AnnotatedFiles)
 Offers = dict[str, Callable[[], AnnotatedFiles]]  # by the kind of target, how to get its records
 Finder = Callable[[Request], Offers]
 
@@ -196,6 +194,11 @@ def _table_names(files: LocalFiles, folder: str) -> list[str]:
     return [name for name in tables if stem(name) not in of_images]
 
 
+def part_of(request: Request, images: str, partners: str, is_undivided: bool) -> Part:
+    """All the images of a split's own folder, or else those that its list names."""
+    return Part(images, split_list(request) if is_undivided else None, partners)
+
+
 def read_class_names(request: Request, folders: Iterable[str], names: Iterable[str]) -> ClassMap | None:
     """Reads the first such file. labelme's begin with a line that is no class."""
     for path in (os.path.join(folder, name) for folder in folders for name in names):
@@ -207,89 +210,6 @@ def read_class_names(request: Request, folders: Iterable[str], names: Iterable[s
 
 def stem(name: str) -> str:
     return nfc(os.path.splitext(name)[0])
-
-
-def files_under(files: LocalFiles, folder: str, suffixes: Collection[str] | None = None) -> list[str]:
-    """Images, or the files with these suffixes, at any depth and in order."""
-    return Scan(files, folder, {"": folder}, suffixes).names_of(0)
-
-
-def images_of_split(request: Request, folder: str, listed: str | None, without: Collection[str] = ()) -> list[str]:
-    """All in the folder, or those that a list names."""
-    names = [name for name in files_under(request.disk, folder) if name not in without]
-    if listed is not None:
-        by_stem = index_by_stem(names, folder)
-        names = []
-        for number, line in read_lines(request, listed):
-            name = next((by_stem[key] for key in _stems_in(line) if key in by_stem), None)
-            if name is None:
-                raise DatasetNotFoundError(
-                    f"{listed}, line {number}: there is no image {line!r} in {folder}. Restore it, or remove the line."
-                )
-            names.append(name)
-    if not names:
-        raise DatasetNotFoundError(f"{listed or folder} has no images. Check the root and the split.")
-    return names
-
-
-def _stems_in(line: str) -> Iterator[str]:
-    """A line is a name or a path, and may go on with its mask's path."""
-    for text in (line, line.split()[0]):
-        parts = nfc(text).replace("\\", "/").split("/")
-        for start in range(len(parts)):
-            path = "/".join(parts[start:])
-            yield stem(path) if is_image_name(parts[-1]) else path
-
-
-def index_by_stem(names: Sequence[str], folder: str) -> dict[str, str]:
-    by_stem: dict[str, str] = {}
-    for name in names:
-        if by_stem.setdefault(stem(name), name) != name:
-            raise ConfigError(
-                f"{folder} has both {by_stem[stem(name)]} and {name}, and files are paired by their names without "
-                "the suffix. Rename or remove one."
-            )
-    return by_stem
-
-
-def partners(
-    images: Sequence[str], images_folder: str, found: dict[str, str], folder: str, what: str, advice: str = "Add it"
-) -> list[str]:
-    """For each image, the file that `found` has under its stem."""
-    lacking = [name for name in images if stem(name) not in found]
-    if lacking:
-        raise DatasetNotFoundError(
-            f"{os.path.join(images_folder, lacking[0])} has no {what} in {folder} ({len(lacking):,} of "
-            f"{len(images):,} images lack theirs). {advice}, or take the image out of the split."
-        )
-    return [found[stem(name)] for name in images]
-
-
-def pair_by_stem(
-    request: Request,
-    folder: str,
-    listed: str | None,
-    partners_folder: str,
-    suffixes: Sequence[str],
-    what: str,
-    advice: str = "Add it",
-) -> FileList:
-    """A split's images, each with the file of its name in another folder. The rest there are `others`."""
-    images = images_of_split(request, folder, listed)
-    found = index_by_stem(files_under(request.disk, partners_folder, suffixes), partners_folder)
-    own = partners(images, folder, found, partners_folder, what, advice)
-    others = [os.path.join(partners_folder, name) for name in set(found.values()).difference(own)]
-    return FileList(folder, images, [os.path.join(partners_folder, name) for name in own], others)
-
-
-def annotated(
-    kind: type[Layout], request: Request, folder: str, listed: str | None, list_files: Callable[[], FileList]
-) -> Layout:
-    """The records of the images in a folder, or of those that a list names."""
-    records = kind(listed or folder, request, list_files)
-    records.image_folder = None if listed else folder
-    records.lists = [listed] if listed else []
-    return records
 
 
 def require_own_file(request: Request, path: str) -> None:

@@ -3,21 +3,34 @@
 import functools
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from ...base.errors import ConfigError
 from ...columns.class_map import ClassMap
-from ...formats.annotated_files import AnnotatedFiles, FileList
+from ...formats.annotated_files import AnnotatedFiles, Part
 from ...formats.listing import is_image_name
 from ...formats.request import Request
+from ...images.formats import IMAGE_SUFFIXES
 from . import folders
 from .folders import ImageFolder, Offers
+from .pairing import Pairing, pair
 
 CLASS_FILES = ("class_names.txt", "classes.txt", "labels.txt")
 _MASK_FOLDERS = ("masks", "mask", "annotations", "labels", "label", "ann_dir", "segmentations", "gt")
 _MASK_ENDING = re.compile(r"[_-](mask|label|seg|segmentation|gt|lab)\Z", re.IGNORECASE)
 _ADE20K_CLASSES = 150
+
+
+def _without_ending(stem: str, images: Container[str]) -> str:
+    return stem if stem in images else _MASK_ENDING.sub("", stem)
+
+
+def _without_mask(stem: str, images: Container[str]) -> str | None:
+    return stem.removesuffix("_mask") if stem.endswith("_mask") else None
+
+
+MASKS = Pairing("mask", IMAGE_SUFFIXES, image_stem=_without_ending)
 
 
 def find(request: Request) -> Offers:
@@ -39,14 +52,11 @@ def _find_beside_images(request: Request) -> Offers:
         return {}
 
     def open_folder() -> AnnotatedFiles:
-        listed = folders.split_list(request) if folder == request.root else None
-        return mask_records(request, folder, folder, listed, _roboflow_classes(request, folder), None, _without_mask)
+        part = folders.part_of(request, folder, folder, is_undivided=folder == request.root)
+        how = MASKS._replace(image_stem=_without_mask)
+        return mask_records(request, part, _roboflow_classes(request, folder), how=how)
 
     return {"mask": open_folder}
-
-
-def _without_mask(stem: str) -> str | None:
-    return stem.removesuffix("_mask") if stem.endswith("_mask") else None
 
 
 def _roboflow_classes(request: Request, folder: str) -> ClassMap | None:
@@ -66,7 +76,7 @@ def find_ade20k(request: Request) -> Offers:
         return {}
     classes = ClassMap({}, "ADE20K", _ADE20K_CLASSES)
     renumbering = {0: None} | {label + 1: label for label in range(_ADE20K_CLASSES)}
-    return {"mask": functools.partial(mask_records, request, images.path, masks, None, classes, renumbering)}
+    return {"mask": functools.partial(mask_records, request, Part(images.path, partners=masks), classes, renumbering)}
 
 
 def _folders(request: Request) -> tuple[ImageFolder | None, str | None]:
@@ -100,49 +110,19 @@ def _open(request: Request, images: ImageFolder, masks: str) -> AnnotatedFiles:
             f"{request.root} has ADE20K's folders, but not its file names. Pass format='ade20k' if 0 is to be ignored "
             "and the classes start at 1, or format='masks' if 0 is a class (in YAML, dataset_format)."
         )
-    listed = folders.split_list(request) if images.is_undivided else None
     beside = images._replace(stated_twin=None).twin(request.disk, "labels")
     has_yolo_labels = any(folders.file_names(request.disk, twin, "txt") for twin in beside)
     classes = None if has_yolo_labels else folders.read_class_names(request, [request.root], CLASS_FILES)
-    return mask_records(request, images.path, masks, listed, classes)
+    return mask_records(request, folders.part_of(request, images.path, masks, images.is_undivided), classes)
 
 
 def mask_records(
     request: Request,
-    images_folder: str,
-    masks_folder: str,
-    listed: str | None,
+    part: Part,
     classes: ClassMap | None,
     renumbering: Mapping[Any, int | None] | None = None,
-    image_stem: Callable[[str], str | None] | None = None,
+    how: Pairing = MASKS,
 ) -> AnnotatedFiles:
-    """`image_stem` takes the stem of a file in the masks' folder to its image's, or to None if it is no mask."""
-    pair = functools.partial(_pair, request, images_folder, masks_folder, listed, image_stem)
-    records = folders.annotated(AnnotatedFiles, request, images_folder, listed, pair)
-    records.classes = classes
+    records = AnnotatedFiles(request, [part], functools.partial(pair, request, [part], how), classes)
     records.renumbering = renumbering
     return records
-
-
-def _pair(
-    request: Request,
-    images_folder: str,
-    masks_folder: str,
-    listed: str | None,
-    image_stem: Callable[[str], str | None] | None,
-) -> FileList:
-    found: dict[str, str] = {}
-    names = folders.files_under(request.disk, masks_folder)
-    stems = {folders.stem(name) for name in folders.files_under(request.disk, images_folder)}
-    for name in names:
-        own = folders.stem(name)
-        if image_stem:
-            key = image_stem(own)
-        else:
-            key = own if own in stems else _MASK_ENDING.sub("", own)
-        if key and key in stems and found.setdefault(key, name) != name:
-            raise ConfigError(f"{masks_folder} has both {found[key]} and {name} for one image. Keep one of them.")
-    among_images = set(found.values()) if masks_folder == images_folder else set()
-    images = folders.images_of_split(request, images_folder, listed, without=among_images)
-    masks = folders.partners(images, images_folder, found, masks_folder, "mask")
-    return FileList(images_folder, images, [os.path.join(masks_folder, name) for name in masks])

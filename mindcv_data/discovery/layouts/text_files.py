@@ -9,6 +9,7 @@ from ...formats.listing import is_image_name, subfolders
 from ...formats.request import Request
 from . import folders
 from .folders import Offers
+from .pairing import Pairing, pair
 
 _SUFFIXES = ("txt", "caption")
 
@@ -34,6 +35,5 @@ def find(request: Request) -> Offers:
 
 
 def _open(request: Request, folder: str, captions: str, is_undivided: bool) -> AnnotatedFiles:
-    listed = folders.split_list(request) if is_undivided else None
-    pair = functools.partial(folders.pair_by_stem, request, folder, listed, captions, _SUFFIXES, "caption")
-    return folders.annotated(AnnotatedFiles, request, folder, listed, pair)
+    parts = [folders.part_of(request, folder, captions, is_undivided)]
+    return AnnotatedFiles(request, parts, functools.partial(pair, request, parts, Pairing("caption", _SUFFIXES)), None)

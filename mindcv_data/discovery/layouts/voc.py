@@ -7,7 +7,7 @@ import re
 from ...base.errors import MissingSplitError
 from ...base.split_names import split_in_name
 from ...columns.class_map import ClassMap
-from ...formats.annotated_files import AnnotatedFiles, FileList
+from ...formats.annotated_files import AnnotatedFiles, FileList, Part
 from ...formats.listing import is_image_name, subfolders
 from ...formats.request import Request
 from ...formats.voc import VocRecords, read_label_map
@@ -15,7 +15,9 @@ from ...images.stored_values import stored_values
 from . import folders
 from .folders import Offers
 from .mask_folders import CLASS_FILES, mask_records
+from .pairing import Pairing, files_under, pair
 
+_XML = Pairing("XML file", ["xml"], "Add it, as <annotation/> if it has no objects")
 _CLASSES = (
     *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),
     *("diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train", "tvmonitor"),
@@ -78,32 +80,26 @@ def _open_masks(request: Request, images: str, masks: str) -> AnnotatedFiles:
     # People give their own sets VOC's folder names, but hardly its file names.
     if classes is None and re.fullmatch(r"20(0[7-9]|1[0-2])_\d{6}\.png", os.path.basename(first)):
         classes = ClassMap.in_given_order(_CLASSES, "Pascal VOC")
-    return mask_records(request, images, masks, _listed(request, "Segmentation"), classes, colours)
+    return mask_records(request, Part(images, _listed(request, "Segmentation"), masks), classes, colours)
 
 
 def _open_boxes(request: Request, images: str, folder: str, is_undivided: bool) -> AnnotatedFiles:
-    listed = _listed(request, "Main") if is_undivided else None
-    records = folders.annotated(
-        VocRecords, request, images, listed, functools.partial(_pair, request, images, listed, folder)
-    )
-    records.classes = folders.read_class_names(request, [request.root], [*CLASS_FILES, "label_list.txt"])
-    return records
+    part = Part(images, _listed(request, "Main") if is_undivided else None, folder)
+    classes = folders.read_class_names(request, [request.root], [*CLASS_FILES, "label_list.txt"])
+    return VocRecords(request, [part], functools.partial(_pair, request, part, folder), classes)
 
 
-def _pair(request: Request, images: str, listed: str | None, folder: str) -> FileList:
-    advice = "Add it, as <annotation/> if it has no objects"
-    files = folders.pair_by_stem(request, images, listed, folder, ["xml"], "XML file", advice)
-    others = list(files.others)
-    for other in _folders_of_other_splits(request, folder):
-        others += [os.path.join(other, name) for name in folders.files_under(request.disk, other, ["xml"])]
-    return files._replace(others=others)
+def _pair(request: Request, part: Part, folder: str) -> FileList:
+    """The `others` are the XML files of all the splits."""
+    everywhere = [path for one in _in_every_split(request, folder) for path in files_under(request.disk, one, ["xml"])]
+    return pair(request, [part], _XML)._replace(others=everywhere)
 
 
-def _folders_of_other_splits(request: Request, folder: str) -> list[str]:
+def _in_every_split(request: Request, folder: str) -> list[str]:
     parts = os.path.relpath(folder, request.root).split("/")
     at = next((at for at, part in enumerate(parts) if split_in_name(part)), None)
     if at is None:
-        return []
+        return [folder]
     parent = os.path.join(request.root, *parts[:at])
-    others = [name for name in subfolders(request.disk, parent) if split_in_name(name) and name != parts[at]]
-    return list(filter(request.disk.is_folder, (os.path.join(parent, name, *parts[at + 1 :]) for name in others)))
+    splits = filter(split_in_name, subfolders(request.disk, parent))
+    return list(filter(request.disk.is_folder, (os.path.join(parent, name, *parts[at + 1 :]) for name in splits)))
