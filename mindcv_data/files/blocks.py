@@ -1,15 +1,36 @@
 """A block is a file of many samples that is best read whole: a shard, a tar. Its format supplies `unpack`."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
 
 from .base import File, Files, ReadAt
 
 
+class Unpacked(NamedTuple):
+    """Where a block's records lie. One process finds that out, and then any can read them."""
+
+    spans: np.ndarray  # each row's offset and size
+    labels: Sequence[Any] | None = None  # as they are stored, where nothing but the block has them
+    copy: BinaryIO | None = None  # the file that has the records, where the block's own bytes do not show them
+
+    @classmethod
+    def between(cls, offsets: np.ndarray, copy: BinaryIO | None = None) -> "Unpacked":
+        """For records that lie end to end. `offsets` has where each starts, and where the last one ends."""
+        return cls(np.column_stack([offsets[:-1], np.diff(offsets)]), copy=copy)
+
+
+class Record(NamedTuple):
+    """One row of a block."""
+
+    data: bytes | memoryview
+    label: Any = None
+
+
 @dataclass(frozen=True, eq=False)
-class Block(ABC):
+class Block:
     """Where a block is stored, and what its bytes must be."""
 
     samples: int
@@ -26,9 +47,9 @@ class Block(ABC):
         """False where one sample costs as much as all."""
         return not self.compression
 
-    @abstractmethod
-    def unpack(self, read_at: ReadAt) -> Callable[[int], Any]:
-        """A function from a row to its record, which any thread may call."""
+    def unpack(self, read_at: ReadAt) -> Unpacked:
+        """Finds the records. A plain Block has none, and is only read as bytes."""
+        return Unpacked(np.empty((0, 2), np.int64))
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def open_lockable(path: str, flags: int = 0, writable: bool = True) -> io.FileIO
     return file
 
 
-def write_all(file: io.FileIO, data: bytes) -> None:
+def write_all(file: io.FileIO, data: bytes | memoryview) -> None:
     left = memoryview(data)
     while left:
         left = left[file.write(left) :]

@@ -6,17 +6,26 @@ import math
 import threading
 import time
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from ..base.errors import CorruptDataError, DataError, DownloadError
 from ..base.threads import Process, join_all
 from . import cache
-from .stores import OpenBlock, Store, Truncated
+from .base import ReadAt
+from .blocks import Record
+from .open_blocks import OpenBlock, Place, Truncated, read_records
+from .stores import Store
 from .waits import waiting_for
 
+Result = TypeVar("Result")
+Row = tuple[int, int]  # a block's number, and a row in it
+Lend = Callable[[Sequence[Row], bool], list[Place]]
+
 _FETCHERS = 4
+_MOST_LENT = 128  # records at a time, since a message to another process can carry only 253 files
 _REOPENINGS = 20
 _MOST_RECENT = 40  # more than the widest shuffle window
 
@@ -25,6 +34,7 @@ class BlockReader(ABC):
     """Reads records from the blocks of a Store, keeping some of the blocks open."""
 
     _gives_up = False  # whether a block that failed when it was needed is never tried again
+    lender: Lend | None = None  # in a worker process, the `lend` of the reader that has the blocks
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -45,26 +55,60 @@ class BlockReader(ABC):
     def _is_wanted(self, number: int) -> bool:
         return True
 
-    def read(self, number: int, row: int) -> Any:
+    def read(self, wanted: Sequence[Row]) -> list[Record]:
+        records: list[Record] = []
+        lend = self.lender or self.lend
+        while len(records) < len(wanted):
+            rest = wanted[len(records) : len(records) + _MOST_LENT]
+            places = lend(rest, False)
+            try:
+                records += read_records(places)
+            except Truncated:
+                records += [self._read_again(lend, row) for row in rest[: len(places)]]
+            del places  # which hold their blocks in the cache
+        return records
+
+    def lend(self, wanted: Sequence[Row], again: bool) -> list[Place]:
+        """The places of the first record, and of those after it that need no waiting while their blocks are held.
+
+        `again` says that these have been lent and counted before, and could not be read.
+        """
+        first = self._block(wanted[0][0], again)
+        places: list[Place] = []
+        with self._changed:
+            for number, row in wanted:
+                block = self._open.get(number) if places else first
+                if block is None:
+                    break
+                places.append(block.place(row))
+                if not again:
+                    self._used(number, block)
+        return places
+
+    def with_bytes(self, number: int, work: Callable[[ReadAt], Result]) -> Result:
+        return self._insisting(number, lambda: work(self._block(number, again=True).content.read_at))
+
+    def _read_again(self, lend: Lend, row: Row) -> Record:
+        return self._insisting(row[0], lambda: read_records(lend([row], True))[0])
+
+    def _block(self, number: int, again: bool) -> OpenBlock:
+        def attempt() -> OpenBlock:
+            with waiting_for(self._show(number)):
+                if block := self._get(number, ahead=False):
+                    return block
+            raise Truncated
+
         if self._process.has_forked():
             self._after_fork()
+        with self._changed:
+            if again and number in self._open and self._open[number].is_lost():
+                del self._open[number]
+        return self._open.get(number) or self._insisting(number, attempt)
+
+    def _insisting(self, number: int, attempt: Callable[[], Result]) -> Result:
         for _ in range(_REOPENINGS):
-            block = self._open.get(number)
-            if block is None:
-                with waiting_for(self._show(number)):
-                    block = self._get(number, ahead=False)
-            if block is None:
-                continue
-            try:
-                sample = block.record(row)
-            except Truncated:
-                with self._changed:
-                    if self._open.get(number) is block:
-                        del self._open[number]
-                continue
-            with self._changed:
-                self._used(number, block)
-            return sample
+            with contextlib.suppress(Truncated):
+                return attempt()
         raise CorruptDataError(
             f"{self._show(number)} keeps vanishing while it is read. If it is cached, raise cache_limit."
         )
@@ -78,7 +122,7 @@ class BlockReader(ABC):
             opening = self._opening[number]
         with opening:  # its holder has deadlines of its own
             block = self._open.get(number)
-            if block is None and self._is_wanted(number):
+            if block is None and (self._is_wanted(number) or not ahead):
                 until, kind, why = self._failures.get(number, (asked, DataError, ""))
                 if until > asked:  # or each waiting thread would sit out the outage again
                     raise kind(why)
@@ -89,7 +133,7 @@ class BlockReader(ABC):
                     self._failures[number] = math.inf if final else time.monotonic(), type(error), str(error)
                     raise
                 with self._changed:
-                    if block and not self._cancel.is_set():
+                    if block and self._is_wanted(number) and not self._cancel.is_set():
                         self._open[number] = block
             return block
 
@@ -104,8 +148,8 @@ class RandomReader(BlockReader):
         BlockReader.__init__(self, self._store)  # the parent's threads may hold the locks, and its files stay with it
 
     def _used(self, number: int, block: OpenBlock) -> None:
-        if self._cached and not isinstance(block.content, bytes):
-            cache.release(block.content)
+        if self._cached:
+            cache.release(block.content.file)
         self._open[number] = self._open.pop(number, block)
         while len(self._open) > _MOST_RECENT:
             del self._open[next(iter(self._open))]
@@ -151,8 +195,8 @@ class PassReader(BlockReader):
     def _used(self, number: int, block: OpenBlock) -> None:
         if number in self._unread:
             self._unread.remove(number)
-            if self._cached and not isinstance(block.content, bytes):
-                cache.mark_read(block.content)
+            if self._cached:
+                cache.mark_read(block.content.file)
         self._left[number] -= 1
         if not self._left[number]:
             self._open.pop(number, None)

@@ -1,7 +1,6 @@
 """Open a block for reading, checked against its index: in place if it is local, else through the cache."""
 
 import contextlib
-import functools
 import hashlib
 import os
 import threading
@@ -15,6 +14,7 @@ import xxhash
 from ..base import checks
 from ..base.checks import show_bytes
 from ..base.errors import ConfigError, CorruptDataError, DownloadError
+from ..base.shared_memory import memory_file
 from . import http
 from .base import FormatError
 from .blocks import Block, Listing
@@ -23,6 +23,8 @@ from .changes import Snapshot
 from .compression import inflate
 from .http import Cancelled, FetchError, retrying
 from .local import local_file
+from .locks import write_all
+from .open_blocks import OpenBlock, Truncated
 from .remote import RemoteFiles
 from .waits import waiting_for
 
@@ -30,33 +32,6 @@ _HASHES = (  # the first of these that a block has is checked
     *("xxh3_128", "xxh3_64", "xxh128", "xxh64", "sha256", "sha1", "sha512", "sha384", "sha224", "md5"),
     *("blake2b", "blake2s", "sha3_256", "sha3_512", "sha3_384", "sha3_224", "xxh32"),
 )
-
-
-class Truncated(FormatError):
-    """The file has changed since it was opened, as a cached one does when it is evicted."""
-
-
-class OpenBlock:
-    """A block's samples. The file closes with the last reference, so no thread reads from a closed one."""
-
-    def __init__(self, block: Block, content: BinaryIO | bytes, snapshot: Snapshot | None = None) -> None:
-        """With a snapshot, a read fails unless the file still matches it."""
-        self.content = content
-        # Not a bound method: a cycle would keep the file open, and so held, until the next collection.
-        self.record = block.unpack(functools.partial(_read_at, content, snapshot))
-
-    def __del__(self) -> None:
-        if not isinstance(self.content, bytes):
-            self.content.close()
-
-
-def _read_at(content: BinaryIO | bytes, snapshot: Snapshot | None, offset: int, size: int) -> bytes:
-    if isinstance(content, bytes):
-        return content[offset : offset + size]
-    data = os.pread(content.fileno(), size, offset)
-    if len(data) != size or (snapshot and not snapshot.matches(content.fileno())):
-        raise Truncated("it has changed since it was opened")
-    return data
 
 
 class Store(ABC):
@@ -179,17 +154,19 @@ class LocalStore(Store):
             if snapshot is None or not is_known:
                 snapshot = Snapshot(file.fileno())
             has_its_size = os.fstat(file.fileno()).st_size == block.size
-            inflated = []
+            content = file if is_plain else closing.enter_context(memory_file())
             if not is_plain or not has_its_size or (_algorithm(block) and not is_known):
-                inflated = [chunk for chunk in self._checked(block, not is_plain, cancel) if not is_plain]
+                for chunk in self._checked(block, not is_plain, cancel):
+                    if not is_plain:
+                        write_all(content, chunk)
                 with open(path, "rb") as checked:
                     if not snapshot.matches(checked.fileno()):
-                        raise Truncated("it has changed since it was opened")
+                        raise Truncated
             self._trusted[block.name] = snapshot
             if not is_plain:
-                return OpenBlock(block, b"".join(inflated))
+                file.close()
             closing.pop_all()
-            return OpenBlock(block, file, snapshot)
+            return OpenBlock(block, content, snapshot if is_plain else None)
 
 
 class RemoteStore(Store):

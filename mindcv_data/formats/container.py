@@ -13,7 +13,6 @@ import json
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
@@ -38,13 +37,6 @@ Result = TypeVar("Result")
 MOST_SAMPLES = 2**24  # in one file
 MOST_LABEL_BYTES = 2**24
 _REQUESTS_AT_ONCE = 8
-
-
-class Record(NamedTuple):
-    """One sample of a block."""
-
-    image: bytes | memoryview | None
-    label: Any = None  # as stored; only where the file was not scanned beforehand
 
 
 class Wanted(NamedTuple):
@@ -85,16 +77,6 @@ def dumped(value: object) -> bytes:
     return json.dumps(value, separators=(",", ":"), default=repr).encode()
 
 
-@dataclass(frozen=True, eq=False)
-class _WholeFile(Block):
-    """A block whose one record is the result of reading it."""
-
-    work: Callable[[ReadAt], Any]
-
-    def unpack(self, read_at: ReadAt) -> Callable[[int], Any]:
-        return lambda _row: self.work(read_at)
-
-
 class Container(ImageRecords):
     """A split's files in one format. A subclass gives a file's fields, scans it, and lists its blocks.
 
@@ -130,7 +112,7 @@ class Container(ImageRecords):
 
     @abstractmethod
     def blocks(self, file: File, samples: int, contents: Contents | None) -> Sequence[Block]:
-        """Their records are Records. There are no contents yet for a remote file whose samples are stated."""
+        """A record's data is the image. There are no contents yet for a remote file whose samples are stated."""
 
     def companions(self, file: File) -> list[File]:
         """Other files that its contents depend on."""
@@ -234,9 +216,9 @@ class Container(ImageRecords):
 
     def with_bytes(self, file: File, work: Callable[[ReadAt], Result]) -> Result:
         """A remote file goes through the cache, where the first epoch may still find it."""
-        store = self.store([_WholeFile(1, file.name, file.size, {}, None, file.name, work, file=file)])
+        store = self.store([Block(0, file.name, file.size, {}, None, file.name, file=file)])
         store.require_room(0)
-        return RandomReader(store).read(0, 0)
+        return RandomReader(store).with_bytes(0, work)
 
     def store(self, blocks: Sequence[Block]) -> Store:
         return self.request.options.store(Listing(self.files, "", "", blocks))

@@ -14,10 +14,11 @@ from ..columns.digests import digest
 from ..columns.labels.reader import wrong_label
 from ..columns.multi_hot import Values
 from ..columns.schema import IMAGE, LABEL, Sample
+from ..files.blocks import Record
 from ..sources.base import Fingerprint, Storage
 from ..sources.blocks import BlockSource
 from ..sources.targets import Targets
-from .container import Container, Record, dumped
+from .container import Container, dumped
 from .records import Columns, Labels
 from .side_columns import SideColumns
 
@@ -68,8 +69,8 @@ class ContainerSource(BlockSource):
 
     def parse(self, index: int, block: int, record: Record) -> Sample:
         image: Any = UnreadableImageError("it holds no image")
-        if record.image is not None:
-            image = np.frombuffer(record.image, np.uint8)
+        if record.data:
+            image = np.frombuffer(record.data, np.uint8)
         if self._reader is None:
             return {IMAGE: image}
         if self.targets.are_at_hand(LABEL):

@@ -11,7 +11,7 @@ import os
 import posixpath
 import re
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, cast
 from urllib.parse import quote
@@ -24,12 +24,13 @@ from ..base.errors import ConfigError
 from ..columns.digests import digest
 from ..columns.schema import Sample
 from ..files.base import File, FormatError, ReadAt, Span, as_file
-from ..files.blocks import Block
+from ..files.blocks import Block, Record
 from ..files.limits import MOST_IMAGE_BYTES
-from ..files.stores import LocalStore, Truncated
+from ..files.open_blocks import Truncated
+from ..files.stores import LocalStore
 from ..sources.base import Reader, Source, Storage
 from ..sources.blocks import damaged
-from .container import MOST_LABEL_BYTES, MOST_SAMPLES, Container, Contents, Record, Wanted, read_exactly
+from .container import MOST_LABEL_BYTES, MOST_SAMPLES, Container, Contents, Wanted, read_exactly
 from .container_source import ContainerSource
 from .records import EXAMPLE_ROWS, Columns, Field, FileSet, Format, Labels
 from .request import Request
@@ -206,9 +207,6 @@ class _Pages(Block):
         blob = read_at(*self.contents.places[row].tolist())
         start, size = _span(lambda at, size: blob[at : at + size], 0, len(blob), *self.contents.facts["image"])
         return Record(memoryview(blob)[start : start + size])
-
-    def unpack(self, read_at: ReadAt) -> Callable[[int], Record]:
-        return functools.partial(self.record, read_at)
 
 
 class MindRecord(Container):

@@ -2,12 +2,12 @@
 
 import contextlib
 import functools
+import io
 import itertools
 import json
 import os
 import re
 import tempfile
-import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -16,11 +16,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from ..base.errors import ConfigError, DataError, DownloadError
+from ..base.shared_memory import memory_file
 from ..columns.digests import digest
 from ..files.base import File, FormatError, ReadAt, Span, as_file
-from ..files.blocks import Block
+from ..files.blocks import Block, Unpacked
+from ..files.locks import write_all
 from ..sources.base import Source
-from .container import MOST_SAMPLES, Container, Contents, Record, Wanted
+from .container import MOST_SAMPLES, Container, Contents, Wanted
 from .container_source import ContainerSource
 from .records import EXAMPLE_ROWS, Columns, Field, Format, Labels
 
@@ -201,7 +203,7 @@ class _RowGroup(Block):
     def reads_anywhere(self) -> bool:
         return False
 
-    def unpack(self, read_at: ReadAt) -> Callable[[int], Record]:
+    def unpack(self, read_at: ReadAt) -> Unpacked:
         assert self.file
         first = self.start or 0
 
@@ -217,36 +219,24 @@ class _RowGroup(Block):
         if not self.spans and chunk.compression == "UNCOMPRESSED" and not chunk.has_dictionary_page:
             self.spans[:] = _find_in_place(unpacked(), read, _span(chunk))
         if self.spans:
-            return lambda row: Record(read(*self.spans[row]) or None)
+            return Unpacked(np.array(self.spans, np.int64) - (first, 0))
         return self._copied(unpacked())
 
-    def _copied(self, arrays: Iterator["pa.Array"]) -> Callable[[int], Record]:
+    def _copied(self, arrays: Iterator["pa.Array"]) -> Unpacked:
+        """The shuffle keeps up to 32 row groups in use. In a nameless file they cost only the system's page cache."""
         held = []
         size = 0
-        for array in arrays:
+        while size <= _HELD_BYTES and (array := next(arrays, None)) is not None:
             held.append(array)
             size += array.get_total_buffer_size()
-            if size > _HELD_BYTES:
-                return self._spooled(itertools.chain(held, arrays))
-        images = [image for array in held for image in array.to_pylist()]
-        return lambda row: Record(images[row] or None)
-
-    def _spooled(self, arrays: Iterator["pa.Array"]) -> Callable[[int], Record]:
-        """The shuffle keeps up to 32 row groups in use. In a nameless file they cost only the system's page cache."""
-
-        def record(row: int) -> Record:
-            return Record(os.pread(spool.fileno(), ends[row + 1] - ends[row], ends[row]) or None)
-
-        ends = [0]
         try:
-            os.makedirs(self.cache_folder, exist_ok=True)
-            spool = tempfile.TemporaryFile(dir=self.cache_folder)  # noqa: SIM115
-            weakref.finalize(record, spool.raw.close)
-            for array in arrays:
-                offsets, data = _joined(array)
-                ends += (offsets[1:] - offsets[0] + ends[-1]).tolist()
-                spool.write(data[offsets[0] : offsets[-1]])
-            spool.flush()
+            with contextlib.ExitStack() as closing:
+                copy = closing.enter_context(self._spool() if size > _HELD_BYTES else memory_file())
+                ends = [0]
+                for offsets, data in map(_joined, itertools.chain(held, arrays)):
+                    ends += (offsets[1:] - offsets[0] + ends[-1]).tolist()
+                    write_all(copy, data[offsets[0] : offsets[-1]])
+                closing.pop_all()
         except DataError:
             raise
         except OSError as error:
@@ -254,7 +244,11 @@ class _RowGroup(Block):
                 f"cannot unpack a row group of {self.name} in {self.cache_folder}: {error}. Free some space, or change "
                 "cache_dir."
             ) from None
-        return record
+        return Unpacked.between(np.array(ends, np.int64), copy)
+
+    def _spool(self) -> io.FileIO:
+        os.makedirs(self.cache_folder, exist_ok=True)
+        return tempfile.TemporaryFile(buffering=0, dir=self.cache_folder)
 
 
 def _find_in_place(arrays: Iterator["pa.Array"], read_at: ReadAt, chunk: Span) -> list[Span]:

@@ -19,11 +19,11 @@ from ..columns.kinds import annotation_called
 from ..columns.schema import IMAGE
 from ..files.archives.tars import tar_members
 from ..files.base import File, FormatError, ReadAt, Span, as_file, is_system_name
-from ..files.blocks import Block
+from ..files.blocks import Block, Unpacked
 from ..files.limits import MOST_IMAGE_BYTES
 from ..files.text import codec_of
 from ..sources.base import Source
-from .container import MOST_LABEL_BYTES, Container, Contents, Record, Wanted, check_count, read_exactly
+from .container import MOST_LABEL_BYTES, Container, Contents, Wanted, check_count, read_exactly
 from .container_source import ContainerSource
 from .listing import ANY_IMAGE_SUFFIXES
 from .records import Columns, Field, FileSet, Format, Labels
@@ -140,17 +140,11 @@ class _Tar(Block):
     contents: Callable[[ReadAt], Contents]
     keeps_labels: bool  # whether the source may not know them
 
-    def unpack(self, read_at: ReadAt) -> Callable[[int], Record]:
+    def unpack(self, read_at: ReadAt) -> Unpacked:
         contents = self.contents(read_at)
         check_count(contents, self.samples)
-        places = contents.places.ravel().data
-        labels = json.loads(contents.values[0]) if self.keeps_labels else None
-
-        def record(row: int) -> Record:
-            start = places[2 * row]
-            return Record(read_at(start, places[2 * row + 1]) if start >= 0 else None, labels and labels[row])
-
-        return record
+        spans = contents.places.clip(0)  # a sample without an image has the offset -1
+        return Unpacked(spans, json.loads(contents.values[0]) if self.keeps_labels else None)
 
 
 class WebDataset(Container):

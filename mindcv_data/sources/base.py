@@ -13,6 +13,7 @@ from ..base.left_out import LeftOut
 from ..columns.digests import digest, spread
 from ..columns.kind import Annotation, Kind
 from ..columns.schema import IMAGE, Sample, original_of
+from ..files.prefetch import BlockReader
 from ..files.stores import Store
 from ..images.outline import outline_of
 from ..steps.base import Size, affine
@@ -30,6 +31,7 @@ class Reader(NamedTuple):
 
     read: Read
     close: Callable[[], None] = lambda: None
+    blocks: Sequence[BlockReader] = ()  # through which it reads, in an order that depends only on the source
 
     @classmethod
     def over(
@@ -41,7 +43,8 @@ class Reader(NamedTuple):
             for reader in readers:
                 reader.close()
 
-        return cls(functools.partial(read, [reader.read for reader in readers]), close)
+        blocks = [own for reader in readers for own in reader.blocks]
+        return cls(functools.partial(read, [reader.read for reader in readers]), close, blocks)
 
 
 class NativeReader(NamedTuple):

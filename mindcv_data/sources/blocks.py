@@ -15,6 +15,7 @@ from ..base.errors import CorruptDataError, UnreadableImageError
 from ..columns.digests import digest
 from ..columns.schema import IMAGE, LABEL, Sample
 from ..files.base import FormatError
+from ..files.blocks import Record
 from ..files.prefetch import BlockReader, PassReader, RandomReader
 from ..files.stores import Store
 from .base import Reader, Source, Storage
@@ -35,7 +36,7 @@ class BlockSource(Source):
         self.block_sizes = [size for size in np.diff(bounds).tolist() if size]
 
     @abstractmethod
-    def parse(self, index: int, block: int, record: Any) -> Sample:
+    def parse(self, index: int, block: int, record: Record) -> Sample:
         """The sample in a record of this block. A FormatError means that the record is damaged."""
 
     @property
@@ -55,7 +56,7 @@ class BlockSource(Source):
     def reader(self, order: np.ndarray) -> Reader:
         numbers = order if self._numbers is None else self._numbers[order]
         blocks = PassReader(self.store, np.searchsorted(self._starts, numbers, "right").astype(np.int32) - 1)
-        return Reader(functools.partial(self._read, blocks), blocks.close)
+        return Reader(functools.partial(self._read, blocks), blocks.close, [blocks])
 
     def locate(self, index: int) -> str:
         block, row = self.find(index)
@@ -97,10 +98,10 @@ class BlockSource(Source):
 
     def _read(self, blocks: BlockReader, indices: Sequence[int]) -> list[Sample]:
         samples = []
-        for index in indices:
-            block, row = self.find(index)
+        rows = list(map(self.find, indices))
+        for index, (block, _), record in zip(indices, rows, blocks.read(rows), strict=True):
             try:
-                samples.append(self.parse(index, block, blocks.read(block, row)))
+                samples.append(self.parse(index, block, record))
             except FormatError as error:
                 raise damaged(self.locate(index), error) from None
         return samples

@@ -134,17 +134,20 @@ class JoinedSource(Source):
             yield source, start, np.flatnonzero((indices >= start) & (indices < stop))
 
     def _read(self, reads: Sequence[Read], indices: Sequence[int]) -> list[Sample]:
-        samples = []
-        for index in indices:
-            number = bisect.bisect_right(self.starts, index) - 1
-            (sample,) = reads[number]([index - self.starts[number]])
-            sample = dict(sample)
-            for column in self.targets.schema.keys() & sample.keys():
-                sample[column] = self._adopted(sample[column], column, number)
-                if (original := original_of(column)) in sample:
-                    sample[original] = functools.partial(self._adopted_later, sample[original], column, number)
-            samples.append(sample)
-        return samples
+        wanted = np.asarray(indices, np.int64)
+        samples: dict[int, Sample] = {}
+        for number, (_, start, rows) in enumerate(self._by_source(wanted)):
+            own = reads[number]((wanted[rows] - start).tolist()) if len(rows) else []
+            samples |= {row: self._as_shared(sample, number) for row, sample in zip(rows.tolist(), own, strict=True)}
+        return [samples[row] for row in range(len(indices))]
+
+    def _as_shared(self, sample: Sample, number: int) -> Sample:
+        sample = dict(sample)
+        for column in self.targets.schema.keys() & sample.keys():
+            sample[column] = self._adopted(sample[column], column, number)
+            if (original := original_of(column)) in sample:
+                sample[original] = functools.partial(self._adopted_later, sample[original], column, number)
+        return sample
 
     def _adopted(self, value: Any, column: str, number: int) -> Any:
         """A value of the source `number`, in the terms of the whole."""

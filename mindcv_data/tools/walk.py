@@ -31,7 +31,7 @@ def walk(
 ) -> Generator[Result, None, None]:
     """Yield `work(index, sample)` for each index, or `on_fault(index, error)` where the data is at fault."""
     threads = worker_count(workers)
-    read, close = reader or source.reader(indices)
+    read, close, _ = reader or source.reader(indices)
 
     def visit(index: int) -> Result:
         try:

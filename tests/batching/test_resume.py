@@ -233,7 +233,7 @@ def test_a_released_state_goes_on_with_the_same_labels(name):
     case = RELEASED[name]
     arguments = {"root": FIXTURES / "states_v1" / name, **case["arguments"]}
     for argument, value in case["now"].items():
-        with pytest.raises(md.ConfigError, match="data_fingerprint.*the changelog"):
+        with pytest.raises(md.ConfigError, match=f"data_fingerprint.*the changelog|Pass {argument}"):
             load_state(case["state"], md.create_dataset(**arguments))
         arguments[argument] = value
     loader = md.create_loader(md.create_dataset(**arguments), 1, transform=[])

@@ -174,8 +174,8 @@ def test_a_child_keeps_none_of_its_parents_locks(serve, packed):
     store = RemoteStore(read_manifest(remote_files(serve(packed).url + "/train", None)), Cache("cache", None))
     reader, block = RandomReader(store), store.open(0, threading.Event())
     (shard,) = [entry.path for entry in os.scandir(store.cache.folder) if entry.name != "lock"]
-    sample = reader.read(0, 3)
-    child = Child(lambda: (os.kill(os.getpid(), signal.SIGSTOP), reader.read(0, 3))[1])
+    sample = reader.read([(0, 3)])
+    child = Child(lambda: (os.kill(os.getpid(), signal.SIGSTOP), reader.read([(0, 3)]))[1])
     try:
         assert child.stops_itself() and locks.is_held(shard)
         del block
@@ -225,10 +225,10 @@ def test_local_shards_without_hashes_that_are_replaced(tmp_path, compression, nu
         write_without_hashes(tmp_path / name, shift, compression)
     store = LocalStore(read_manifest(LocalFiles(str(tmp_path / "old"))))
     reader = RandomReader(store)
-    before = reader.read(0, 1)
+    before = reader.read([(0, 1)])
     for path in (tmp_path / "old").glob("shard*"):
         path.chmod(0o640)
-    assert RandomReader(store).read(1, 1)  # a change of mode is no change
+    assert RandomReader(store).read([(1, 1)])  # a change of mode is no change
     time.sleep(0.01)
     for path in (tmp_path / "old").glob("shard*"):
         if way == "in place":
@@ -237,7 +237,7 @@ def test_local_shards_without_hashes_that_are_replaced(tmp_path, compression, nu
             shutil.copystat(path, tmp_path / "new" / path.name)
             os.replace(tmp_path / "new" / path.name, path)
     if number == 0 and way != "in place":
-        assert reader.read(0, 1) == before  # the open file is still the old one
+        assert reader.read([(0, 1)]) == before  # the open file is still the old one
     else:
         with pytest.raises(md.CorruptDataError, match=rf"shard\.0000{number}.* changed while it was being read"):
-            reader.read(number, 1)
+            reader.read([(number, 1)])

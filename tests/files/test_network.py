@@ -77,14 +77,14 @@ def test_the_time_is_settable_and_is_spent_once_for_all_threads(serve, folder, a
     listing, errors = manifest(*address(server.url)), []
     server.always = 503
     with pytest.raises(md.DownloadError, match=r"HTTP 503.*outage_seconds"):
-        RandomReader(RemoteStore(listing, Cache("cache", None), outage_seconds=0)).read(1, 0)
+        RandomReader(RemoteStore(listing, Cache("cache", None), outage_seconds=0)).read([(1, 0)])
     assert server.requests.count(SHARD) == 1  # no library retries beneath ours
     with pytest.raises(md.ConfigError, match="outage_seconds=-1"):
         RemoteStore(listing, Cache("cache", None), outage_seconds=-1)
 
     def read():
         with pytest.raises(md.DownloadError) as caught:
-            reader.read(1, 0)
+            reader.read([(1, 0)])
         errors.append((str(caught.value), time.monotonic()))
 
     reader = PassReader(RemoteStore(listing, Cache("cache", None), outage_seconds=0.6), np.array([1] * 4))
@@ -94,7 +94,7 @@ def test_the_time_is_settable_and_is_spent_once_for_all_threads(serve, folder, a
     assert len(errors) == 4
     assert errors[-1][1] - errors[0][1] < 0.6
     server.always = None
-    assert reader.read(1, 0)
+    assert reader.read([(1, 0)])
     reader.close()
 
 
@@ -163,10 +163,10 @@ def test_shards_without_hashes_are_stamped(serve, folder, address):
     path.write_text(json.dumps(index))
     path.with_name("mindcv_data.json").unlink()
     store = RemoteStore(manifest(*address(serve(folder).url)), Cache("cache", None))
-    assert RandomReader(store).read(0, 0)
+    assert RandomReader(store).read([(0, 0)])
     path.touch()
     with pytest.raises(md.CorruptDataError, match="changed while"):
-        RandomReader(store).read(1, 0)
+        RandomReader(store).read([(1, 0)])
 
 
 @pytest.mark.slow

@@ -4,12 +4,12 @@ import struct
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...files.base import FormatError, ReadAt
-from ...files.blocks import Block
+from ...files.blocks import Block, Unpacked
 
 # After its columns, a sample of `pack`'s may have this and then its JPEG's marks. Other readers never look there.
 MARKS_START = b"MRK1"
@@ -37,11 +37,10 @@ class Shard(Block):
     def header(self) -> struct.Struct:
         """A sample's start: the length of each column that has no fixed size."""
 
-    def unpack(self, read_at: ReadAt) -> Callable[[int], bytes]:
-        offsets = self.offsets(read_at).data  # which gives Python's numbers, and quickly
-        return lambda row: read_at(offsets[row], offsets[row + 1] - offsets[row])
+    def unpack(self, read_at: ReadAt) -> Unpacked:
+        return Unpacked.between(self.offsets(read_at))
 
-    def splitter(self) -> Callable[[bytes], list[memoryview]]:
+    def splitter(self) -> Callable[[Any], list[memoryview]]:
         """A function from a sample to each column's bytes, and last its marks, which may be empty."""
         header = self.header()
         fixed = [column.size for column in self.columns]

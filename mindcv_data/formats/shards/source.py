@@ -17,6 +17,7 @@ from ...columns.labels.reader import wrong_label
 from ...columns.multi_hot import MultiHot, Values
 from ...columns.schema import IMAGE, LABEL, Sample, original_of
 from ...files.base import FormatError
+from ...files.blocks import Record
 from ...files.http import FetchError, retrying
 from ...files.stores import Store
 from ...sources.base import Fingerprint, Storage
@@ -36,7 +37,7 @@ _MOST_ROSTER_BYTES = 2**32
 class _Layout(NamedTuple):
     """How to take one shard's samples apart. All that the columns decide is settled here, and not for every sample."""
 
-    split: Callable[[bytes], list[memoryview]]
+    split: Callable[[Any], list[memoryview]]
     decoders: list[tuple[str, int, Callable[[memoryview], Any]]]  # each one's name, place and decoder
 
 
@@ -64,9 +65,9 @@ class ShardFields(BlockSource):
             decoders.append((IMAGE, place, functools.partial(_image_or_error, encoding)))
         return _Layout(shard.splitter(), decoders)
 
-    def parse(self, index: int, block: int, record: bytes) -> Sample:
+    def parse(self, index: int, block: int, record: Record) -> Sample:
         split, decoders = self._layouts[block]
-        fields = split(record)
+        fields = split(record.data)
         if fields[-1] and not kernel.absence:
             kernel.native.remember(fields[-1], kernel.book)
         return {name: decode(fields[place]) for name, place, decode in decoders}
@@ -178,7 +179,7 @@ class ShardSource(ShardFields):
         roster = self._roster() if self._sidecar and self._sidecar.is_shrunk else None
         return roster.original_sizes if roster else None
 
-    def parse(self, index: int, block: int, record: bytes) -> Sample:
+    def parse(self, index: int, block: int, record: Record) -> Sample:
         stored = super().parse(index, block, record)
         sample = {IMAGE: stored[IMAGE]}
         for name, column in self._stored.items():
