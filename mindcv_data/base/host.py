@@ -15,6 +15,7 @@ from . import checks
 CGROUP_ROOT = Path("/sys/fs/cgroup")
 CGROUP_LIST = Path("/proc/self/cgroup")
 _DEFAULT_WORKERS = 8
+_HELD_MEMORY = ("anon", "shmem", "total_rss", "total_shmem")  # in either version of cgroups
 _data_cores: set[int] = set()
 
 
@@ -28,12 +29,14 @@ def enter_data_cores() -> None:
         os.sched_setaffinity(0, _data_cores)  # of the calling thread alone
 
 
+def data_cores() -> set[int]:
+    """The cores for workers that this thread starts. It is empty on a system that does not say."""
+    return _data_cores or (os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set())
+
+
 def worker_count(requested: int | None) -> int:
-    """The threads to use: what was asked for, but no more than there are cores for."""
-    if hasattr(os, "sched_getaffinity"):
-        cores = len(_data_cores or os.sched_getaffinity(0))
-    else:
-        cores = os.cpu_count() or 1
+    """The workers to use: what was asked for, but no more than there are cores for."""
+    cores = len(data_cores()) or os.cpu_count() or 1
     if requested is None:
         wanted = _DEFAULT_WORKERS
     else:
@@ -48,8 +51,8 @@ def available_memory() -> int:
             limit = int(_words(folder, "memory.max", "memory.limit_in_bytes")[0])
             stat = _words(folder, "memory.stat")
             # Not the group's whole usage, most of which is page cache that would give way.
-            used = [int(value) for name, value in itertools.pairwise(stat) if name in ("anon", "total_rss")]
-            room.append(limit - max(used, default=psutil.Process().memory_info().rss))
+            used = [int(value) for name, value in itertools.pairwise(stat) if name in _HELD_MEMORY]
+            room.append(limit - (sum(used) or psutil.Process().memory_info().rss))
     return max(0, min(room))
 
 

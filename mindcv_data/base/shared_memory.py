@@ -7,12 +7,15 @@ import os
 import platform
 import sys
 import tempfile
+import weakref
 from typing import Any
 
 import numpy as np
 
 _MEMFD_CREATE = {"x86_64": 319, "aarch64": 279}  # the system call's numbers
 _CLOSE_ON_EXEC = 1
+
+shared_keys: set[int] = set()  # of the Segments that this process has made and still has
 
 
 def memory_file() -> io.FileIO:
@@ -33,31 +36,35 @@ class Segment(mmap.mmap):
 
     Attributes:
         key: The same in every process that maps this file.
+        file: Open only in the process that made it, which alone can share it.
         is_spent: Whether someone may still read it who will never say when that is over.
     """
 
-    file: io.FileIO
+    file: io.FileIO | None = None
     key: int
     is_spent = False
 
     @classmethod
-    def of(cls, file: io.FileIO, key: int | None = None) -> "Segment":
+    def to_share(cls, file: io.FileIO) -> "Segment":
         """Takes the file over."""
         segment = cls(file.fileno(), 0)
         segment.file = file
-        segment.key = int.from_bytes(os.urandom(8), "little") if key is None else key
+        segment.key = int.from_bytes(os.urandom(8), "little")
+        shared_keys.add(segment.key)
+        weakref.finalize(segment, _forget, segment.key, file).atexit = False
         return segment
 
-    def __del__(self) -> None:
-        if hasattr(self, "file"):
-            self.file.close()
+
+def _forget(key: int, file: io.FileIO) -> None:
+    shared_keys.discard(key)
+    file.close()
 
 
 def shared_bytes(size: int) -> np.ndarray:
     """Zeros in a Segment of their own."""
     file = memory_file()
     file.truncate(max(size, 1))
-    return np.frombuffer(Segment.of(file), np.uint8, size)
+    return np.frombuffer(Segment.to_share(file), np.uint8, size)
 
 
 def segment_of(array: np.ndarray) -> Segment | None:

@@ -11,56 +11,52 @@ from numpy.typing import DTypeLike
 from ..base.errors import ConfigError, UnreadableImageError, listing
 from ..columns.schema import IMAGE, Sample
 from ..images.picture import Picture
-from ..sources.base import Source
+from ..sources.base import Read, Source
 from ..steps.running import READ_FAULTS, StopFlag
 from ..transforms.program import Program, View
 from ..transforms.row_targets import RowTargets
-from .buffers import BatchBuffer
+from .buffers import ClaimColumn, Task
 from .collation import INDEX
+from .failures import Failures
+from .rank_samples import RankSamples
 from .rows import Rows
 from .targets import TargetPlan, view_column
 
 _BYTES_AT_ONCE = 2**24  # of files and whole images that a thread holds. A task with more is filled in parts
 
 
-class Task(NamedTuple):
-    """The rows of a buffer that one thread fills."""
-
-    buffer: BatchBuffer
-    rows: range
-
-
 class _OpenRow(NamedTuple):
     """A row whose samples have been read."""
 
-    number: int  # in its buffer
+    number: int  # in its task
     source_index: int  # of its first sample
     samples: Sequence[Sample]
     image: Any  # as the program takes it
 
 
 class Filler:
-    """Fills the tasks of one pass, on any thread."""
+    """Fills the tasks of one pass, on any thread and in any process."""
 
-    def __init__(self, rows: Rows, source: Source, program: Program, plan: TargetPlan, stop: StopFlag) -> None:
-        self._rows = rows
-        self._source = source
+    def __init__(self, samples: RankSamples, read: Read, program: Program, plan: TargetPlan, stop: StopFlag) -> None:
+        self._failures = Failures(samples)
+        self._source = samples.selection.source
+        self._read_samples = read
         self._program = program
         self._plan = plan
         self._stop = stop
         self.names_made: list[str] | None = None  # of the targets that went with the first image
         self._rows_a_read = 4  # follows the size of the samples
 
-    def fill(self, task: Task) -> None:
-        for rows in self._open(task):
-            errors = self._write(task.buffer, rows)
+    def fill(self, task: Task, columns: ClaimColumn) -> None:
+        for rows in self._open(task, columns):
+            errors = self._write(task, columns, rows)
             for number, error in sorted(errors.items()):
-                self._substitute(task.buffer, number, error)
+                self._substitute(task, columns, number, error)
 
-    def _write(self, buffer: BatchBuffer, rows: Sequence[_OpenRow]) -> dict[int, Exception]:
+    def _write(self, task: Task, columns: ClaimColumn, rows: Sequence[_OpenRow]) -> dict[int, Exception]:
         """Returns the errors of unreadable files, by row."""
         numbers = [row.number for row in rows]
-        keys = buffer.keys[numbers]
+        keys = task.keys[numbers]
         plan = self._plan
         claimed: dict[object, np.ndarray] = {}
 
@@ -68,7 +64,7 @@ class Filler:
             kind = view, name, shape, dtype
             if kind not in claimed:
                 column = view_column(view.column, name) if name else view.column
-                claimed[kind] = claim_column(buffer, self._rows, self._source, column, numbers[at], shape, dtype)
+                claimed[kind] = _fitting(columns, self._source, rows[at].source_index, column, shape, dtype)
             return claimed[kind][view.part, numbers[at], ...]
 
         targets: list[RowTargets | None] = [None] * len(rows)
@@ -80,7 +76,7 @@ class Filler:
         errors = {at: work.error for works in views for at, work in enumerate(works) if work.error}
         sound = [] if self._stop[0] else [at for at in range(len(rows)) if at not in errors]
         for column, kind in plan.copied.items():
-            values = buffer.targets[column]
+            values = task.targets[column]
             for at in sound:
                 value = rows[at].samples[0][column]
                 values[numbers[at]] = plan.first_value(kind, value, keys.item(at)) if kind.varies else value
@@ -102,10 +98,9 @@ class Filler:
             )
         return columns
 
-    def _open(self, task: Task) -> Iterator[list[_OpenRow]]:
+    def _open(self, task: Task, columns: ClaimColumn) -> Iterator[list[_OpenRow]]:
         """The task's rows, as many at a time as memory allows. One that cannot be opened is dealt with here."""
-        first_row = task.buffer.first_row
-        indices = self._rows.source_indices[first_row + task.rows.start : first_row + task.rows.stop].tolist()
+        indices = task.rows.source_indices.tolist()
         opened: list[_OpenRow] = []
         held_bytes = 0
         last_opened = None
@@ -119,11 +114,11 @@ class Filler:
                 try:
                     image = self._open_images(samples, indices[at] in indices[at + 1 : at + 2])
                 except READ_FAULTS as error:
-                    self._substitute(task.buffer, task.rows[at], error)
+                    self._substitute(task, columns, at, error)
                     continue
                 last_opened = indices[at]
                 held_bytes += self._memory_for(samples, image)
-            opened.append(_OpenRow(task.rows[at], indices[at][0], samples, image))
+            opened.append(_OpenRow(at, indices[at][0], samples, image))
         if opened:
             yield opened
 
@@ -133,7 +128,7 @@ class Filler:
         done = 0
         while done < len(indices) and not self._stop[0]:
             rows = indices[done : done + self._rows_a_read]
-            samples = self._rows.read([index for row in rows for index in row])
+            samples = self._read_samples([index for row in rows for index in row])
             largest = max(map(_bytes_of, samples))
             self._rows_a_read = max(1, _BYTES_AT_ONCE // (width * largest + 1))
             for first in range(0, len(samples), width):
@@ -160,58 +155,53 @@ class Filler:
             return stored
         return max(stored, 3 * image.height * image.width)
 
-    def _substitute(self, buffer: BatchBuffer, number: int, error: Exception) -> None:
-        write = functools.partial(self._write_substitute, buffer, number)
-        _, failures = self._rows.substitute(buffer.first_row + number, error, write)
-        buffer.failures.extend(failures)
-        buffer.valid[number] = False
+    def _substitute(self, task: Task, columns: ClaimColumn, number: int, error: Exception) -> None:
+        write = functools.partial(self._write_substitute, task, columns, number)
+        _, failures = self._failures.substitute(task.rows[number : number + 1], error, write)
+        task.failures.extend(failures)
+        task.valid[number] = False
 
-    def _write_substitute(self, buffer: BatchBuffer, number: int, dataset_index: int, indices: list[int]) -> None:
+    def _write_substitute(self, task: Task, columns: ClaimColumn, number: int, row: Rows) -> None:
+        indices = row.source_indices[0].tolist()
         samples = self._source.read(indices)
-        if errors := self._write(buffer, [_OpenRow(number, indices[0], samples, self._open_images(samples))]):
+        if errors := self._write(task, columns, [_OpenRow(number, indices[0], samples, self._open_images(samples))]):
             raise errors[number]
-        if INDEX in buffer.targets and INDEX not in self._source.targets.schema:
-            buffer.targets[INDEX][number] = dataset_index
+        if INDEX in task.targets and INDEX not in self._source.targets.schema:
+            task.targets[INDEX][number] = row.dataset_indices.item()
 
 
 class ArrayFiller:
     """For small images that are all in one array. Each operation takes a whole task at once, which is twice as fast."""
 
-    def __init__(self, rows: Rows, source: Source, program: Program, plan: TargetPlan, stop: StopFlag) -> None:
-        self._rows = rows
+    def __init__(self, source: Source, program: Program) -> None:
         self._source = source
         self._program = program
 
-    def fill(self, task: Task) -> None:
-        buffer = task.buffer
-        part = slice(task.rows.start, task.rows.stop)
-        indices = self._rows.source_indices[buffer.first_row :, 0][part]
+    def fill(self, task: Task, columns: ClaimColumn) -> None:
+        indices = task.rows.source_indices[:, 0]
         for column in self._source.targets.schema:
-            buffer.targets[column][part] = self._source.targets.values(column)[indices]
+            task.targets[column][:] = self._source.targets.values(column)[indices]
 
         def claim(view: View, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-            return claim_column(buffer, self._rows, self._source, view.column, part.start, shape, dtype)[
-                view.part, part
-            ]
+            return _fitting(columns, self._source, indices.item(0), view.column, shape, dtype)[view.part]
 
         array = self._source.storage.array
         assert array is not None
-        images = self._program.shared.run_batch(array.take(indices, 0), buffer.keys[part])
+        images = self._program.shared.run_batch(array.take(indices, 0), task.keys)
         for view in self._program.views:
-            view.chain.run_batch(images, buffer.keys[part], functools.partial(claim, view))
+            view.chain.run_batch(images, task.keys, functools.partial(claim, view))
 
 
-def claim_column(
-    buffer: BatchBuffer, rows: Rows, source: Source, name: str, number: int, shape: tuple[int, ...], dtype: DTypeLike
+def _fitting(
+    columns: ClaimColumn, source: Source, index: int, name: str, shape: tuple[int, ...], dtype: DTypeLike
 ) -> np.ndarray:
-    """A column of the buffer, if the row of this number, with this shape and type, fits in it."""
-    column = buffer.column_for(name, shape, dtype)
+    """A column, if the sample of this index, which has come to this shape and type, fits in it."""
+    column = columns(name, shape, dtype)
     if column.shape[2:] != shape or column.dtype != dtype:
-        where = source.locate(rows.source_indices.item(buffer.first_row + number, 0))
         raise ConfigError(
-            f"the {name} of {where} came out as {np.dtype(dtype)} of shape {shape}, and another of its batch as "
-            f"{column.dtype} of shape {column.shape[2:]}. Give a transform that brings all to one size and type, "
-            "or pass batch_size=1."
+            f"the {name} of {source.locate(index)} came out as {np.dtype(dtype)} of shape {shape}, and another of its "
+            f"batch as {column.dtype} of shape {column.shape[2:]}. Give a transform that brings all to one size and "
+            "type, or pass batch_size=1."
         )
     return column
 

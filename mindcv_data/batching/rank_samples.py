@@ -8,11 +8,12 @@ import numpy as np
 
 from ..base.errors import ConfigError, DataWarning
 from ..base.launcher import Sharding
-from ..columns.schema import Sample
+from ..sampling.plan import as_array
 from ..sampling.schedule import Position, Schedule
 from ..sampling.selection import Selection
 from ..sampling.state import IMAGES_KEY
-from ..sources.memory import hold_in_memory
+from ..sources.base import Reader
+from ..sources.memory import HeldSamples
 from ..steps.geometric import SHRINK_MARGIN
 from ..transforms.decode import Decode
 from ..transforms.modes import refuse_training_list
@@ -21,6 +22,7 @@ from ..transforms.program import Program
 from .class_spread import refuse_sorted_blocks
 from .depth_check import check_source_depth
 from .options import LoaderOptions
+from .rows import Rows
 
 
 class RankSamples:
@@ -41,7 +43,7 @@ class RankSamples:
         first_ops = [op for chain in program.chains for op in chain.ops[:1]]
         if any(isinstance(op, Decode) and op.value_range is None for op in first_ops):
             check_source_depth(selection.source)
-        self.held: dict[int, Sample] | None = None  # by the source's index
+        self.held: HeldSamples | None = None
         if options.in_memory and selection.source.storage.array is None:
             self.held = self._load(program)
 
@@ -51,7 +53,7 @@ class RankSamples:
                 refuse_training_list(self.options.transform, name)
                 warnings.warn(f"{name} has no effect without is_training=True.", DataWarning, stacklevel=6)
 
-    def _load(self, program: Program) -> dict[int, Sample]:
+    def _load(self, program: Program) -> HeldSamples:
         always_the_same = not self.plan.varies and program.samples_a_row == 1
         needed = self.schedule.samples(Position()) if always_the_same else None
         prepare = None
@@ -60,7 +62,32 @@ class RankSamples:
                 raise ConfigError("in_memory='decoded' needs a list that starts as those of create_transforms do.")
             prepare = functools.partial(_decoded_once, program)
         indices = np.unique(self.selection.indices(needed))
-        return hold_in_memory(self.selection.source, indices, self.options.workers, self.plan.world.size, prepare)
+        return HeldSamples(self.selection.source, indices, self.options.workers, self.plan.world.size, prepare)
+
+    def rows(self, start: Position, samples_a_row: int = 1) -> Rows:
+        """From a position to the end of its epoch."""
+        positions = self.schedule.positions(start.offset)
+        return self._with_partners(start.epoch, positions, self.schedule.samples(start), samples_a_row)
+
+    def following(self, rows: Rows, distance: int) -> Rows:
+        """These rows with the samples that come so much later in the epoch."""
+        samples = self.plan.following(rows.epoch, as_array(rows.positions), distance)
+        return self._with_partners(rows.epoch, rows.positions, samples, rows.source_indices.shape[1], distance)
+
+    def _with_partners(self, epoch: int, positions: range, samples: np.ndarray, width: int, attempt: int = 0) -> Rows:
+        partners = [self.plan.partners(epoch, as_array(positions), number, attempt) for number in range(1, width)]
+        source_indices = np.stack([self.selection.indices(column) for column in (samples, *partners)], axis=1)
+        return Rows(self.plan.seed, epoch, positions, samples, source_indices)
+
+    def valid(self, rows: Rows) -> np.ndarray:
+        """False for padding."""
+        return as_array(rows.positions) < self.plan.size
+
+    def reader(self, source_indices: np.ndarray) -> Reader:
+        """Ask it once for each of these, since a reader that fetches ahead counts them."""
+        if self.held is None:
+            return self.selection.source.reader(source_indices.ravel())
+        return Reader(self.held.read)
 
     def check_class_spread(self) -> None:
         if not self._has_checked_spread:

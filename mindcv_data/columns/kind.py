@@ -67,9 +67,6 @@ class Kind:
     def digest(self, value: Any) -> str:
         return digest(np.array(value, np.float64, ndmin=1))
 
-    def size_in_bytes(self, value: Any) -> int:
-        return np.asarray(value).nbytes
-
     # Classes
 
     @property

@@ -19,9 +19,9 @@ JOIN: Instruction = ("join",)  # ends a list whose output is height x width x ch
 _MOST_SIDE = 2**16
 _MOST_PIXELS = 2**28
 
-# The marks of up to 32,768 files, by which a JPEG that has proved sound is read for a crop's rows only.
-# Its pages take no memory until they are written.
-book = mmap.mmap(-1, 2**24, mmap.MAP_PRIVATE)
+# The marks of some 50,000 files, by which a JPEG that has proved sound is read for a crop's rows only.
+# Its pages take no memory until they are written, and a rank's workers share them.
+book = mmap.mmap(-1, 2**25)
 
 absence: str | None = None  # why there is no kernel, and how to get it
 if os.environ.get("MINDCV_DATA_KERNEL") == "off":

@@ -21,8 +21,8 @@ from ..batching.collation import Batch
 from ..batching.cursor import Cursor, LoaderIterator, Row
 from ..batching.meter import Stats
 from ..batching.options import LoaderOptions
+from ..batching.own_batches import OwnBatches
 from ..batching.rank_samples import RankSamples
-from ..batching.threaded import ThreadedBatches
 from ..sampling.info import DatasetInfo
 from ..sampling.schedule import Position
 from ..sampling.state import dump_state, parse_state
@@ -311,8 +311,8 @@ def _check_randomness(batches: Batches) -> None:
     """The script may set its seed after it has made the loader, so this is asked before each pass."""
     if isinstance(batches, DerivedBatches):
         _check_randomness(batches.inner)
-    elif isinstance(batches, ThreadedBatches):
-        refuse_equal_calls(batches.program.ops)
+    elif isinstance(batches, OwnBatches):
+        refuse_equal_calls(batches.maker.program.ops)
     if batches.timeline.spreads_copies():
         refuse_equal_copies(operations_in(batches.options.transform))
 

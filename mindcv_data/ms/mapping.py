@@ -11,9 +11,10 @@ import numpy as np
 from ..base.errors import ConfigError
 from ..base.threads import ordered_map
 from ..batching.collation import INDEX, Batch, Collation
+from ..batching.failures import Failure, Failures
 from ..batching.options import LoaderOptions
 from ..batching.rank_samples import RankSamples
-from ..batching.rows import Failure, Rows
+from ..batching.rows import Rows
 from ..columns.schema import IMAGE
 from ..sampling.schedule import Position
 from ..sources.base import Read, read_one
@@ -109,31 +110,34 @@ class MappedBatches(EngineBatches):
 
 
 def _samples(rank_samples: RankSamples, leading: Chain, start: Position) -> Iterator[Batch]:
-    rows = Rows(rank_samples, start)
+    rows = rank_samples.rows(start)
+    reader = rank_samples.reader(rows.source_indices)
+    failures = Failures(rank_samples)
     source = rank_samples.selection.source
     options = rank_samples.options
-    keys = rows.keys(slice(None))
-    valid = rows.valid(slice(None))
+    keys = rows.keys()
+    valid = rank_samples.valid(rows)
 
-    def columns_of(row: int, read: Read, dataset_index: int, source_indices: list[int]) -> Batch:
-        (source_index,) = source_indices
-        sample = read_one(read, source_index)
-        columns = [np.array(leading.run(sample[IMAGE], int(keys[row])))]
+    def columns_of(key: int, read: Read, row: Rows) -> Batch:
+        sample = read_one(read, row.source_indices.item())
+        columns = [np.array(leading.run(sample[IMAGE], key))]
         columns += [np.array(sample[column], kind.dtype) for column, kind in source.targets.schema.items()]
         if options.with_index:
-            columns.append(np.array(dataset_index, np.int32))
+            columns.append(np.array(row.dataset_indices.item(), np.int32))
         return tuple(columns)
 
-    def prepare(row: int) -> tuple[Batch, list[Failure]]:
+    def prepare(number: int) -> tuple[Batch, list[Failure]]:
+        row = rows[number : number + 1]
+        key = keys.item(number)
         failed: list[Failure] = []
         try:
-            columns = columns_of(row, rows.read, rows.dataset_indices[row], rows.source_indices[row].tolist())
+            columns = columns_of(key, reader.read, row)
         except READ_FAULTS as error:
-            columns, failed = rows.substitute(row, error, functools.partial(columns_of, row, source.read))
-        return (*columns, np.array(valid[row] and not failed), np.array(keys[row])), failed
+            columns, failed = failures.substitute(row, error, functools.partial(columns_of, key, source.read))
+        return (*columns, np.array(valid[number] and not failed), np.array(keys[number])), failed
 
-    done = ordered_map(prepare, range(len(rows)), options.workers, 16 * options.workers, rows.close)
+    done = ordered_map(prepare, range(len(rows)), options.workers, 16 * options.workers, reader.close)
     with contextlib.closing(done):
         for columns, failed in done:
-            rows.report(failed)
+            failures.report(failed)
             yield columns

@@ -10,7 +10,7 @@ from ..base.errors import ConfigError, UnreadableImageError, unreadable
 from ..base.threads import ordered_map
 from ..batching.batches import Batches, Pass
 from ..batching.collation import INDEX, VALID
-from ..batching.threaded import ThreadedBatches
+from ..batching.own_batches import OwnBatches
 from ..columns.schema import IMAGE
 from ..sampling.draws import sample_keys
 from ..sampling.plan import as_array
@@ -58,10 +58,10 @@ class ResidentBatches(Batches):
         if device != (target := ms.get_context("device_target")):
             raise ConfigError(f"to({device!r}) differs from MindSpore's device, {target!r}. Call set_device first.")
         host = _supported(host)
-        self._rank_samples = host.rank_samples
+        self._rank_samples = host.maker.rank_samples
         self._device = device
-        self._column = host.program.columns[0]
-        stages = host.program.views[0].chain.stages
+        self._column = host.maker.program.columns[0]
+        stages = host.maker.program.views[0].chain.stages
         fixed = list(itertools.takewhile(lambda stage: isinstance(stage.op, Decode | ResizeCenterCrop), stages))
         rest = stages[len(fixed) :]
         self._normalize, self._planar = _read_last_operations([stage.op for stage in rest])
@@ -72,7 +72,7 @@ class ResidentBatches(Batches):
                 raise _refused(f"ResizeCenterCrop to {op.size} after a random operation")
         self._moves = [_Move(stage, self._size) for stage in rest if isinstance(stage.op, Rearranging)]
         self._images = self._sent(images)
-        selection = host.rank_samples.selection
+        selection = host.maker.rank_samples.selection
         names = list(selection.source.targets.schema)
         self._targets = {name: self._sent(selection.column(name)) for name in names}
         if self._normalize:
@@ -86,11 +86,11 @@ class ResidentBatches(Batches):
     def _prepared(self, fixed: Chain) -> np.ndarray:
         """Every image after the steps that draw nothing, with a black last row and column for padding to read."""
         source = self._rank_samples.selection.source
-        held = self._rank_samples.held or {}
+        read = (self._rank_samples.held or source).read
 
         def prepare(index: int) -> np.ndarray:
             try:
-                return fixed.run((held.get(index) or read_one(source.read, index))[IMAGE], 0)
+                return fixed.run(read_one(read, index)[IMAGE], 0)
             except UnreadableImageError as error:
                 raise unreadable(source.locate(index), error) from None
 
@@ -152,18 +152,18 @@ class ResidentBatches(Batches):
         return taken
 
 
-def _supported(host: Batches) -> ThreadedBatches:
-    if not isinstance(host, ThreadedBatches):
-        raise _refused("MindSpore's operations, processes, or a dataset that is not straight from this library")
-    if host.plan.goes_with_image or any(kind.varies for kind in host.plan.copied.values()):
+def _supported(host: Batches) -> OwnBatches:
+    if not isinstance(host, OwnBatches):
+        raise _refused("MindSpore's operations, or a dataset that is not straight from this library")
+    if host.maker.plan.goes_with_image or any(kind.varies for kind in host.maker.plan.copied.values()):
         raise _refused("masks, boxes, captions, with_geometry and functions of the whole sample")
     if host.mixup:
         raise _refused("Mixup")
-    if host.collation.label_ops:
+    if host.maker.collation.label_ops:
         raise _refused("target_transform")
-    if len(host.program.views) > 1:
+    if len(host.maker.program.views) > 1:
         raise _refused("views")
-    if host.rank_samples.selection.source.storage.array is None and not host.options.in_memory:
+    if host.maker.rank_samples.selection.source.storage.array is None and not host.options.in_memory:
         raise ConfigError("to() needs a set that is in memory. Pass in_memory=True to create_loader.")
     return host
 

@@ -14,7 +14,7 @@ from .base import Step, Undecoded
 from .planes import ToPlanes
 
 Claim = Callable[[tuple[int, ...], DTypeLike], np.ndarray]  # given a result's shape and type, the memory for it
-StopFlag = bytes | bytearray  # work ends early once its first byte is set. The kernel can read it without the GIL
+StopFlag = Any  # a buffer. Work ends early once its first byte is set, which the kernel can read without the GIL
 
 READ_FAULTS = (UnreadableImageError, ImageMemoryError)  # one file's fault, which leaves the other images alone
 NEVER_STOP = b"\0"

@@ -5,7 +5,7 @@ import itertools
 import multiprocessing
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -28,6 +28,8 @@ class CalledDirectly:
     """Draws for a call that is told no position, as in `map`: from the seed, the rank and the call's number."""
 
     _equal_ones_before = 0
+    # In a worker process, the key of the sample that a user's code is making, and a count of its calls.
+    calls_for_a_sample: ClassVar[tuple[int, Iterator[int]] | None] = None
 
     def set_apart(self) -> None:
         """Give this one other draws than the equal ones that were made before it."""
@@ -35,6 +37,9 @@ class CalledDirectly:
         _made[repr(self)] += 1
 
     def next_draws(self) -> Draws:
+        if self.calls_for_a_sample:
+            sample, calls = self.calls_for_a_sample
+            return Draws(derive_key("called", sample, next(calls)))
         if "_calls" not in vars(self):
             key = derive_key(repr(self), data_rank(), *filter(None, [self._equal_ones_before]))
             vars(self).setdefault("_calls", (key, itertools.count()))

@@ -48,9 +48,6 @@ class Boxes(Annotation):
     def digest(self, value: Objects) -> str:
         return digest(*value.arrays.values())
 
-    def size_in_bytes(self, value: Objects) -> int:
-        return sum(array.nbytes for array in value.arrays.values())
-
     def classes_in(self, value: Objects) -> np.ndarray:
         return np.unique(value.labels[~value.arrays[CROWD]])
 

@@ -1,11 +1,12 @@
 /* Marks: places at which a file that has proved sound can be entered. They are found by a hash of all of its bytes, so
    a file that has changed has none. Threads share the book without a lock, since a torn slot fails its check. */
 #include <limits.h>
+#include <stddef.h>
 #include <string.h>
 
 #include "jpeg.h"
 
-enum { HASH_LANES = 4, SLOT_WORDS = MARKS_SIZE / sizeof(uint64_t) };
+enum { HASH_LANES = 4, NEARBY_SLOTS = 32, SLOT_WORDS = MARKS_SIZE / sizeof(uint64_t) };
 
 static uint64_t mixed(uint64_t a, uint64_t b) {
     const __uint128_t product = (__uint128_t)(a ^ 0x6A09E667F3BCC909) * (b ^ 0xBB67AE8584CAA73B);
@@ -38,7 +39,16 @@ static uint64_t check_of(const Marks *marks) {
     return hash((const uint8_t *)marks + sizeof marks->check, sizeof *marks - sizeof marks->check);
 }
 
-static uint64_t *slot_of(Book book, uint64_t file) { return book.words + file % book.slots * SLOT_WORDS; }
+/* The slot that has a file's marks, or else a free one nearby. Only in a crowded book do they displace another's. */
+static uint64_t *slot_of(Book book, uint64_t file) {
+    for (size_t n = 0; n < NEARBY_SLOTS; n++) {
+        uint64_t *slot = book.words + (file % book.slots + n) % book.slots * SLOT_WORDS;
+        const uint64_t owner = __atomic_load_n(slot + offsetof(Marks, file) / sizeof *slot, __ATOMIC_RELAXED);
+        if (owner == file || !owner)
+            return slot;
+    }
+    return book.words + file % book.slots * SLOT_WORDS;
+}
 
 void remember(Book book, const Marks *marks) {
     if (!book.slots)
