@@ -10,6 +10,8 @@ MOST_SAMPLE_BYTES = 2**31
 SMALL_PIXELS = 2**22  # up to here, decoding is as quick as any check
 _SMALL_BYTES = 2**26
 
+MISSING_PIXELS = "some of its pixels are missing (its data ends too soon)"
+
 
 class ImageMemoryError(DataError, MemoryError):
     """Depends on the machine and not on the file, so `on_error="replace"` does not cover it."""

@@ -5,7 +5,6 @@ import functools
 import io
 import math
 import struct
-import zlib
 from collections.abc import Callable
 from typing import IO, Any, NamedTuple
 
@@ -27,8 +26,9 @@ from PIL import (
 )
 
 from ..base.errors import UnreadableImageError
+from . import png
 from .depth import DeepSamples, ValueRange, colour_to_bytes, scale, to_bytes
-from .limits import check_claim, check_memory
+from .limits import MISSING_PIXELS, check_claim, check_memory
 from .modes import WHITE, Decoded, over_white, stated_orientation, visible_pixels, with_channels
 
 
@@ -53,19 +53,15 @@ _FORMATS = {
 }
 FORMATS = frozenset(_FORMATS)
 
-_MISSING = "some of its pixels are missing (its data ends too soon)"
 _DEEP_MEMORY_PER_BAND = 8
 
-_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_PNG_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"eXIf", b"IDAT")
-_PNG_TEXTS = (b"tEXt", b"zTXt", b"iTXt")
-_PNG_RAW_EXIF = "Raw profile type exif"  # as ImageMagick writes it
-_PNG_ORIENTATION_KEYS = (b"XML:com.adobe.xmp\0", _PNG_RAW_EXIF.encode() + b"\0")
-_PNG_BITS_AT = 24
-_PNG_BANDS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # by colour type
-# Each pass's first column and row, and its steps across and down.
-_PNG_PASSES = ((0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2))
-_INFLATED_AT_ONCE = 2**13
+# The bits of a pixel, by Pillow's name for the way that a PNG stores it. 16-bit colour is not listed.
+_PNG_BITS = {
+    **{"1": 1, "L;2": 2, "L;4": 4, "L": 8, "I;16B": 16},
+    **{"P;1": 1, "P;2": 2, "P;4": 4, "P": 8},
+    **{"LA": 16, "RGB": 24, "RGBA": 32},
+}
+_LEAST_OPAQUE_RGBA = 0xFF000000  # as a little-endian number
 
 _BMP_FILE_HEADER = 14
 _BMP_OS2_HEADER = 12
@@ -101,7 +97,8 @@ def read_outline(kind: str, data: bytes) -> tuple[int, int, int]:
 def read_as_stored(kind: str, data: bytes) -> tuple[Image.Image, int]:
     """A file of one of `FORMATS` in its own mode, and its orientation."""
     if kind == "PNG":
-        image = _loaded_png(*_open_png(data))
+        opened, chunks = _open_png(data)
+        image = _loaded_png(opened, chunks, _png_rows(opened, chunks))
     else:
         image = _loaded(_open(kind, data))
     return image, _orientation(image)
@@ -109,7 +106,7 @@ def read_as_stored(kind: str, data: bytes) -> tuple[Image.Image, int]:
 
 def deep_samples(kind: str, data: bytes) -> DeepSamples | None:
     """The colour values of a file of one of `FORMATS`. None, without decoding, if it is not deeper than 8 bits."""
-    if kind == "PNG" and _is_deep_png(data):
+    if kind == "PNG" and png.is_deep(data):
         return _colours(_deep_png_bands(*_open_png(data)))
     if kind in ("PNM", "JPEG 2000") and (deep := _deep_bands(kind, _open(kind, data), data)):
         return _colours(deep)
@@ -182,14 +179,14 @@ def _loaded(image: Any) -> Image.Image:
 def _read_more(file: IO[bytes], size: int) -> bytes:
     if more := file.read(size):
         return more
-    raise UnreadableImageError(_MISSING)
+    raise UnreadableImageError(MISSING_PIXELS)
 
 
 def _orientation(image: Image.Image) -> int:
     exif = image.info.get("exif", b"")
-    if not exif and _PNG_RAW_EXIF in image.info:
+    if not exif and png.RAW_EXIF in image.info:
         with contextlib.suppress(IndexError, ValueError):
-            exif = bytes.fromhex(image.info[_PNG_RAW_EXIF].split("\n", 3)[3])
+            exif = bytes.fromhex(image.info[png.RAW_EXIF].split("\n", 3)[3])
     if image.format == "AVIF":  # its container states the orientation, which Pillow hands over as EXIF
         return stated_orientation(exif)
     return stated_orientation(exif, image.info.get("xmp", b""))
@@ -266,77 +263,64 @@ def _with_alpha(pixels: np.ndarray, deep: DeepSamples) -> np.ndarray:
     return over_white(pixels, scale(alpha, 0, deep.white))
 
 
+def _open_png(data: bytes) -> tuple[ImageFile.ImageFile, png.Chunks]:
+    chunks = png.read_chunks(data)
+    return _open("PNG", chunks.file), chunks
+
+
 def _read_png(data: bytes, value_range: ValueRange | None) -> Decoded:
-    image, file, stream = _open_png(data)
-    if _is_deep_png(file):
-        deep = _deep_png_bands(image, file, stream)
+    image, chunks = _open_png(data)
+    if png.is_deep(chunks.file):
+        deep = _deep_png_bands(image, chunks)
         pixels = _with_alpha(colour_to_bytes(_colours(deep), value_range), deep)
         if isinstance(clear := image.info.get("transparency"), int):
             pixels[deep.values == clear] = WHITE
         return Decoded(pixels, _orientation(image))
-    return Decoded(visible_pixels(_loaded_png(image, file, stream)), _orientation(image))
+    rows = _png_rows(image, chunks)
+    if rows is not None and (plain := _plain_pixels(image, rows)) is not None:
+        return Decoded(plain, _orientation(image))
+    return Decoded(visible_pixels(_loaded_png(image, chunks, rows)), _orientation(image))
 
 
-def _loaded_png(image: Image.Image, file: bytes, stream: list[memoryview]) -> Image.Image:
+def _png_rows(image: Any, chunks: png.Chunks) -> np.ndarray | None:
+    """The rows of a common kind of PNG, by a faster decoder. None leaves the file to Pillow's."""
+    bits = _PNG_BITS.get(image.tile[0].args)
+    if bits is None or image.info.get("interlace"):
+        return None
+    return png.decode_rows(chunks, image.height, image.width, bits)
+
+
+def _plain_pixels(image: Any, rows: np.ndarray) -> np.ndarray | None:
+    """The pixels of an opaque PNG with 8 bits of grey or RGB, which need no converting. None for any other."""
+    layout = image.tile[0].args
+    if layout not in ("L", "RGB", "RGBA") or "transparency" in image.info:
+        return None
+    pixels = rows.reshape(image.height, image.width, -1)
+    if layout != "RGBA":
+        return pixels
+    if pixels.view("<u4").min() < _LEAST_OPAQUE_RGBA:
+        return None
+    colours = np.empty((image.height, image.width, 3), np.uint8)  # OpenCV would not raise a MemoryError
+    return cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB, colours)
+
+
+def _loaded_png(image: Any, chunks: png.Chunks, rows: np.ndarray | None) -> Image.Image:
+    """The image with its pixels, which Pillow decodes unless `rows` has them."""
+    if rows is not None:
+        loaded = Image.frombytes(image.mode, image.size, rows.data, "raw", image.tile[0].args)
+        loaded.palette = image.palette
+        loaded.info = image.info
+        return loaded
     image.load()
     # Pillow leaves missing rows zero without an error, so any other last row proves that none is missing.
     last_row = image.crop((0, image.height - 1, image.width, image.height))
     if image.info.get("interlace") or not any(last_row.tobytes()):
-        _check_png_rows(file, stream)
+        png.check_rows(chunks)
     return image
 
 
-def _is_deep_png(data: bytes) -> bool:
-    return data[_PNG_BITS_AT : _PNG_BITS_AT + 1] == b"\x10"
-
-
-def _deep_png_bands(image: Image.Image, file: bytes, stream: list[memoryview]) -> DeepSamples:
+def _deep_png_bands(image: Image.Image, chunks: png.Chunks) -> DeepSamples:
     """Pillow keeps only the high byte of 16-bit colour."""
     check_memory(*image.size, _DEEP_MEMORY_PER_BAND * len(image.getbands()))
-    _check_png_rows(file, stream)
-    return DeepSamples(_by_opencv(file), 65535)
-
-
-def _open_png(data: bytes) -> tuple[ImageFile.ImageFile, bytes, list[memoryview]]:
-    """The image, its file with only the chunks that we use, and the pieces of its compressed rows.
-
-    Pillow refuses a file for a large comment or profile, and does not test the checksum of the pixels.
-    """
-    view = memoryview(data)
-    before_pixels: list[memoryview] = []
-    pixel_chunks: list[memoryview] = []
-    at = len(_PNG_SIGNATURE)
-    while at + 8 <= len(data):
-        length, name = struct.unpack_from(">I4s", data, at)
-        if name == b"IEND":
-            break
-        chunk = view[at : at + length + 12]
-        if name in _PNG_CHUNKS or (name in _PNG_TEXTS and data.startswith(_PNG_ORIENTATION_KEYS, at + 8)):
-            if len(chunk) < length + 12:
-                raise UnreadableImageError(_MISSING)
-            if imagecodecs.deflate_crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:], "big"):
-                raise UnreadableImageError(f"it is damaged (its {name.decode()} chunk fails its checksum)")
-            chunks = pixel_chunks if name == b"IDAT" else before_pixels
-            chunks.append(chunk)
-        at += length + 12
-    if not pixel_chunks:
-        raise UnreadableImageError(_MISSING)
-    file = b"".join([_PNG_SIGNATURE, *before_pixels, *pixel_chunks, b"\0\0\0\0IEND\xaeB`\x82"])
-    return _open("PNG", file), file, [chunk[8:-4] for chunk in pixel_chunks]
-
-
-def _check_png_rows(file: bytes, stream: list[memoryview]) -> None:
-    width, height, bits, colour_type, interlaced = struct.unpack_from(">IIBB2xB", file, 16)
-    passes = _PNG_PASSES if interlaced else [(0, 0, 1, 1)]
-    needed = 0
-    for left, top, across, down in passes:
-        if columns := len(range(left, width, across)):
-            row_bytes = 1 + math.ceil(columns * bits * _PNG_BANDS[colour_type] / 8)
-            needed += row_bytes * len(range(top, height, down))
-    inflater = zlib.decompressobj()
-    for piece in stream:
-        for start in range(0, len(piece), _INFLATED_AT_ONCE):
-            needed -= len(inflater.decompress(piece[start : start + _INFLATED_AT_ONCE]))
-            if needed <= 0:
-                return
-    raise UnreadableImageError(_MISSING)
+    png.check_rows(chunks)
+    return DeepSamples(_by_opencv(chunks.file), 65535)

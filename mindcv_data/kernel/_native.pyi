@@ -30,3 +30,9 @@ def marks(file: np.ndarray, /) -> bytes:
 
 def remember(marks: bytes | memoryview, book: mmap.mmap | bytearray, /) -> None:
     """Stored marks are used only if they are whole, and for the very bytes that they were made from."""
+
+def unfilter(rows: np.ndarray, pixel_bytes: int, /) -> bool:
+    """Undoes the filters of a PNG's inflated rows, each of which starts with its filter's number.
+
+    The pixels are left at the start of the same memory, without those numbers. False if a filter is unknown.
+    """

@@ -80,7 +80,7 @@ def test_running_out_of_memory_is_not_the_files_fault(kind, monkeypatch):
     def fail(*given, **options):
         raise MemoryError
 
-    data = encode(Image.fromarray(picture()).convert("RGB" if kind == "JPEG" else "RGBA"), kind)
+    data = encode(Image.fromarray(picture()).convert("RGB" if kind == "JPEG" else "LA"), kind)
     monkeypatch.setattr(modes, "_flatten", fail)
     monkeypatch.setattr(simplejpeg, "decode_jpeg", fail)
     with pytest.raises(MemoryError, match="more memory") as caught:

@@ -31,12 +31,12 @@ def run(*command, cwd=None, **environment):
 
 @pytest.mark.slow
 @needs_kernel
-def test_no_input_trips_the_sanitizers_or_decodes_otherwise_than_simplejpeg(tmp_path):
+def test_no_input_trips_the_sanitizers_or_decodes_otherwise_than_a_library(tmp_path):
     module, python = tmp_path / "_native.so", f"-I{sysconfig.get_path('include')}"
     run("gcc", *FLAGS, *SANITIZERS, python, "-shared", "-fPIC", *SOURCES.glob("*.c"), "-lm", "-o", module)
     preload = {"LD_PRELOAD": run("gcc", "-print-file-name=libasan.so"), "ASAN_OPTIONS": "detect_leaks=0"}
     rounds = os.environ.get("MINDCV_DATA_FUZZ_ROUNDS", 2500)
-    for script in ("fuzz.py", "fuzz_decoder.py"):
+    for script in ("fuzz.py", "fuzz_decoder.py", "fuzz_png.py"):
         for loops in ("vector", "portable"):
             command = sys.executable, HERE / script, module, rounds, loops
             counts = run(*command, MINDCV_DATA_KERNEL=loops, PYTHONMALLOC="malloc", **preload)

@@ -6,6 +6,7 @@
 
 enum { MOST_SIDE = 1 << 16, MOST_PIXELS = 1 << 28 }; /* so that a byte's offset in any image fits 31 bits */
 enum { MOST_BLUR_TAPS = 256 };                        /* and any sum of them */
+enum { MOST_PIXEL_BYTES = 8 };                        /* of a PNG: four samples of 16 bits */
 
 extern const Rows *rows; /* chosen once, on import */
 
@@ -141,6 +142,9 @@ void release(Scratch *scratch);
 /* files.c */
 size_t file_size(const char *path);
 bool read_file(const char *path, char *into, size_t size);
+
+/* png.c */
+bool unfilter(uint8_t *data, size_t height, size_t length, size_t step, Scratch *scratch);
 
 /* resize.c */
 bool window_reads(const Window *window, int height, int width, Box *read);

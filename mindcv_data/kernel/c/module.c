@@ -345,6 +345,24 @@ static PyObject *py_remember(PyObject *kept, PyObject *arguments) {
     Py_RETURN_NONE;
 }
 
+static PyObject *py_unfilter(PyObject *kept, PyObject *arguments) {
+    PyObject *array;
+    const Py_buffer *filtered;
+    int step;
+    if (!PyArg_ParseTuple(arguments, "Oi", &array, &step) || !(filtered = memory_of(kept, array, "B", true)))
+        return NULL;
+    if (filtered->ndim != 2 || !filtered->len || step < 1 || step > MOST_PIXEL_BYTES)
+        return refuse("rows of this shape");
+    const size_t height = (size_t)filtered->shape[0], length = (size_t)filtered->shape[1] - 1;
+    bool done;
+    Py_BEGIN_ALLOW_THREADS;
+    Scratch scratch = {0};
+    done = unfilter(filtered->buf, height, length, (size_t)step, &scratch);
+    release(&scratch);
+    Py_END_ALLOW_THREADS;
+    return PyBool_FromLong(done);
+}
+
 #define WITH_KEPT(name)                                                                                                \
     static PyObject *call_##name(PyObject *Py_UNUSED(module), PyObject *arguments) {                                   \
         PyObject *kept = PyList_New(0), *result = kept ? py_##name(kept, arguments) : NULL;                            \
@@ -358,10 +376,12 @@ WITH_KEPT(read_files)
 WITH_KEPT(header)
 WITH_KEPT(marks)
 WITH_KEPT(remember)
+WITH_KEPT(unfilter)
 
 #define METHOD(name) {#name, call_##name, METH_VARARGS, NULL}
 static PyMethodDef methods[] = {
-    METHOD(run), METHOD(run_alike), METHOD(mix), METHOD(read_files), METHOD(header), METHOD(marks), METHOD(remember), {0},
+    METHOD(run), METHOD(run_alike), METHOD(mix), METHOD(read_files), METHOD(header), METHOD(marks), METHOD(remember),
+    METHOD(unfilter), {0},
 };
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_size = -1, .m_methods = methods};
 

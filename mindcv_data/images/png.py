@@ -1,0 +1,104 @@
+"""A PNG's chunks and rows. Pillow says what they mean, and decodes any file that `decode_rows` leaves to it."""
+
+import math
+import struct
+import zlib
+from typing import NamedTuple
+
+import imagecodecs
+import numpy as np
+
+from .. import kernel
+from ..base.errors import UnreadableImageError
+from .limits import MISSING_PIXELS
+
+RAW_EXIF = "Raw profile type exif"  # as ImageMagick writes it
+
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_END = b"\0\0\0\0IEND\xaeB`\x82"
+_USED_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"eXIf", b"IDAT")
+_TEXTS = (b"tEXt", b"zTXt", b"iTXt")
+_ORIENTATION_KEYS = (b"XML:com.adobe.xmp\0", RAW_EXIF.encode() + b"\0")
+_BITS_AT = 24
+_BANDS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # by colour type
+# Each pass's first column and row, and its steps across and down.
+_PASSES = ((0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2))
+_INFLATED_AT_ONCE = 2**13
+
+
+class Chunks(NamedTuple):
+    """The chunks of a PNG that we use, each of which has passed its checksum."""
+
+    file: bytes  # a PNG that has only these
+    stream: list[memoryview]  # the pieces of its compressed rows
+
+
+def is_deep(file: bytes) -> bool:
+    """Whether a file has 16 bits a sample."""
+    return file[_BITS_AT : _BITS_AT + 1] == b"\x10"
+
+
+def read_chunks(data: bytes) -> Chunks:
+    """Checks the chunks that we use, and drops the others.
+
+    Pillow refuses a file for a large comment or profile, and does not test the checksum of the pixels.
+    """
+    view = memoryview(data)
+    before_pixels: list[memoryview] = []
+    pixel_chunks: list[memoryview] = []
+    at = len(_SIGNATURE)
+    while at + 8 <= len(data):
+        length, name = struct.unpack_from(">I4s", data, at)
+        if name == b"IEND":
+            break
+        chunk = view[at : at + length + 12]
+        if name in _USED_CHUNKS or (name in _TEXTS and data.startswith(_ORIENTATION_KEYS, at + 8)):
+            if len(chunk) < length + 12:
+                raise UnreadableImageError(MISSING_PIXELS)
+            if imagecodecs.deflate_crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:], "big"):
+                raise UnreadableImageError(f"it is damaged (its {name.decode()} chunk fails its checksum)")
+            chunks = pixel_chunks if name == b"IDAT" else before_pixels
+            chunks.append(chunk)
+        at += length + 12
+    if not pixel_chunks:
+        raise UnreadableImageError(MISSING_PIXELS)
+    file = b"".join([_SIGNATURE, *before_pixels, *pixel_chunks, _END])
+    return Chunks(file, [chunk[8:-4] for chunk in pixel_chunks])
+
+
+def decode_rows(chunks: Chunks, height: int, width: int, bits_a_pixel: int) -> np.ndarray | None:
+    """The rows of a file that is not interlaced, as height x bytes. The work is done without the GIL.
+
+    None means that there is no kernel or that something is odd, and Pillow decides whether that was harmless.
+    """
+    if not kernel.takes(height, width):
+        return None
+    row_bytes = math.ceil(width * bits_a_pixel / 8)
+    rows = np.empty(height * (1 + row_bytes), np.uint8)  # each starts with the number of its filter
+    try:
+        inflated = imagecodecs.deflate_decode(b"".join(chunks.stream), out=rows)
+    except imagecodecs.DeflateError:
+        return None
+    if len(inflated) != len(rows):
+        return None
+    if not kernel.native.unfilter(rows.reshape(height, -1), math.ceil(bits_a_pixel / 8)):
+        return None
+    return rows[: height * row_bytes].reshape(height, row_bytes)
+
+
+def check_rows(chunks: Chunks) -> None:
+    """Refuses a file whose stream ends before its last row."""
+    width, height, bits, colour_type, interlaced = struct.unpack_from(">IIBB2xB", chunks.file, 16)
+    passes = _PASSES if interlaced else [(0, 0, 1, 1)]
+    needed = 0
+    for left, top, across, down in passes:
+        if columns := len(range(left, width, across)):
+            row_bytes = 1 + math.ceil(columns * bits * _BANDS[colour_type] / 8)
+            needed += row_bytes * len(range(top, height, down))
+    inflater = zlib.decompressobj()
+    for piece in chunks.stream:
+        for start in range(0, len(piece), _INFLATED_AT_ONCE):
+            needed -= len(inflater.decompress(piece[start : start + _INFLATED_AT_ONCE]))
+            if needed <= 0:
+                return
+    raise UnreadableImageError(MISSING_PIXELS)
