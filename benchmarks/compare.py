@@ -14,7 +14,7 @@ from pathlib import Path
 from subprocess import PIPE
 
 import psutil
-from inputs import link_photos, save_again, served, write_annotated, write_cifar, write_tar
+from inputs import jpeg_files, link_photos, save_again, save_as_png, served, write_annotated, write_cifar, write_tar
 from tqdm import tqdm
 
 Run = tuple[str, str, str]  # contender, work, data
@@ -58,6 +58,7 @@ COMPARISONS: dict[str, tuple[str, Run, list[Run]]] = {
     ),
     "cifar": ("CIFAR-10 training", ("ours", "cifar", "cifar"), [("mindcv", "cifar", "cifar")]),
     "deeplab": ("DeepLab at 513", ("ours", "deeplab", "annotated"), [("mindcv_deeplab", "deeplab", "annotated")]),
+    "png": ("DeepLab at 513, on PNG photos", ("ours", "deeplab", "png"), [("mindcv_deeplab", "deeplab", "png")]),
     "ssd": ("SSD at 300", ("ours", "ssd", "annotated"), [("mindcv_ssd", "ssd", "annotated")]),
     "yolo": ("YOLO's mosaic at 640", ("ours", "yolo", "annotated"), [("mindyolo", "yolo", "annotated")]),
     "clip": ("CLIP", ("ours", "clip", "annotated"), [("open_clip", "clip", "annotated")]),
@@ -211,7 +212,9 @@ def prepare(photos: Path, folder: Path, checkout: str, chosen: list[str]) -> dic
             save_again(photos, folder / f"{name}-photos", count, **saving), folder / name, samples
         )
     if any(COMPARISONS[key][1][2] == "annotated" for key in chosen):
-        roots["annotated"] = write_annotated(photos, folder / "annotated", SAMPLES // 2)
+        roots["annotated"] = write_annotated(jpeg_files(photos), folder / "annotated", SAMPLES // 2)
+    if "png" in chosen:
+        roots["png"] = write_annotated(save_as_png(photos, folder / "png-photos"), folder / "png", SAMPLES // 2)
     for name, options in (("packed", ["--shard-size=8MiB"]), ("raw", ["--encoding=raw"])):
         command = [sys.executable, "-m", "mindcv_data", "pack", str(files), f"--out={name}", "--short-side=256"]
         done = subprocess.run(

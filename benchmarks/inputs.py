@@ -42,7 +42,15 @@ def save_again(photos: Path, folder: Path, count: int, size: tuple[int, int] | N
     return folder
 
 
-def write_annotated(photos: Path, root: Path, count: int) -> Path:
+def save_as_png(photos: Path, folder: Path) -> list[Path]:
+    """The photos as RGB PNG files, with Pillow's usual compression."""
+    folder.mkdir(parents=True)
+    for path in jpeg_files(photos):
+        Image.open(path).convert("RGB").save(folder / f"{path.stem}.png")
+    return sorted(folder.iterdir())
+
+
+def write_annotated(photos: list[Path], root: Path, count: int) -> Path:
     """The photos with seven made-up objects each, as COCO has on average, in the layout that each contender reads."""
     from mindspore.mindrecord import FileWriter
 
@@ -50,8 +58,9 @@ def write_annotated(photos: Path, root: Path, count: int) -> Path:
     images, objects, captions, deeplab, ssd = [], [], [], [], []
     for folder in ("images/train", "masks/train", "labels/train", "annotations"):
         (root / folder).mkdir(parents=True)
-    for number, file in zip(range(count), itertools.cycle(jpeg_files(photos))):
-        (root / f"images/train/{number}.jpg").symlink_to(file)
+    for number, file in zip(range(count), itertools.cycle(photos)):
+        file_name = f"{number}.png" if file.suffix == ".png" else f"{number}.jpg"
+        (root / "images/train" / file_name).symlink_to(file)
         size = np.array(Image.open(file).size)
         sides = np.ceil(rng.uniform(0.1, 0.6, (7, 2)) * size)
         corners = np.floor(rng.random((7, 2)) * (size - sides))
@@ -64,7 +73,7 @@ def write_annotated(photos: Path, root: Path, count: int) -> Path:
             rows.append(" ".join(map(str, [label, *((corner + side / 2) / size), *(side / size)])))
         mask.save(mask_path := root / f"masks/train/{number}.png")
         (root / f"labels/train/{number}.txt").write_text("\n".join(rows))
-        images.append({"id": number, "file_name": f"{number}.jpg"})
+        images.append({"id": number, "file_name": file_name})
         captions.append({"image_id": number, "caption": f"photo number {number}"})
         deeplab.append({"data": file.read_bytes(), "label": mask_path.read_bytes()})
         rows_first = np.column_stack([corners[:, ::-1], (corners + sides)[:, ::-1], labels]).astype(np.int32)
