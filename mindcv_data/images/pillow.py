@@ -55,12 +55,6 @@ FORMATS = frozenset(_FORMATS)
 
 _DEEP_MEMORY_PER_BAND = 8
 
-# The bits of a pixel, by Pillow's name for the way that a PNG stores it. 16-bit colour is not listed.
-_PNG_BITS = {
-    **{"1": 1, "L;2": 2, "L;4": 4, "L": 8, "I;16B": 16},
-    **{"P;1": 1, "P;2": 2, "P;4": 4, "P": 8},
-    **{"LA": 16, "RGB": 24, "RGBA": 32},
-}
 _LEAST_OPAQUE_RGBA = 0xFF000000  # as a little-endian number
 
 _BMP_FILE_HEADER = 14
@@ -98,7 +92,7 @@ def read_as_stored(kind: str, data: bytes) -> tuple[Image.Image, int]:
     """A file of one of `FORMATS` in its own mode, and its orientation."""
     if kind == "PNG":
         opened, chunks = _open_png(data)
-        image = _loaded_png(opened, chunks, _png_rows(opened, chunks))
+        image = _loaded_png(opened, chunks, png.decode_rows(chunks))
     else:
         image = _loaded(_open(kind, data))
     return image, _orientation(image)
@@ -276,18 +270,10 @@ def _read_png(data: bytes, value_range: ValueRange | None) -> Decoded:
         if isinstance(clear := image.info.get("transparency"), int):
             pixels[deep.values == clear] = WHITE
         return Decoded(pixels, _orientation(image))
-    rows = _png_rows(image, chunks)
+    rows = png.decode_rows(chunks)
     if rows is not None and (plain := _plain_pixels(image, rows)) is not None:
         return Decoded(plain, _orientation(image))
     return Decoded(visible_pixels(_loaded_png(image, chunks, rows)), _orientation(image))
-
-
-def _png_rows(image: Any, chunks: png.Chunks) -> np.ndarray | None:
-    """The rows of a common kind of PNG, by a faster decoder. None leaves the file to Pillow's."""
-    bits = _PNG_BITS.get(image.tile[0].args)
-    if bits is None or image.info.get("interlace"):
-        return None
-    return png.decode_rows(chunks, image.height, image.width, bits)
 
 
 def _plain_pixels(image: Any, rows: np.ndarray) -> np.ndarray | None:
@@ -310,6 +296,7 @@ def _loaded_png(image: Any, chunks: png.Chunks, rows: np.ndarray | None) -> Imag
         loaded = Image.frombytes(image.mode, image.size, rows.data, "raw", image.tile[0].args)
         loaded.palette = image.palette
         loaded.info = image.info
+        loaded.load()  # which checks the palette
         return loaded
     image.load()
     # Pillow leaves missing rows zero without an error, so any other last row proves that none is missing.

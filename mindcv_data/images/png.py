@@ -19,6 +19,7 @@ _END = b"\0\0\0\0IEND\xaeB`\x82"
 _USED_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"eXIf", b"IDAT")
 _TEXTS = (b"tEXt", b"zTXt", b"iTXt")
 _ORIENTATION_KEYS = (b"XML:com.adobe.xmp\0", RAW_EXIF.encode() + b"\0")
+_HEADER_AT = 16
 _BITS_AT = 24
 _BANDS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # by colour type
 # Each pass's first column and row, and its steps across and down.
@@ -31,6 +32,24 @@ class Chunks(NamedTuple):
 
     file: bytes  # a PNG that has only these
     stream: list[memoryview]  # the pieces of its compressed rows
+    is_tidy: bool  # whether it starts with its header, and has no second one
+
+
+class _Header(NamedTuple):
+    """What a PNG's first chunk says about its rows."""
+
+    width: int
+    height: int
+    bits: int  # of a sample
+    colour_type: int
+    interlaced: int
+
+    @classmethod
+    def of(cls, file: bytes) -> "_Header":
+        return cls(*struct.unpack_from(">IIBB2xB", file, _HEADER_AT))
+
+    def bytes_for(self, pixels: int) -> int:
+        return math.ceil(pixels * self.bits * _BANDS[self.colour_type] / 8)
 
 
 def is_deep(file: bytes) -> bool:
@@ -63,17 +82,20 @@ def read_chunks(data: bytes) -> Chunks:
     if not pixel_chunks:
         raise UnreadableImageError(MISSING_PIXELS)
     file = b"".join([_SIGNATURE, *before_pixels, *pixel_chunks, _END])
-    return Chunks(file, [chunk[8:-4] for chunk in pixel_chunks])
+    headers_at = [place for place, chunk in enumerate(before_pixels) if chunk[4:8] == b"IHDR"]
+    return Chunks(file, [chunk[8:-4] for chunk in pixel_chunks], is_tidy=headers_at == [0])
 
 
-def decode_rows(chunks: Chunks, height: int, width: int, bits_a_pixel: int) -> np.ndarray | None:
-    """The rows of a file that is not interlaced, as height x bytes. The work is done without the GIL.
+def decode_rows(chunks: Chunks) -> np.ndarray | None:
+    """The rows of a file whose header Pillow has accepted, as height x bytes. The work is done without the GIL.
 
-    None means that there is no kernel or that something is odd, and Pillow decides whether that was harmless.
+    None leaves the file to Pillow: there is no kernel, the file is interlaced, or something in it is odd.
     """
-    if not kernel.takes(height, width):
+    header = _Header.of(chunks.file)
+    height = header.height
+    if not chunks.is_tidy or header.interlaced or not kernel.takes(height, header.width):
         return None
-    row_bytes = math.ceil(width * bits_a_pixel / 8)
+    row_bytes = header.bytes_for(header.width)
     rows = np.empty(height * (1 + row_bytes), np.uint8)  # each starts with the number of its filter
     try:
         inflated = imagecodecs.deflate_decode(b"".join(chunks.stream), out=rows)
@@ -81,20 +103,20 @@ def decode_rows(chunks: Chunks, height: int, width: int, bits_a_pixel: int) -> n
         return None
     if len(inflated) != len(rows):
         return None
-    if not kernel.native.unfilter(rows.reshape(height, -1), math.ceil(bits_a_pixel / 8)):
+    if not kernel.native.unfilter(rows.reshape(height, -1), header.bytes_for(1)):
         return None
     return rows[: height * row_bytes].reshape(height, row_bytes)
 
 
 def check_rows(chunks: Chunks) -> None:
     """Refuses a file whose stream ends before its last row."""
-    width, height, bits, colour_type, interlaced = struct.unpack_from(">IIBB2xB", chunks.file, 16)
-    passes = _PASSES if interlaced else [(0, 0, 1, 1)]
+    header = _Header.of(chunks.file)
+    passes = _PASSES if header.interlaced else [(0, 0, 1, 1)]
     needed = 0
     for left, top, across, down in passes:
-        if columns := len(range(left, width, across)):
-            row_bytes = 1 + math.ceil(columns * bits * _BANDS[colour_type] / 8)
-            needed += row_bytes * len(range(top, height, down))
+        if columns := len(range(left, header.width, across)):
+            row_bytes = 1 + header.bytes_for(columns)
+            needed += row_bytes * len(range(top, header.height, down))
     inflater = zlib.decompressobj()
     for piece in chunks.stream:
         for start in range(0, len(piece), _INFLATED_AT_ONCE):

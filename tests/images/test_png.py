@@ -222,6 +222,19 @@ def test_a_damaged_stream_in_sound_chunks_is_refused(name, monkeypatch):
     assert_same_without_the_kernel(data)
 
 
+def test_a_palette_of_too_many_colours_is_refused():
+    data = png_file(png_start(2, 1, colour=PALETTE) + chunk(b"PLTE", bytes(3 * 257)), zlib.compress(bytes(3)))
+    with pytest.raises(UnreadableImageError, match="palette"):
+        read_stored_values(np.frombuffer(data, np.uint8))
+
+
+def test_a_misplaced_or_second_header_is_left_to_pillow():
+    signature, header = START[:8], START[8:]
+    like_a_header = chunk(b"eXIf", png_start(64, 48, colour=5)[16:-4])
+    assert_shows(png_file(signature + like_a_header + header, STREAM), PHOTO)
+    assert_shows(png_file(png_start(192, 48, colour=GREY) + header, STREAM), PHOTO)
+
+
 @settings(max_examples=200)
 @given(sound_parts(), st.sampled_from(["rows", "stream"]), st.integers(0, 2**16), st.binary(max_size=2))
 def test_changed_bytes_get_the_same_verdict_as_without_the_kernel(parts, where, place, new):
