@@ -92,24 +92,49 @@ static bool undo(Filter filter, const uint8_t *stored, const uint8_t *above, uin
     return false;
 }
 
+/* Two rows of Paeth, the usual filter of photos, which lie `apart` bytes from each other. The processor works on one
+   while it waits for the other, so they take little longer than one. */
+static void
+undo_paeth_twice(const uint8_t *stored, const uint8_t *above, uint8_t *row, size_t apart, size_t length, size_t step) {
+    Pixel first = {0};
+    Pixel second = {0};
+    for (size_t at = 0; at < length; at += step) {
+        const Pixel first_left = first;
+        first = pixel_at(stored + at) + paeth(first_left, pixel_at(above + at), pixel_at(above + at - step));
+        second = pixel_at(stored + apart + at) + paeth(second, first, first_left);
+        memcpy(row + at, &first, sizeof first);
+        memcpy(row + apart + at, &second, sizeof second);
+    }
+}
+
 /* `data` has `height` rows, each a filter's number and `length` bytes, of which a pixel takes `step`.
    The rows of pixels replace them, from the start of `data` and without gaps. */
 bool unfilter(uint8_t *data, size_t height, size_t length, size_t step, Scratch *scratch) {
     /* The work is done on copies with margins: zeros to the left, and room for a whole vector to the right. */
     const size_t line = sizeof(Pixel) + length + sizeof(Pixel);
-    uint8_t *lines = reserve_zeroed(&scratch->line, 3 * line);
+    uint8_t *lines = reserve_zeroed(&scratch->line, 5 * line);
     if (!lines)
         return false;
-    uint8_t *stored = lines + sizeof(Pixel);
-    uint8_t *const in_turn[2] = {stored + line, stored + 2 * line};
-    for (size_t y = 0; y < height; y++) {
-        const uint8_t *filtered = data + y * (1 + length);
-        const uint8_t *above = in_turn[(y + 1) % 2];
-        uint8_t *row = in_turn[y % 2];
-        memcpy(stored, filtered + 1, length);
-        if (!undo(filtered[0], stored, above, row, length, step))
+    uint8_t *above = lines + sizeof(Pixel);
+    uint8_t *stored = above + line;    /* two lines */
+    uint8_t *made = stored + 2 * line; /* and two more */
+    const size_t stride = 1 + length;
+    size_t y = 0;
+    while (y < height) {
+        const uint8_t *filtered = data + y * stride;
+        /* One-byte pixels gain more from runs. */
+        const bool is_pair = step > 1 && y + 1 < height && filtered[0] == PAETH && filtered[stride] == PAETH;
+        const size_t count = is_pair ? 2 : 1;
+        for (size_t n = 0; n < count; n++)
+            memcpy(stored + n * line, filtered + n * stride + 1, length);
+        if (is_pair)
+            undo_paeth_twice(stored, above, made, line, length, step);
+        else if (!undo(filtered[0], stored, above, made, length, step))
             return false;
-        memcpy(data + y * length, row, length);
+        for (size_t n = 0; n < count; n++)
+            memcpy(data + (y + n) * length, made + n * line, length);
+        memcpy(above, made + (count - 1) * line, length);
+        y += count;
     }
     return true;
 }
