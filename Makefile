@@ -10,7 +10,7 @@ PIXEL_TESTS := tests/golden tests/transforms tests/steps tests/images/test_decod
 OLDEST_MINDSPORE := 2.7.0
 OLDEST := $(VENV)/mindspore-$(OLDEST_MINDSPORE)
 
-.PHONY: demo test test-quick test-oldest test-without-kernel lint docs wheel
+.PHONY: demo test test-quick test-soak test-oldest test-without-kernel lint docs wheel
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/train.py -c configs/demo.yaml
@@ -20,6 +20,9 @@ test: $(VENV)/.installed-dev
 
 test-quick: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n auto --dist worksteal -m "not slow"
+
+test-soak: $(VENV)/.installed-dev
+	MINDCV_DATA_SOAK_ROUNDS=200 $(BIN)/python -m pytest tests/batching/test_worker_lives.py
 
 test-without-kernel: $(VENV)/.installed-dev
 	MINDCV_DATA_KERNEL=off $(BIN)/python -m pytest -n auto --dist worksteal $(PIXEL_TESTS)

@@ -32,14 +32,19 @@ def _epochs_of(dataset: Any) -> Epoch:
     return lambda: (images for images, *_ in iterator)
 
 
-def our_epoch(library: Any, recipe: str, root: str) -> Epoch:
+def our_parts(library: Any, recipe: str, root: str) -> tuple[Any, Any, dict[str, Any]]:
+    """The dataset, the transform, and the loader's further options."""
     kind, size = RECIPES[recipe]
     dataset = library.create_dataset(
         "", root, label_type=kind, cache_dir="cache", format="masks" if kind == "mask" else "coco"
     )
     order = "bgr" if recipe == "deeplab" else "rgb"
     transform = library.create_transforms("", size, True, recipe=recipe, channel_order=order)
-    options = {"boxes": {"pad_boxes": MOST_BOXES}, "text": {"target_transform": tokens}}.get(kind, {})
+    return dataset, transform, {"boxes": {"pad_boxes": MOST_BOXES}, "text": {"target_transform": tokens}}.get(kind, {})
+
+
+def our_epoch(library: Any, recipe: str, root: str) -> Epoch:
+    dataset, transform, options = our_parts(library, recipe, root)
     return _epochs_of(
         library.create_loader(dataset, BATCH, True, True, transform=transform, num_parallel_workers=WORKERS, **options)
     )

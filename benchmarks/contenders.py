@@ -6,6 +6,7 @@ Each builder returns a function that gives one epoch's image batches.
 
 import itertools
 import json
+import os
 import random
 import sys
 import time
@@ -78,7 +79,9 @@ def ours(anew: bool = False) -> Callable[[str, str], Epoch]:
 
     def build(work: str, root: str) -> Epoch:
         if work != "again" and not Path(root, "train", "index.json").exists() and "://" not in root:
-            kernel.book = bytearray(8)  # no room for marks: as in a first epoch, or on a dataset of ImageNet's size
+            # No room for marks, in threads or in workers: as in a first epoch, or on a dataset of ImageNet's size.
+            kernel.book = bytearray(8)
+            os.environ["MINDCV_DATA_MARKED_FILES"] = "0"
         if work in annotated.RECIPES:
             return annotated.our_epoch(mindcv_data, work, root)
         return mindspore_epoch(mindcv_data, work, root, anew, cache_dir="cache")
@@ -206,6 +209,13 @@ def status_bytes(key: str) -> int:
     return 1024 * int(Path("/proc/self/status").read_text().partition(f"{key}:")[2].split()[0])
 
 
+def family_bytes() -> int:
+    """This process's peak and its workers' own memory, or if that is more, what they all hold now with what they share."""
+    children = [child.memory_full_info() for child in psutil.Process().children(recursive=True)]
+    now = psutil.Process().memory_full_info().pss + sum(child.pss for child in children)
+    return max(now, status_bytes("VmHWM") + sum(child.uss for child in children))
+
+
 def main(contender: str, work: str, root: str) -> None:
     name, _, way = contender.partition("+")
     builder = globals().get(name) or getattr(annotated, name)
@@ -220,8 +230,7 @@ def main(contender: str, work: str, root: str) -> None:
         while time.perf_counter() - started < SHORTEST_TURN_SECONDS:
             images += sum(len(batch) for batch in epoch())
         figures = {"rate": images / (time.perf_counter() - started), "cpu_ms": 1000 * (cpu_seconds() - cpu) / images}
-        workers = sum(child.memory_full_info().uss for child in psutil.Process().children(recursive=True))
-        figures |= {"peak_mb": (status_bytes("VmHWM") - after_imports + workers) / 1e6, "first_s": first_batch}
+        figures |= {"peak_mb": (family_bytes() - after_imports) / 1e6, "first_s": first_batch}
         print(json.dumps(figures), flush=True)
 
 

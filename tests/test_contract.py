@@ -1,10 +1,13 @@
 """What holds for every format, and for every kind of target that it can hold."""
 
+import copy
+
 import numpy as np
 import pytest
 
 import mindcv_data as md
 from mindcv_data.discovery.calls import call_of
+from support.data import assert_same, rows
 from support.roots import (
     COLUMNS,
     ROOTS,
@@ -18,6 +21,7 @@ from support.roots import (
     scene_numbers,
 )
 from support.scenes import NAMES, batches, scene
+from support.workers import family, loader_of, on_threads
 
 CASES = [(name, kind) for name, (_, kinds) in ROOTS.items() for kind in kinds]
 each_case = pytest.mark.parametrize(("name", "kind"), CASES)
@@ -98,7 +102,7 @@ def test_the_printed_call_opens_the_same_dataset(tmp_path, name, kind):
         assert "format=" in call
         assert f"label_type={kind!r}" in call or name == "folder"
         again = eval(call, {"create_dataset": md.create_dataset})
-        assert again.info._selection.fingerprint[:2] == dataset.info._selection.fingerprint[:2]
+        assert again.info._selection.fingerprint == dataset.info._selection.fingerprint
         assert again.info.class_names == dataset.info.class_names
         assert call_of(again.info._selection.source) == call
 
@@ -123,6 +127,18 @@ def test_each_survives_pack_and_a_resume(tmp_path, name, kind):
         second.load_state_dict(first.state_dict())
         np.testing.assert_equal(batches(second), whole[1:])
         assert whole[0].keys() == {"image", *expected(kind, 0)}
+
+
+@pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_worker_processes_read_every_format_as_threads_do(tmp_path, monkeypatch, kind):
+    datasets = [stored(tmp_path / name, name, kind)("train") for name, own in CASES if own == kind]
+    loader = loader_of(md.concat_datasets(datasets), 32, 8)
+    expected_batches = on_threads(copy.copy(loader))
+    monkeypatch.setenv("MINDCV_DATA_WORKERS", "processes")
+    others = family()
+    assert_same(rows(loader), expected_batches)
+    assert set(family()).difference(others)
 
 
 @pytest.mark.parametrize("kind", COLUMNS)

@@ -67,7 +67,8 @@ def test_two_ranks_under_msrun_then_one(serve):
         *(os.path.join(os.path.dirname(sys.executable), "msrun"), "--worker_num=2", "--local_worker_num=2"),
         *("--master_addr=127.0.0.1", f"--master_port={free_port()}", "--join=True", "--cluster_time_out=120"),
     ]
-    job = start("mnist.yaml", *words, "num_samples=640", "batch_size=32", "epoch_size=1", launcher=msrun)
+    on_workers = ["in_memory=false"]  # without the array path, each rank starts worker processes
+    job = start("mnist.yaml", *words, *on_workers, "num_samples=640", "batch_size=32", "epoch_size=1", launcher=msrun)
     try:
         job.wait(240)
     finally:

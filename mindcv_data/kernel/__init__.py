@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..base import checks
 from ..base.errors import DataWarning
 
 Instruction = tuple[object, ...]  # a verb and its arguments, as `parse_instruction` in c/module.c reads them
@@ -18,10 +19,18 @@ Job = tuple[np.ndarray, int, int, list[Output]]
 JOIN: Instruction = ("join",)  # ends a list whose output is height x width x channels
 _MOST_SIDE = 2**16
 _MOST_PIXELS = 2**28
+_BOOK_BYTES_A_FILE = 700  # a file's marks take 512, and a book that is fuller than this loses some
 
-# The marks of some 50,000 files, by which a JPEG that has proved sound is read for a crop's rows only.
+
+def _book() -> mmap.mmap:
+    files = os.environ.get("MINDCV_DATA_MARKED_FILES", "").strip() or "50000"
+    count = checks.whole("MINDCV_DATA_MARKED_FILES", int(files) if files.isdecimal() else files, 0, 2**24)
+    return mmap.mmap(-1, count * _BOOK_BYTES_A_FILE + 1)
+
+
+# The marks by which a JPEG that has proved sound is read for a crop's rows only.
 # Its pages take no memory until they are written, and a rank's workers share them.
-book = mmap.mmap(-1, 2**25)
+book = _book()
 
 absence: str | None = None  # why there is no kernel, and how to get it
 if os.environ.get("MINDCV_DATA_KERNEL") == "off":

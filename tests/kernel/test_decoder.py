@@ -168,3 +168,16 @@ def test_pack_stores_marks_that_change_no_batch(tmp_path, monkeypatch):
     for loader in loaders:
         loader.set_epoch(3)
     assert_same(*map(rows, loaders))
+
+
+def test_the_book_has_room_for_as_many_files_as_it_says():
+    file = encode(picture()).tobytes()
+    # Each has another comment, and so another hash.
+    files = [
+        np.frombuffer(file[:2] + b"\xff\xfe\0\6" + b"%04d" % number + file[2:], np.uint8) for number in range(1000)
+    ]
+    marks = list(map(kernel.native.marks, files))
+    book = bytearray(len(files) * kernel._BOOK_BYTES_A_FILE)
+    for own in marks:
+        kernel.native.remember(own, book)
+    assert sum(own in book for own in marks) >= 995

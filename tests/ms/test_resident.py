@@ -45,7 +45,7 @@ def test_a_folder_is_read_once_for_the_device(tmp_path):
     with pytest.raises(md.ConfigError, match="in_memory=True"):
         md.create_loader(dataset, 5, transform=ops).to("CPU")
     loader = md.create_loader(dataset, 5, transform=ops, in_memory=True).to("CPU")
-    loader._batches.rank_samples.held.clear()
+    loader._batches.maker.rank_samples.held = None
     (tmp_path / "data").rename(tmp_path / "gone")
     assert_same(rows(loader), expected)
 
@@ -84,7 +84,8 @@ def test_decoded_in_memory_gives_the_same_batches(recipe):
 
     held, plain = make(in_memory="decoded"), make()
     assert_same(rows(held) + rows(held), rows(plain) + rows(plain))
-    kept_as_files = [index for index, sample in held._batches.rank_samples.held.items() if sample["image"].ndim == 1]
+    samples = map(held._batches.maker.rank_samples.held._held, range(len(dataset)))
+    kept_as_files = [index for index, sample in enumerate(samples) if sample and sample["image"].ndim == 1]
     assert sorted(kept_as_files) == ([2, 3, 4] if "antialias" in recipe else [])
 
 
@@ -92,5 +93,5 @@ def test_decoded_in_memory_refuses_with_the_figure(monkeypatch):
     dataset = md.from_samples([encode(picture(0, 100, 100)).tobytes()] * 1000)
     monkeypatch.setattr("mindcv_data.sources.memory.available_memory", lambda: 16_000_000)
     md.create_loader(dataset, 4, transform=md.create_transforms(), in_memory=True)
-    with pytest.raises(md.ConfigError, match=r"needs 30\.5MB .* may take 12\.0MB"):
+    with pytest.raises(md.ConfigError, match=r"needs 30\.1MB .* may take 12\.0MB"):
         md.create_loader(dataset, 4, transform=md.create_transforms(), in_memory="decoded")

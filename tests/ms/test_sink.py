@@ -1,5 +1,6 @@
 """Sink mode on a faked device. An epoch has 6 steps."""
 
+import copy
 import functools
 import itertools
 import re
@@ -17,6 +18,7 @@ from mindcv_data.ms import stack
 from support.data import numbered, rows
 from support.fake_device import fake_device
 from support.scenes import items, scenes
+from support.workers import family, loader_of, on_threads, photos
 
 pytestmark = pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
 both_modes = pytest.mark.parametrize("graph", [False, True])
@@ -551,3 +553,15 @@ def test_a_mosaics_boxes_reach_the_device_in_fixed_shapes(graph):
         ms.train.Model(network).train(2, make_loader(), dataset_sink_mode=True)
     loader = make_loader()
     assert network.seen == taken(loader) + taken(loader)
+
+
+@both_modes
+def test_worker_processes_feed_the_device(graph):
+    loader = loader_of(photos(), 64)
+    expected = [b"".join(column.tobytes() for column in batch) for batch in on_threads(copy.copy(loader), 2)]
+    others = family()
+    network = Recorder()
+    with fake_device(graph):
+        ms.train.Model(network).train(2, loader, dataset_sink_mode=True)
+    assert network.seen == expected
+    assert set(family()).difference(others)

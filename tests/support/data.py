@@ -121,8 +121,8 @@ def our_threads():
     return [thread for thread in threading.enumerate() if thread.name == "mindcv_data"]
 
 
-def start_python(code, *arguments):
-    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+def start_python(code, *arguments, launcher=()):
+    command = [*launcher, sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 

@@ -15,7 +15,10 @@ from .channel import Packer
 from .messages import Surroundings
 
 _MOST_BYTES = 2**29
-_PLAIN_PACKAGES = {"mindcv_data", "cloudpickle", "numpy", "pandas", "polars", *sys.stdlib_module_names} - {"__main__"}
+# Ours, those that our own objects are built on, and those whose objects are only data.
+_PLAIN_PACKAGES = {"mindcv_data", "cloudpickle", "msgspec", "numpy", "pandas", "polars", *sys.stdlib_module_names} - {
+    "__main__"
+}
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
