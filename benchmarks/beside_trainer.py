@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +18,9 @@ from PIL import Image
 
 import mindcv_data as md
 
-SAMPLES = 1024
+SAMPLES = 4096  # so that a measurement lies within one epoch
 STEP_BATCHES = 1.5  # how long a step lasts, in the time that one worker takes for a batch
-SECONDS = 0.8  # of steps in each measurement
+STEPS = 12  # in each measurement
 WORKS = ("imagenet", "packed", "ssd", "deeplab", "yolo", "class")
 
 
@@ -50,11 +49,6 @@ def make_loader(work: str, folder: Path) -> Any:
     return md.create_loader(md.create_dataset("", folder / work), 64, **options)
 
 
-def forever(loader: Any) -> Iterator[Any]:
-    while True:
-        yield from loader
-
-
 def spin(count: int) -> None:
     total = 0
     for number in range(count):
@@ -74,23 +68,21 @@ def workers_cpu() -> float:
 
 def measure(loader: Any) -> tuple[float, float, float]:
     """The slowdown of a step. Then the CPU microseconds for an image: in the trainer's process, and in all."""
-    batches = forever(loader)
-    epoch = loader.get_dataset_size()
-    seconds_of(lambda: next(batches), 2)
+    batches = iter(loader)
+    seconds_of(lambda: next(batches), 4)
     own, others = time.process_time(), workers_cpu()
-    batch_seconds = seconds_of(lambda: next(batches), epoch - 3)
+    batch_seconds = seconds_of(lambda: next(batches), STEPS)
     own, others = time.process_time() - own, workers_cpu() - others
-    images = (epoch - 3) * loader.get_batch_size()
+    images = STEPS * loader.get_batch_size()
     count = int(10**6 * STEP_BATCHES * batch_seconds / seconds_of(lambda: spin(10**6), 1))
-    steps = max(4, round(SECONDS / STEP_BATCHES / batch_seconds))
-    time.sleep(3 * batch_seconds)  # so that the loader has come to rest
-    before = seconds_of(lambda: spin(count), steps // 2)
-    seconds_of(lambda: next(batches), 3)  # which begins the next epoch
-    beside = seconds_of(lambda: (next(batches), spin(count)), steps)
-    batches.close()
-    time.sleep(3 * batch_seconds)
-    alone = (before + seconds_of(lambda: spin(count), steps // 2)) / 2
-    return beside / alone, 1e6 * own / images, 1e6 * (own + others) / images
+
+    def alone() -> float:
+        time.sleep(5 * batch_seconds)  # in which the loader gets as far ahead as it goes, and comes to rest
+        return seconds_of(lambda: spin(count), STEPS // 2)
+
+    before = alone()
+    beside = seconds_of(lambda: (next(batches), spin(count)), STEPS)
+    return 2 * beside / (before + alone()), 1e6 * own / images, 1e6 * (own + others) / images
 
 
 def main() -> None:
@@ -99,9 +91,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--only", nargs="+", choices=WORKS, default=WORKS)
     args = parser.parse_args()
-    print(
-        "| Work | Slowdown, threads | Slowdown, processes | Trainer's µs an image | All µs an image |\n|" + " --- |" * 5
-    )
+    print("| Work | Slowdown, threads | Slowdown, processes | Trainer's µs an image | All µs an image |")
+    print("|" + " --- |" * 5)
     slowdowns = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -116,6 +107,7 @@ def main() -> None:
             for _ in range(1 + args.rounds):
                 for way, figures in rounds.items():
                     os.environ["MINDCV_DATA_WORKERS"] = way
+                    loader.set_epoch(len(figures))
                     figures.append(measure(loader))
             threads, processes = (np.median(figures[1:], axis=0) for figures in rounds.values())
             slowdowns.append(processes[0])

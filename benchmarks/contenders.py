@@ -205,15 +205,18 @@ def cpu_seconds() -> float:
     return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
 
 
-def status_bytes(key: str) -> int:
-    return 1024 * int(Path("/proc/self/status").read_text().partition(f"{key}:")[2].split()[0])
+def status_bytes(key: str, file: str = "self/status") -> int:
+    return 1024 * int(Path("/proc", file).read_text().partition(f"{key}:")[2].split()[0])
 
 
-def family_bytes() -> int:
-    """This process's peak and its workers' own memory, or if that is more, what they all hold now with what they share."""
-    children = [child.memory_full_info() for child in psutil.Process().children(recursive=True)]
-    now = psutil.Process().memory_full_info().pss + sum(child.pss for child in children)
-    return max(now, status_bytes("VmHWM") + sum(child.uss for child in children))
+def workers_bytes(are_forks: bool) -> int:
+    """Forks of this process count with their own pages. Our workers count with all they have, even what they share."""
+    children = psutil.Process().children(recursive=True)
+    if are_forks:
+        return sum(child.memory_full_info().uss for child in children)
+    return sum(
+        status_bytes(key, f"{child.pid}/smaps_rollup") for child in children for key in ("Pss_Anon", "Pss_Shmem")
+    )
 
 
 def main(contender: str, work: str, root: str) -> None:
@@ -230,7 +233,8 @@ def main(contender: str, work: str, root: str) -> None:
         while time.perf_counter() - started < SHORTEST_TURN_SECONDS:
             images += sum(len(batch) for batch in epoch())
         figures = {"rate": images / (time.perf_counter() - started), "cpu_ms": 1000 * (cpu_seconds() - cpu) / images}
-        figures |= {"peak_mb": (family_bytes() - after_imports) / 1e6, "first_s": first_batch}
+        workers = workers_bytes(are_forks=name != "ours")
+        figures |= {"peak_mb": (status_bytes("VmHWM") + workers - after_imports) / 1e6, "first_s": first_batch}
         print(json.dumps(figures), flush=True)
 
 

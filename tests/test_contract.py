@@ -131,8 +131,8 @@ def test_each_survives_pack_and_a_resume(tmp_path, name, kind):
 
 @pytest.mark.filterwarnings("error::mindcv_data.DataWarning")
 @pytest.mark.parametrize("kind", COLUMNS)
-def test_worker_processes_read_every_format_as_threads_do(tmp_path, monkeypatch, kind):
-    datasets = [stored(tmp_path / name, name, kind)("train") for name, own in CASES if own == kind]
+def test_worker_processes_read_every_format_as_threads_do(tmp_path_factory, monkeypatch, kind):
+    datasets = [stored(tmp_path_factory.mktemp(name), name, kind)("train") for name, own in CASES if own == kind]
     loader = loader_of(md.concat_datasets(datasets), 32, 8)
     expected_batches = on_threads(copy.copy(loader))
     monkeypatch.setenv("MINDCV_DATA_WORKERS", "processes")

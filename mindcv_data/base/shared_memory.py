@@ -42,6 +42,7 @@ class Segment(mmap.mmap):
 
     file: io.FileIO | None = None
     key: int
+    address: int
     is_spent = False
 
     @classmethod
@@ -49,6 +50,7 @@ class Segment(mmap.mmap):
         """Takes the file over."""
         segment = cls(file.fileno(), 0)
         segment.file = file
+        segment.address = np.frombuffer(segment, np.uint8).ctypes.data
         segment.key = int.from_bytes(os.urandom(8), "little")
         shared_keys.add(segment.key)
         weakref.finalize(segment, _forget, segment.key, file).atexit = False

@@ -64,7 +64,7 @@ class Filler:
             kind = view, name, shape, dtype
             if kind not in claimed:
                 column = view_column(view.column, name) if name else view.column
-                claimed[kind] = _fitting(columns, self._source, rows[at].source_index, column, shape, dtype)
+                claimed[kind] = fitting_column(columns, self._source, rows[at].source_index, column, shape, dtype)
             return claimed[kind][view.part, numbers[at], ...]
 
         targets: list[RowTargets | None] = [None] * len(rows)
@@ -183,7 +183,7 @@ class ArrayFiller:
             task.targets[column][:] = self._source.targets.values(column)[indices]
 
         def claim(view: View, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-            return _fitting(columns, self._source, indices.item(0), view.column, shape, dtype)[view.part]
+            return fitting_column(columns, self._source, indices.item(0), view.column, shape, dtype)[view.part]
 
         array = self._source.storage.array
         assert array is not None
@@ -192,7 +192,7 @@ class ArrayFiller:
             view.chain.run_batch(images, task.keys, functools.partial(claim, view))
 
 
-def _fitting(
+def fitting_column(
     columns: ClaimColumn, source: Source, index: int, name: str, shape: tuple[int, ...], dtype: DTypeLike
 ) -> np.ndarray:
     """A column, if the sample of this index, which has come to this shape and type, fits in it."""

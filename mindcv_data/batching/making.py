@@ -52,6 +52,10 @@ class BatchMaker:
             self.task_rows = _VALUES_AN_ARRAY_TASK // pixels
             self.buffer_rows *= self._batches_made_together()
 
+    def rows(self, start: Position) -> Rows:
+        """The rank's rows from this position to the end of its epoch."""
+        return self.rank_samples.rows(start, self.program.in_epoch(start.epoch).samples_a_row)
+
     def filler(self, epoch: int, read: Read, stop: StopFlag) -> Filler | ArrayFiller:
         program = self.program.in_epoch(epoch)
         if self.fills_arrays:
@@ -99,7 +103,7 @@ class Making:
         self.maker = maker
         self.task_rows = maker.task_rows
         self.stop_flag = stop
-        self._rows = maker.rank_samples.rows(start, maker.program.samples_a_row)
+        self._rows = maker.rows(start)
         self.reader = maker.rank_samples.reader(self._rows.source_indices)
         self._filler = maker.filler(start.epoch, self.reader.read, stop)
         self._pools = pools

@@ -97,7 +97,15 @@ class MaskReader(ColumnReader):
             if (values != values[:, :, :1]).any():
                 raise _needs_colours(f"{what} is in colour", "{(0, 0, 0): 0, (128, 0, 0): 1}")
             values = values[:, :, 0]
+        if self._are_labels(values):
+            return values
         return self._looked_up(values, self._label_of_value, what)
+
+    def _are_labels(self, values: np.ndarray) -> bool:
+        """Whether these are the usual bytes, each a class or 255. It is much quicker to see than which values occur."""
+        if self._labels or values.dtype != np.uint8 or self._ignored != USUAL_IGNORE_LABEL:
+            return False
+        return self.class_map is None or (values + 1).max() <= self.class_map.count  # 255 wraps round to 0
 
     def _looked_up(self, values: np.ndarray, label_of: Callable[[int], int | None], what: str) -> np.ndarray:
         """Each distinct value is looked up once."""

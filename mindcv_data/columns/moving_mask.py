@@ -59,10 +59,14 @@ class MovingMask:
 
     def array(self) -> np.ndarray:
         """A copy, in the type that the labels are held in."""
-        labels = self.labels.take(self.rows, axis=0).take(self.columns_taken, axis=1)
-        labels[self.rows == _OUTSIDE] = self.ignore_label
-        labels[:, self.columns_taken == _OUTSIDE] = self.ignore_label
-        return labels
+        # Whole rows are copied several times faster than single pixels, and so columns are taken as rows.
+        sideways = self._rows_of(cv2.transpose(self.labels), self.columns_taken)
+        return self._rows_of(cv2.transpose(sideways), self.rows)
+
+    def _rows_of(self, labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        taken = labels.take(rows, axis=0)
+        taken[rows == _OUTSIDE] = self.ignore_label
+        return taken
 
     def _warped(self, matrix: np.ndarray, size: Size) -> np.ndarray:
         # OpenCV has pixel centres at whole numbers.

@@ -165,6 +165,8 @@ def _at_pixel_centres(keypoints: np.ndarray, height: int, width: int) -> np.ndar
 
 
 def _refuse_outside(boxes: np.ndarray, height: int, width: int, place: str) -> None:
+    if all(right > 0 and bottom > 0 and left < width and top < height for left, top, right, bottom in boxes.tolist()):
+        return  # for a few boxes, that is several times faster to find out
     first, second = boxes[:, :2], boxes[:, 2:]
     # A box without area may lie on the very edge.
     is_outside = ((second <= 0) & (first < 0)) | ((first >= (width, height)) & (second > (width, height)))

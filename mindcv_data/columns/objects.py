@@ -40,14 +40,14 @@ class Objects:
         return Objects(self.size, self.arrays | arrays, self.dtype)
 
     def keeping(self, kept: np.ndarray) -> "Objects":
-        if kept.all():
+        if np.count_nonzero(kept) == len(kept):
             return self
-        return Objects(self.size, {name: array[kept] for name, array in self.arrays.items()}, self.dtype)
+        arrays = {name: array.compress(kept, axis=0) for name, array in self.arrays.items()}
+        return Objects(self.size, arrays, self.dtype)
 
     def moved(self, matrix: np.ndarray, size: Size) -> "Objects":
         """The objects in an image of this size, each with the upright box round its corners. Nothing is clipped."""
-        corners = _moved_points(self.boxes[:, _CORNERS], matrix)
-        arrays = self.arrays | {BOXES: np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)}
+        arrays = self.arrays | {BOXES: _moved_boxes(self.boxes, matrix)}
         if KEYPOINTS in arrays:
             visibility = arrays[KEYPOINTS][..., 2:]
             places = _moved_points(arrays[KEYPOINTS][..., :2], matrix) * (visibility > 0)
@@ -71,7 +71,21 @@ class Objects:
 
 
 def _have_area(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, 2:] - boxes[:, :2]).min(axis=1) > _THINNEST
+    sides = boxes[:, 2:] - boxes[:, :2]
+    return np.minimum(sides[:, 0], sides[:, 1]) > _THINNEST
+
+
+def _moved_boxes(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    (scale_x, shear_x, shift_x), (shear_y, scale_y, shift_y), _ = matrix.tolist()
+    if shear_x or shear_y:
+        corners = _moved_points(boxes[:, _CORNERS], matrix)
+        return np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
+    moved = boxes * (scale_x, scale_y, scale_x, scale_y) + (shift_x, shift_y, shift_x, shift_y)
+    if scale_x > 0 and scale_y > 0:
+        return moved
+    left, right = (0, 2) if scale_x > 0 else (2, 0)
+    top, bottom = (1, 3) if scale_y > 0 else (3, 1)
+    return moved.take((left, top, right, bottom), axis=1)
 
 
 def _moved_points(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:

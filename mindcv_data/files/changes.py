@@ -17,20 +17,22 @@ class Snapshot:
     """What an open file was like. Later descriptors of the same path are compared with it."""
 
     def __init__(self, descriptor: int) -> None:
-        self._status = os.fstat(descriptor)
-        self._spots = _spots(descriptor, self._status.st_size)
+        status = os.fstat(descriptor)
+        self._written = status.st_size, status.st_mtime_ns
+        self._changed = status.st_ctime_ns
+        self._inode = status.st_ino
+        self._spots = _spots(descriptor, status.st_size)
 
     def matches(self, descriptor: int) -> bool:
         now = os.fstat(descriptor)
-        then = self._status
-        if now.st_size != then.st_size or now.st_mtime_ns != then.st_mtime_ns:
+        if (now.st_size, now.st_mtime_ns) != self._written:
             return False
-        if now.st_ctime_ns == then.st_ctime_ns:  # some mounts renumber their inodes
+        if now.st_ctime_ns == self._changed:  # some mounts renumber their inodes
             return True
         # chmod changes the ctime, and so does `cp -p` over the file. Only the bytes tell which it was.
-        if now.st_ino != then.st_ino or _spots(descriptor, now.st_size) != self._spots:
+        if now.st_ino != self._inode or _spots(descriptor, now.st_size) != self._spots:
             return False
-        self._status = now
+        self._changed = now.st_ctime_ns
         return True
 
 

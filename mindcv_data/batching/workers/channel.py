@@ -2,15 +2,14 @@
 
 import contextlib
 import io
-import mmap
 import os
 import pickle
 import socket
 import struct
 import threading
-from typing import IO, Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 
 from ...base.shared_memory import Segment, segment_of, shared_keys
@@ -18,6 +17,7 @@ from ...files.open_blocks import OpenFile
 
 _HEADER = struct.Struct("<QI")  # the sizes of a message, and of the keys of its sender's segments
 _MOST_FILES = 253
+_LOST_FILES = int(socket.MSG_CTRUNC)
 _NO_SIGPIPE = getattr(socket, "MSG_NOSIGNAL", 0)
 
 Mappings = dict[int, Segment]  # one other process's segments, kept since touching a page anew costs a fault
@@ -33,37 +33,36 @@ class Attached(NamedTuple):
     file: Any
 
 
-class Packer(cloudpickle.Pickler):
-    """Pickles one message. Classes and functions that cannot be imported go by value."""
+class References:
+    """The files that go with one message, and the `reducers` by which a Pickler refers to them.
 
-    def __init__(self, out: IO[bytes]) -> None:
-        super().__init__(out, pickle.HIGHEST_PROTOCOL)
+    Args:
+        known: The keys of the segments that the receiver has mapped. Those of this message are added.
+    """
+
+    def __init__(self, known: set[int]) -> None:
         self.files: list[Any] = []
+        self._known = known
 
-    def reducer_override(self, value: Any) -> Any:
-        if type(value) is np.ndarray:
-            segment = segment_of(value)
-            if segment is None or segment.file is None:
-                return NotImplemented
-            offset = _address(value) - _address(np.frombuffer(segment, np.uint8))
-            return _shared_array, (
-                Attached(segment.file),
-                segment.key,
-                offset,
-                value.shape,
-                value.dtype.str,
-                value.strides,
-            )
-        if type(value) is OpenFile:
-            return OpenFile, (Attached(value.file), value.snapshot)
-        if type(value) is Attached:
-            self.files.append(value.file)
-            return _attached_file, (len(self.files) - 1,)
-        return super().reducer_override(value)
+    @property
+    def reducers(self) -> dict[type, Callable[[Any], Any]]:
+        return {np.ndarray: self._array, OpenFile: self._open_file, Attached: self._attached}
 
+    def _array(self, array: np.ndarray) -> Any:
+        segment = segment_of(array)
+        if segment is None or segment.file is None:
+            return array.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+        file = None if segment.key in self._known else Attached(segment.file)
+        self._known.add(segment.key)
+        offset = array.ctypes.data - segment.address
+        return _shared_array, (file, segment.key, offset, array.shape, array.dtype.str, array.strides)
 
-def _address(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]
+    def _open_file(self, opened: OpenFile) -> Any:
+        return OpenFile, (Attached(opened.file), opened.snapshot)
+
+    def _attached(self, attached: Attached) -> Any:
+        self.files.append(attached.file)
+        return _attached_file, (len(self.files) - 1,)
 
 
 _arriving = threading.local()  # what came with the message that this thread is unpickling
@@ -73,22 +72,31 @@ def _attached_file(number: int) -> io.FileIO:
     return _arriving.files[number]
 
 
-def _shared_array(file: io.FileIO, key: int, offset: int, shape: Any, dtype: str, strides: Any) -> np.ndarray:
-    with file:
-        segment = _arriving.mappings.get(key)
-        if segment is None:
-            segment = _arriving.mappings[key] = Segment(file.fileno(), 0, mmap.MAP_SHARED)
+def _shared_array(file: io.FileIO | None, key: int, offset: int, shape: Any, dtype: str, strides: Any) -> np.ndarray:
+    mappings = _arriving.mappings
+    segment = mappings.get(key)
+    if file:
+        with file:
+            if segment is None:
+                segment = mappings[key] = Segment(file.fileno(), 0)
     return np.ndarray(shape, dtype, segment, offset, strides)
 
 
 class Channel:
-    """One end of a connection. Any thread may send, and one at a time may receive."""
+    """One end of a connection. Any thread may send, and one at a time may receive.
+
+    Attributes:
+        is_the_only: Whether no other channel leads to the other end. Then that need be sent each segment only once.
+    """
+
+    is_the_only = False
 
     def __init__(self, end: socket.socket, mappings: Mappings | None = None) -> None:
         end.setblocking(True)  # whatever default timeout the script has set
         self.socket = end
         self._mappings = {} if mappings is None else mappings
-        self._sending = threading.Lock()
+        self._sending = threading.RLock()
+        self._known: set[int] = set()
 
     @classmethod
     def pair(cls, mappings: Mappings | None = None) -> tuple["Channel", socket.socket]:
@@ -103,9 +111,13 @@ class Channel:
             return cls(socket.socket(fileno=os.dup(file.fileno())))
 
     def send(self, message: object) -> None:
-        packer = Packer(out := io.BytesIO())
-        packer.dump(message)
-        self.send_packed(out.getbuffer(), packer.files)
+        with self._sending:
+            self._known &= shared_keys
+            references = References(self._known if self.is_the_only else set())
+            pickler = pickle.Pickler(out := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+            pickler.dispatch_table = references.reducers
+            pickler.dump(message)
+            self.send_packed(out.getbuffer(), references.files)
 
     def send_packed(self, data: memoryview, files: list[Any]) -> None:
         keys = np.array(list(shared_keys), np.uint64).tobytes()
@@ -128,7 +140,7 @@ class Channel:
             rest = memoryview(self._exactly(keys_size + size))
         except ConnectionError:
             raise Hangup from None
-        if flags & socket.MSG_CTRUNC:
+        if flags & _LOST_FILES:
             raise OSError("a process of the loader has too many open files. Raise the limit with `ulimit -n`")
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)

@@ -17,13 +17,18 @@ from ...base.shared_memory import segment_of, shared_bytes
 from ...sampling.draws import derive_key
 from ...sampling.schedule import Position
 from ..buffers import BatchBuffer, BufferPool
+from ..filling import fitting_column
 from ..making import BatchMaker, Making
 from .channel import Channel, Hangup
-from .messages import Borrow, Claim, Died, Fill, Filled, Logged, Made, Returned
+from .messages import SMALLEST_SHARED_BYTES, Borrow, Claim, Died, Fill, Filled, Logged, Made, Returned
 from .reports import Raised, Warned, divert_warnings
 from .seeding import Generators
 
 _FEWEST_ROWS_A_TASK = 6  # since each task costs this one process a few messages
+
+
+def _allocate(size: int) -> np.ndarray:
+    return shared_bytes(size) if size >= SMALLEST_SHARED_BYTES else np.empty(size, np.uint8)
 
 
 class _Ending(Exception):
@@ -41,10 +46,11 @@ class Dispatcher(logging.Handler):
         self.maker = maker
         self.generators = generators
         self.seeding = threading.Lock()
-        self.pools: dict[str, BufferPool] = collections.defaultdict(functools.partial(BufferPool, shared_bytes))
+        self.pools: dict[str, BufferPool] = collections.defaultdict(functools.partial(BufferPool, _allocate))
         self.numbers = itertools.count()
         self.idle: queue.SimpleQueue[Channel] = queue.SimpleQueue()
         for worker in workers:
+            worker.is_the_only = True
             self.idle.put(worker)
         self._passes: list[Channel] = []
         self._lent: dict[tuple[int, int], np.ndarray] = {}  # by the batch's number and the column's place
@@ -128,7 +134,7 @@ class _RemoteMaking(Making):
 
     def fill(self, buffer: BatchBuffer, part: slice) -> None:
         task = buffer.whole[part]
-        claimed = {name: values[:, part] for name, values in buffer.of_views.copy().items()}
+        claimed = {name: values[:, part] for name, values in buffer.of_views.copy().items() if segment_of(values)}
         worker = self._dispatcher.idle.get()
         try:
             worker.send(Fill(replace(task, failures=[]), claimed, self.stop_flag, self._number))
@@ -145,8 +151,10 @@ class _RemoteMaking(Making):
         buffer.warnings += message.warnings
         for name, values in message.targets.items():
             task.targets[name][:] = values
-        for name, values in message.texts.items():
-            buffer.of_views[name][:, part] = values
+        claim = functools.partial(buffer.claim, part)
+        first = task.rows.source_indices.item(0)
+        for name, values in message.columns.items():
+            fitting_column(claim, self.maker.source, first, name, values.shape[2:], values.dtype)[...] = values
 
     def _answer(self, question: Claim | Borrow, buffer: BatchBuffer, part: slice) -> Any:
         try:

@@ -10,7 +10,6 @@ import numpy as np
 from ...base.shared_memory import segment_of
 from .messages import Made, Returned
 
-_SMALLEST_LENT_BYTES = 2**18  # a smaller column is copied, as callers keep labels and drop images
 _MOST_LENT = 64  # columns in the whole process, since each takes a file descriptor. Any more are copied
 
 _lent: set[object] = set()
@@ -46,7 +45,7 @@ class Loans:
     def _column(self, number: int, place: int, column: np.ndarray) -> np.ndarray:
         if not segment_of(column):
             return column
-        if column.nbytes < _SMALLEST_LENT_BYTES or len(_lent) >= _MOST_LENT:
+        if len(_lent) >= _MOST_LENT:
             copy = column.copy()
             self._returned.append(Returned(number, place, True))
             return copy

@@ -13,6 +13,8 @@ from ..failures import Failure
 from ..rows import Rows
 from .reports import Raised, Warned
 
+SMALLEST_SHARED_BYTES = 2**18  # a smaller column of a batch goes in the messages
+
 # The trainer and the fork server
 
 
@@ -74,9 +76,9 @@ class Logged(NamedTuple):
 
 
 class Died(NamedTuple):
-    """The worker that had these rows is gone."""
+    """The worker that had these rows is gone. Without rows, the dispatcher is."""
 
-    rows: Rows
+    rows: Rows | None
 
 
 # The dispatcher and a worker
@@ -86,7 +88,7 @@ class Fill(NamedTuple):
     """Gives a worker a task."""
 
     task: Task
-    columns: dict[str, np.ndarray]  # the task's rows of those that have been claimed so far
+    columns: dict[str, np.ndarray]  # the task's rows of the shared ones that have been claimed so far
     stop_flag: np.ndarray
     pass_number: int
 
@@ -112,7 +114,7 @@ class Filled(NamedTuple):
 
     valid: np.ndarray
     targets: dict[str, np.ndarray]
-    texts: dict[str, np.ndarray]  # the claimed columns that hold Python objects
+    columns: dict[str, np.ndarray]  # the task's rows of those that are too small to share, or hold text
     failures: list[Failure]
     warnings: list[Warned]
     error: Raised | None

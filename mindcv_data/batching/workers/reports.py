@@ -60,13 +60,13 @@ class Warned(NamedTuple):
     """A warning, and where it came up."""
 
     text: str
-    category: type[Warning]
+    category: bytes  # pickled by value, if it is a class of the script's
     filename: str
     line: int
     module: str
 
     def issue(self) -> None:
-        warnings.warn_explicit(*self, registry=_shown)
+        warnings.warn_explicit(self.text, pickle.loads(self.category), self.filename, self.line, self.module, _shown)
 
 
 def divert_warnings(keep: Callable[[Warned], None]) -> None:
@@ -75,7 +75,7 @@ def divert_warnings(keep: Callable[[Warned], None]) -> None:
     def show(message: Any, category: type[Warning], filename: str, line: int, *_: Any) -> None:
         frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
         module = next((one.f_globals.get("__name__") for one in frames if one.f_code.co_filename == filename), None)
-        keep(Warned(str(message), category, filename, line, module or filename))
+        keep(Warned(str(message), cloudpickle.dumps(category), filename, line, module or filename))
 
     warnings.simplefilter("always")
     warnings.showwarning = show  # type: ignore[assignment]

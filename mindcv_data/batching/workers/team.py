@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import itertools
 import logging
 import signal
 import threading
@@ -18,6 +17,7 @@ from ..rows import Rows
 from .channel import Attached, Channel, Hangup
 from .job import Job, UsersCode, pack_job
 from .messages import Died, Logged, Made, Open
+from .reports import Raised
 from .server_handle import Crew, ServerHandle
 
 _MOST_CRASHES = 2
@@ -34,13 +34,6 @@ class NotStarted(DataError):
 
 class WorkersKeepDying(DataError):
     """Whoever makes some rows dies of it."""
-
-
-class _CrewLost(Exception):
-    """`rows` are those of the worker that has died, if it was a worker."""
-
-    def __init__(self, rows: Rows | None = None) -> None:
-        self.rows = rows
 
 
 class Team:
@@ -63,39 +56,30 @@ class Team:
         deaths: dict[range | int, list[int]] = collections.defaultdict(list)
         crew = self._crew_for(self._job())
         while step < steps:
-            try:
-                with contextlib.closing(self._received(crew, timeline.advance(start, step))) as stream:
-                    for made in itertools.islice(stream, steps - step):
-                        step += 1
-                        self.has_delivered = True
-                        yield made
-            except _CrewLost as lost:
-                if (code := self._dismiss(crew)) is not None:
-                    codes = deaths[step if lost.rows is None else lost.rows.positions]
-                    codes.append(code)
-                    self._refuse_too_many(codes, lost.rows, timeline.advance(start, step))
-                crew = self._crew_for(None)
-
-    def _received(self, crew: Crew, start: Position) -> Generator[Made, None, None]:
-        channel, other_end = Channel.pair(crew.mappings)
-        try:
-            with other_end:
-                crew.control.send(Open(start, Attached(other_end)))
-            while True:
-                message = channel.receive()
-                if isinstance(message, Made):
-                    message = crew.loans.accept(message)
-                    channel.send(crew.loans.returned())
+            with contextlib.closing(self._messages(crew, timeline.advance(start, step))) as messages:
+                while step < steps and isinstance(message := next(messages), Made):
+                    step += 1
+                    self.has_delivered = True
                     yield message
                     self.process.refuse_child()
-                elif isinstance(message, Logged):
-                    _log.log(message.level, "%s", message.text)
-                else:
-                    raise _CrewLost(message.rows) if isinstance(message, Died) else message.error()
-        except Hangup:
-            raise _CrewLost from None
+            if isinstance(message, Raised):
+                raise message.error()
+            if isinstance(message, Died):
+                if (code := self._dismiss(crew)) is not None:
+                    codes = deaths[step if message.rows is None else message.rows.positions]
+                    codes.append(code)
+                    self._refuse_too_many(codes, message.rows, timeline.advance(start, step))
+                crew = self._crew_for(None)
+
+    def _messages(self, crew: Crew, start: Position) -> Generator[Made | Raised | Died, None, None]:
+        channel, other_end = Channel.pair(crew.mappings)
+        try:
+            with other_end, contextlib.suppress(Hangup):  # which the first message will show too
+                crew.control.send(Open(start, Attached(other_end)))
+            while True:
+                yield _next_message(crew, channel)
         finally:
-            if not self.process.has_forked():
+            if not self.process.has_lost_threads():
                 channel.hang_up()
 
     # The server
@@ -162,7 +146,7 @@ class Team:
         if len(crashes) < _MOST_CRASHES and len(codes) < _MOST_KILLS:
             return
         maker = self._maker
-        rows = rows or maker.rank_samples.rows(place, maker.program.samples_a_row)[: maker.options.batch_size]
+        rows = rows or maker.rows(place)[: maker.options.batch_size]
         names = listing(map(maker.source.locate, np.unique(rows.source_indices).tolist()), _MOST_NAMED)
         if len(crashes) < _MOST_CRASHES:
             raise WorkersKeepDying(
@@ -174,3 +158,15 @@ class Team:
             f"{len(crashes)} worker processes have crashed ({how}) while they made {names}. Check these files, and any "
             "code of your own that runs on them. batch_size=1 tells which it is."
         )
+
+
+def _next_message(crew: Crew, channel: Channel) -> Made | Raised | Died:
+    try:
+        while isinstance(message := channel.receive(), Logged):
+            _log.log(message.level, "%s", message.text)
+        if isinstance(message, Made):
+            message = crew.loans.accept(message)
+            channel.send(crew.loans.returned())
+        return message
+    except Hangup:
+        return Died(None)

@@ -1,15 +1,17 @@
 """A worker process, which fills one task after another."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...base.shared_memory import segment_of
 from ..filling import ArrayFiller, Filler
 from ..making import BatchMaker
 from .channel import Channel
-from .messages import Borrow, Claim, Fill, Filled
+from .messages import SMALLEST_SHARED_BYTES, Borrow, Claim, Fill, Filled
 from .reports import Raised, Warned, divert_warnings
 from .seeding import Generators
 
@@ -40,8 +42,8 @@ class Worker:
             self._fill(order)
         except BaseException as error:
             raised = Raised.of(error)
-        texts = {name: values for name, values in order.columns.items() if values.dtype == object}
-        return Filled(task.valid, task.targets, texts, task.failures, self._warnings, raised)
+        unshared = {name: values for name, values in order.columns.items() if not segment_of(values)}
+        return Filled(task.valid, task.targets, unshared, task.failures, self._warnings, raised)
 
     def _fill(self, order: Fill) -> None:
         task = order.task
@@ -51,7 +53,7 @@ class Worker:
 
         def claim(part: slice, name: str, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
             if name not in order.columns:
-                order.columns[name] = self._ask(Claim(name, shape, dtype))
+                order.columns[name] = self._column(len(task.rows), Claim(name, shape, dtype))
             return order.columns[name][:, part]
 
         if self._generators is None:
@@ -60,6 +62,13 @@ class Worker:
         for row, key in enumerate(task.keys.tolist()):
             self._generators.seed(key)
             filler.fill(task[row : row + 1], functools.partial(claim, slice(row, row + 1)))
+
+    def _column(self, rows: int, claim: Claim) -> np.ndarray:
+        parts = self._maker.program.parts
+        row_bytes = math.prod(claim.shape) * np.dtype(claim.dtype).itemsize
+        if parts * self._maker.options.batch_size * row_bytes < SMALLEST_SHARED_BYTES:
+            return np.empty((parts, rows, *claim.shape), claim.dtype)
+        return self._ask(claim)
 
     def _borrow(self, reader: int, wanted: Any, again: bool) -> Any:
         return self._ask(Borrow(reader, wanted, again))

@@ -15,22 +15,25 @@ static void look_up_plane(uint8_t *restrict values, size_t count, const uint8_t 
 
 void look_up(Planes image, const uint8_t table[256]) { look_up_plane(image.data, 3 * area(image), table); }
 
-static void blend_with_level(Planes image, int other, float factor) {
-    uint8_t table[256];
-    for (int level = 0; level < 256; level++)
-        table[level] = to_byte((float)(level - other) * factor + (float)other);
-    look_up(image, table);
+/* Working each value out is quicker than a table, since the compiler can take many at once. */
+FOR_EACH_PROCESSOR("avx2") static void blend_with_level(Planes image, int other, float factor) {
+    uint8_t *restrict values = image.data;
+    const size_t count = 3 * area(image);
+    for (size_t n = 0; n < count; n++)
+        values[n] = to_byte((float)(values[n] - other) * factor + (float)other);
 }
 
 void brightness(Planes image, float factor) { blend_with_level(image, 0, factor); }
 
-void contrast(Planes image, float factor) {
+FOR_EACH_PROCESSOR("avx2") static int mean_grey_level(Planes image) {
     const uint8_t *red = plane(image, 0), *green = plane(image, 1), *blue = plane(image, 2);
     uint64_t sum = 0;
     for (size_t n = 0; n < area(image); n++)
         sum += (uint32_t)grey_level(red[n], green[n], blue[n]);
-    blend_with_level(image, (int)((double)sum * (1.0 / (double)area(image)) + 0.5), factor);
+    return (int)((double)sum * (1.0 / (double)area(image)) + 0.5);
 }
+
+void contrast(Planes image, float factor) { blend_with_level(image, mean_grey_level(image), factor); }
 
 void autocontrast(Planes image) {
     for (int channel = 0; channel < 3; channel++) {
@@ -67,7 +70,7 @@ void equalize(Planes image) {
     }
 }
 
-void color(Planes image, float factor) {
+FOR_EACH_PROCESSOR("avx2") static void blend_with_grey(Planes image, float factor) {
     uint8_t *restrict red = plane(image, 0), *restrict green = plane(image, 1), *restrict blue = plane(image, 2);
     for (size_t n = 0; n < area(image); n++) {
         const float grey = (float)grey_level(red[n], green[n], blue[n]), base = grey + ROUND_DOWN;
@@ -76,6 +79,8 @@ void color(Planes image, float factor) {
         blue[n] = to_byte((blue[n] - grey) * factor + base);
     }
 }
+
+void color(Planes image, float factor) { blend_with_grey(image, factor); }
 
 static int16_t lower(int16_t a, int16_t b) { return a < b ? a : b; }
 static int16_t higher(int16_t a, int16_t b) { return a > b ? a : b; }
@@ -88,7 +93,7 @@ static inline uint8_t level_at(int16_t place, int16_t value, int16_t chroma) {
     return (uint8_t)(value - higher(0, lower(chroma, lower(place, 4 * chroma - place))));
 }
 
-void hue(Planes image, float turns) {
+FOR_EACH_PROCESSOR("avx2") static void turn_hues(Planes image, float turns) {
     uint8_t *restrict red = plane(image, 0), *restrict green = plane(image, 1), *restrict blue = plane(image, 2);
     const float sixths = 6 * (turns - floorf(turns));
     for (size_t n = 0; n < area(image); n++) {
@@ -102,6 +107,8 @@ void hue(Planes image, float turns) {
     }
 }
 
+void hue(Planes image, float turns) { turn_hues(image, turns); }
+
 /* As `level_at`, where a sixth of a turn is 1024 long and `span` is the new chroma in 64ths of a level. */
 static inline uint8_t scaled_level(int16_t place, uint16_t value, uint16_t span) {
     place -= place >= 6144 ? 6144 : 0;
@@ -110,7 +117,7 @@ static inline uint8_t scaled_level(int16_t place, uint16_t value, uint16_t span)
 }
 
 /* In 16-bit steps around one division, so that the compiler can take many pixels at once. */
-void scale_hsv(Planes image, const float gains[3]) {
+FOR_EACH_PROCESSOR("avx2") static void apply_gains(Planes image, const float gains[3]) {
     uint8_t *restrict red = plane(image, 0), *restrict green = plane(image, 1), *restrict blue = plane(image, 2);
     const float hue_gain = 1024 * gains[0], saturation_gain = gains[1], value_gain = 64 * gains[2];
     for (size_t n = 0; n < area(image); n++) {
@@ -130,6 +137,8 @@ void scale_hsv(Planes image, const float gains[3]) {
         blue[n] = scaled_level(place + 1024, (uint16_t)new_value, (uint16_t)span);
     }
 }
+
+void scale_hsv(Planes image, const float gains[3]) { apply_gains(image, gains); }
 
 void reverse_channels(Planes image) {
     uint8_t *restrict red = plane(image, 0), *restrict blue = plane(image, 2);

@@ -7,13 +7,6 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* Compiles a function a second time, for x86-64 processors that have this feature. */
-#if defined(__x86_64__) && defined(__GLIBC__)
-#define FOR_EACH_PROCESSOR(feature) __attribute__((target_clones(feature, "default")))
-#else
-#define FOR_EACH_PROCESSOR(feature)
-#endif
-
 enum { MOST_COMPONENTS = 3, MOST_UNIT_BLOCKS = 6 };
 
 typedef struct {

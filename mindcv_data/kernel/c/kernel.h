@@ -4,6 +4,14 @@
 
 #include "rows.h"
 
+/* Compiles a function a second time, for x86-64 processors that have this feature.
+   The function must be static, since GCC would export it otherwise. */
+#if defined(__x86_64__) && defined(__GLIBC__)
+#define FOR_EACH_PROCESSOR(feature) __attribute__((target_clones(feature, "default")))
+#else
+#define FOR_EACH_PROCESSOR(feature)
+#endif
+
 enum { MOST_SIDE = 1 << 16, MOST_PIXELS = 1 << 28 }; /* so that a byte's offset in any image fits 31 bits */
 enum { MOST_BLUR_TAPS = 256 };                        /* and any sum of them */
 enum { MOST_PIXEL_BYTES = 8 };                        /* of a PNG: four samples of 16 bits */
