@@ -1,12 +1,11 @@
-"""How the loader scales: the GIL's share, a trainer that holds it, memory, a large scan, a large photo, fetching."""
+"""How the loader scales: memory, a large scan, a rank's order, a large photo, fetching."""
 
 import argparse
 import io
 import itertools
 import multiprocessing
 import os
-import subprocess
-import sys
+import shutil
 import tempfile
 import time
 import timeit
@@ -14,12 +13,11 @@ import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import contenders
-import cv2
 import numpy as np
 import psutil
 import simplejpeg
-from inputs import link_photos
+from inputs import jpeg_files, link_photos
+from large_coco import private_bytes_of_a_worker
 from PIL import Image
 
 import mindcv_data as md
@@ -30,69 +28,8 @@ from mindcv_data.sampling.schedule import Position, Schedule
 from mindcv_data.transforms.chain import compile_chain
 
 
-def loader(root: Path, work: str = "train", workers: int = 2):
-    mixing = {"mixup": 0.8, "cutmix": 1.0} if work == "deit" else {}
-    ops = md.create_transforms("imagenet", 224, True, **contenders.OPTIONS.get(work, {}))
-    return md.create_loader(
-        md.create_dataset(root=root), 64, True, True, transform=ops, num_parallel_workers=workers, **mixing
-    )
-
-
-def gil(photos: Path, folder: Path) -> None:
-    """py-spy's samples with the GIL held, over all that it could have taken, while one worker runs."""
-    root, rate, seconds = link_photos(photos, folder / "gil", 4096), 400, 15
-    for work in ("train", "deit"):
-        code = f"from growth import *\nbatches = loader(Path({str(root)!r}), {work!r}, 1)\nprint(flush=True)\n"
-        code += "while True:\n for _ in batches: pass"
-        with subprocess.Popen(
-            [sys.executable, "-c", code], cwd=Path(__file__).parent, stdout=subprocess.PIPE
-        ) as process:
-            process.stdout.readline()
-            spy = ["py-spy", "record", "--gil", "--nonblocking", "-f", "raw", "-o", str(folder / "samples")]
-            try:
-                done = subprocess.run(
-                    [*spy, f"-r{rate}", f"-d{seconds}", f"-p{process.pid}"], capture_output=True, text=True, check=True
-                )
-            finally:
-                process.kill()
-        # A stack that changed while it was read is an error to py-spy, and only the GIL's holder can change one.
-        held = sum(int(done.stdout.partition(word)[2].split()[0]) for word in ("Samples:", "Errors:"))
-        print(f"GIL, {work}: held {held / (rate * seconds):.1%} of one worker's time")
-
-
-def spinning(photos: Path, folder: Path) -> None:
-    """How long a trainer waits for each batch, when its step is 200 ms of Python that never lets go of the GIL."""
-    root = str(link_photos(photos, folder / "spinning", 2048))
-    for contender in (contenders.ours, contenders.mindcv):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            try:
-                waits = process.submit(waits_while_spinning, contender, root).result()
-            except ModuleNotFoundError:
-                continue
-        print(f"spinning trainer, {contender.__name__}: waits {np.mean(waits):.1f} ms a step")
-
-
-def waits_while_spinning(contender, root: str) -> list[float]:
-    waits, asked = [], time.perf_counter()
-    for _ in contender()("train", root)():
-        given = time.perf_counter()
-        waits.append(1000 * (given - asked))
-        while (asked := time.perf_counter()) < given + 0.2:
-            pass
-    return waits[4:]  # the first steps wait for the loader to start
-
-
-def opencv(photos: Path, folder: Path) -> None:
-    """What OpenCV's own pool costs a bicubic recipe."""
-    batches, spent = loader(link_photos(photos, folder / "opencv", 512), "deit"), {1: [], 2: [], 24: []}
-    for _, threads in itertools.product(range(9), spent):
-        cv2.setNumThreads(threads)
-        batches.set_epoch(0)
-        spent[threads].append(timeit.timeit(lambda: list(map(len, batches)), number=1, timer=time.process_time))
-    for threads in (2, 24):
-        ratio = np.median(np.divide(spent[threads], spent[1]))
-        print(f"OpenCV, a pool of {threads}: {ratio:.2f} times the CPU time of none")
-    cv2.setNumThreads(-1)
+def loader(root: Path):
+    return md.create_loader(md.create_dataset(root=root), 64, True, True, num_parallel_workers=2)
 
 
 def memory(photos: Path, folder: Path) -> None:
@@ -105,13 +42,20 @@ def memory(photos: Path, folder: Path) -> None:
 
 def peak_sizes(root: Path, epochs: int) -> list[float]:
     batches = loader(root)
-    return [max(psutil.Process().memory_info().rss for _ in batches) / 1e6 for _ in range(epochs)]
+    return [max(all_bytes() for _ in batches) / 1e6 for _ in range(epochs)]
+
+
+def all_bytes() -> int:
+    """The memory of this process and its workers, with each shared page counted once."""
+    own = psutil.Process()
+    return sum(process.memory_full_info().pss for process in [own, *own.children(recursive=True)])
 
 
 def scan(photos: Path, folder: Path) -> None:
+    files = itertools.cycle(jpeg_files(photos))
     for label in range(1000):
         (place := folder / "scan/train" / f"n{label:08}").mkdir(parents=True)
-        (first := place / f"n{label:08}_0.JPEG").touch()
+        shutil.copy(next(files), first := place / f"n{label:08}_0.JPEG")
         for number in range(1, 1300):
             os.link(first, place / f"n{label:08}_{number}.JPEG")
     create, started = md.create_dataset, time.perf_counter()
@@ -121,6 +65,7 @@ def scan(photos: Path, folder: Path) -> None:
     create(root=folder / "scan")
     print(f"scan, {size:,} files: {seconds:.1f} s, {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB at most")
     tracemalloc.stop()
+    print(f"a worker's own memory on those files: {private_bytes_of_a_worker(loader(folder / 'scan')) / 1e6:.0f} MB")
 
 
 def order(photos: Path, folder: Path) -> None:
@@ -161,7 +106,7 @@ def fetching(photos: Path, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (gil, spinning, memory, opencv, scan, order, large_photo, fetching)}
+    parts = {part.__name__: part for part in (memory, scan, order, large_photo, fetching)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))

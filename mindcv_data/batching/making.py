@@ -43,14 +43,19 @@ class BatchMaker:
         if plan.names is None:
             plan.names = self._names_by_trying()
         self.collation = Collation.of_source(self.options, program, self.source, plan)
-        most_rows = _ROWS_A_KERNEL_TASK if not kernel.absence and program.resizes_while_decoding else _ROWS_A_TASK
-        self.task_rows = min(most_rows, math.ceil(self.options.batch_size / self.options.workers))
+        self.task_rows = self.task_rows_for(1)
         self.buffer_rows = self.options.batch_size
         pixels = self._array_pixels()
         self.fills_arrays = bool(pixels)
         if pixels:
             self.task_rows = _VALUES_AN_ARRAY_TASK // pixels
             self.buffer_rows *= self._batches_made_together()
+
+    def task_rows_for(self, batches: int) -> int:
+        """The rows of a task, if all the workers together are to have about so many batches in hand."""
+        most = _ROWS_A_KERNEL_TASK if not kernel.absence and self.program.resizes_while_decoding else _ROWS_A_TASK
+        size = self.options.batch_size
+        return min(most, size, math.ceil(batches * size / self.options.workers))
 
     def rows(self, start: Position) -> Rows:
         """The rank's rows from this position to the end of its epoch."""

@@ -24,7 +24,9 @@ from .messages import SMALLEST_SHARED_BYTES, Borrow, Claim, Died, Fill, Filled, 
 from .reports import Raised, Warned, divert_warnings
 from .seeding import Generators
 
-_FEWEST_ROWS_A_TASK = 6  # since each task costs this one process a few messages
+# Each task costs this one process a few messages, and so they are larger than those of threads.
+_BATCHES_AT_WORK = 2
+_FEWEST_ROWS_A_TASK = 6
 
 
 def _allocate(size: int) -> np.ndarray:
@@ -128,7 +130,7 @@ class _RemoteMaking(Making):
 
     def __init__(self, dispatcher: Dispatcher, start: Position) -> None:
         super().__init__(dispatcher.maker, start, dispatcher.pools, shared_bytes(1))
-        self.task_rows = max(self.task_rows, _FEWEST_ROWS_A_TASK)
+        self.task_rows = max(self.maker.task_rows_for(_BATCHES_AT_WORK), _FEWEST_ROWS_A_TASK)
         self._dispatcher = dispatcher
         self._number = next(dispatcher.numbers)
 

@@ -5,7 +5,7 @@
 
 #include "kernel.h"
 
-enum { OPENCV_ONE = 1 << 11, ANTIALIAS_ONE = 1 << 14 };
+enum { OPENCV_ONE = 1 << 11, ANTIALIAS_ONE = 1 << 14, CACHE_LINE = 64, ROWS_AHEAD = 3 };
 
 /* One axis of a window. Each output reads `taps` inputs, an even number; those outside `size` repeat the edge. */
 typedef struct {
@@ -101,6 +101,16 @@ static const uint8_t *input_row(const Pixels *pixels, bool grey, Box read, int y
     return line;
 }
 
+/* Pixels that were not just decoded come from main memory, and a crop's rows are too short for the processor to guess. */
+static void fetch_ahead(const Pixels *pixels, Box read, int y) {
+    if (y >= read.top + read.rows)
+        return;
+    const uint8_t *row = pixels->data + (y - pixels->held.top) * pixels->stride;
+    row += (read.left - pixels->held.left) * pixels->channels;
+    for (int at = 0; at < read.columns * pixels->channels; at += CACHE_LINE)
+        __builtin_prefetch(row + at);
+}
+
 /* The offsets and weights that `Rows.across` takes, for rows that start at the input `origin`. */
 static void plan_across(const Filter *filter, int origin, int count, double *exact, int16_t *one, int32_t *offsets,
                         int16_t *weights) {
@@ -151,6 +161,7 @@ bool resize(const Pixels *pixels, bool grey, const Window *window, Scratch *scra
             const int input = clamp(first + tap, 0, down.size - 1);
             int16_t *slot = ring + (size_t)(input & (slots - 1)) * 3 * count;
             if (input > newest) {
+                fetch_ahead(pixels, read, window->box.top + input + ROWS_AHEAD);
                 const uint8_t *row = input_row(pixels, grey, read, window->box.top + input, room, line);
                 rows->across(row, offsets, table, across.taps / 2, first_pass, slot, count);
                 newest = input;
