@@ -33,7 +33,7 @@ def test_any_process_may_be_killed_at_any_moment(tmp_path):
         nonlocal killed
         with contextlib.suppress(psutil.NoSuchProcess):
             victim.kill()
-            killed += 1
+            killed += are_gone([victim], 10)
 
     for number in range(ROUNDS):
         server, *crew = family()

@@ -394,7 +394,7 @@ def test_a_users_generators_follow_the_sample():
             return 24
 
         def __getitem__(self, index):
-            draws = [random.random(), np.random.rand(), self.rng.random(), float(self.flip(np.zeros(1)))]
+            draws = [random.random(), np.random.rand(), self.rng.random(), self.flip(np.zeros(1)).item()]
             return {"image": np.zeros((4, 4, 3), np.uint8), "label": draws}
 
     def draws(workers):

@@ -14,7 +14,7 @@ from PIL import Image
 import mindcv_data as md
 from mindcv_data import kernel
 from mindcv_data.base.errors import UnreadableImageError
-from mindcv_data.batching import filling, threaded
+from mindcv_data.batching import filling, making
 from mindcv_data.images import jpeg
 from mindcv_data.images.picture import Picture
 from mindcv_data.sampling.draws import Draws, draws_of
@@ -165,7 +165,7 @@ def test_a_task_gives_what_its_operations_give_one_by_one(root, monkeypatch, ope
         return batches(md.create_dataset(root=root, num_aug_repeats=3), ops, 12, separate=separate, **options)
 
     ours = made(num_parallel_workers=2)
-    monkeypatch.setattr(threaded, "_ROWS_A_KERNEL_TASK", 5)
+    monkeypatch.setattr(making, "_ROWS_A_KERNEL_TASK", 5)
     assert_same(made(in_memory=True), ours)
     for room in (9000, 100):  # for one file or two, and for none
         monkeypatch.setattr(filling, "_BYTES_AT_ONCE", room)
@@ -176,7 +176,7 @@ def test_a_task_gives_what_its_operations_give_one_by_one(root, monkeypatch, ope
 @pytest.mark.parametrize(("name", "size"), [("cifar10", 80), ("cifar10", 32), ("", 70)])
 def test_arrays_give_what_they_give_many_at_a_time(monkeypatch, name, size):
     def made(most_pixels):
-        monkeypatch.setattr(threaded, "_MOST_ARRAY_PIXELS", most_pixels)
+        monkeypatch.setattr(making, "_MOST_ARRAY_PIXELS", most_pixels)
         dataset = md.from_arrays([picture(number, 32, 32) for number in range(9)], range(9))
         return batches(dataset, md.create_transforms(name, size, True, **DEIT))
 

@@ -18,9 +18,8 @@ from .messages import Surroundings
 
 _MOST_BYTES = 2**29
 # Ours, those that our own objects are built on, and those whose objects are only data.
-_PLAIN_PACKAGES = {"mindcv_data", "cloudpickle", "msgspec", "numpy", "pandas", "polars", *sys.stdlib_module_names} - {
-    "__main__"
-}
+_PLAIN_PACKAGES = {"mindcv_data", "cloudpickle", "msgspec", "numpy", "pandas", "polars", "pyarrow"}
+_PLAIN_PACKAGES |= sys.stdlib_module_names - {"__main__"}
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # Or else glibc gives a task's memory back to the system, and the next task pays a page fault for every 4 kB of it.
 _KEPT_HEAP = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
