@@ -1,4 +1,4 @@
-"""What the segmentation and the detection example share: a small backbone, and the training loop."""
+"""What the smaller examples share: a small backbone, and the training loop."""
 
 import mindspore as ms
 import numpy as np

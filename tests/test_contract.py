@@ -43,7 +43,7 @@ def assert_target(target, kind, number):
         if np.asarray(value).dtype.kind == "U":
             assert target[column] == value
         else:
-            np.testing.assert_allclose(target[column], value, atol=1e-3)
+            np.testing.assert_allclose(target[column], np.asarray(value, float), atol=1e-3)
 
 
 def packed(dataset, folder, **options):
@@ -157,6 +157,8 @@ def test_a_column_that_is_asked_for_is_carried_or_stops(tmp_path, kind):
     for columns in (None, ["heights"]):
         with pytest.raises(md.ConfigError, match="heights"):
             md.from_samples(items, columns=columns, **options)
-    dataset = md.from_samples(items, columns=["age"], **options)
+    dataset = md.from_samples(items, columns={"age": "numbers", "heights": "depth"}, **options)
     for data in (dataset, packed(dataset, tmp_path / "packed")):
         assert [data.info.target(index)["age"] for index in range(len(TRAIN))] == scene_numbers(data)
+        for index, number in enumerate(scene_numbers(data)):
+            np.testing.assert_array_equal(data.info.target(index)["heights"], scene(number).mask)

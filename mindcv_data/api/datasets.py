@@ -24,7 +24,8 @@ from ..sampling.splitting import fold_selection, is_training_part, split_selecti
 from ..sources.base import Source
 
 Labels = ArrayLike | Sequence[Any]
-LabelType = Literal["class", "multilabel", "float", "mask", "boxes", "keypoints", "text"]
+LabelType = Literal["class", "multilabel", "float", "mask", "boxes", "keypoints", "instances", "image", "depth", "text"]
+Columns = Mapping[str, str | Mapping[str, Any]]
 BoxFormat = Literal["xyxy", "yxyx", "xywh", "cxcywh", "xyxyn"]
 
 
@@ -63,6 +64,7 @@ def create_dataset(
     label_type: LabelType | None = None,
     image_column: str | None = None,
     label_column: str | Sequence[str] | Literal[False] | None = None,
+    columns: Columns | None = None,
     split_column: str | Literal[False] | None = None,
     drop_duplicates: bool | None = None,
     allow_overlap: bool = False,
@@ -106,6 +108,8 @@ def create_dataset(
         label_type: The kind of target, where the data leaves it open.
         image_column: The column that has the images or their paths. Without a table, their folder, such as `{split}`.
         label_column: The column that has the labels, one for each class, or the annotations' folder. False reads none.
+        columns: Further columns for the batch, such as `{"hint": "image"}`: a table's column or a folder, and its kind.
+            In place of a kind, a dict may have `label_type`, `label_column`, `class_map` and `ignore_label`.
         split_column: The column that gives each row's split. False reads all rows.
         drop_duplicates: Counts a table's repeated rows once.
         allow_overlap: Opens val or test even if some of its files are in the training split too.
@@ -155,7 +159,7 @@ def from_samples(
     root: str | os.PathLike[str] | None = None,
     image_column: str | None = None,
     label_column: str | Sequence[str] | Literal[False] | None = None,
-    columns: Sequence[str] | None = None,
+    columns: Sequence[str] | Columns | None = None,
     split: str | None = None,
     split_column: str | Literal[False] | None = None,
     allow_overlap: bool = False,
@@ -184,10 +188,11 @@ def from_samples(
             and 1, floats, masks, captions, or dicts of `boxes` and `label`. False leaves the items' labels out.
         class_names: The classes in label order. Without it, names are numbered in sorted order.
         ids: What `info.ids` calls the samples. The default is an item's path or `id`, or else its number.
-        label_type: The kind of target. Masks, boxes, keypoints and captions always need it.
+        label_type: The kind of target. All but classes and floats always need it.
         root: Where paths start. The default is the working directory.
         image_column, label_column: The keys of a dict, or the columns of a DataFrame, to use.
-        columns: A dict's further keys that become columns of the batch.
+        columns: A dict's further keys that become columns of the batch: a list of those that hold numbers, or else
+            each with its kind, as in `create_dataset`. There the kind of numbers is `numbers`.
         split, split_column: Takes some of a DataFrame's rows.
         thread_safe: Lets several threads take items at once. Files are read and decoded in parallel either way.
         class_map, allow_overlap: As in `create_dataset`.
@@ -199,7 +204,11 @@ def from_samples(
         >>> dataset = from_samples(["a.jpg", "b.jpg"], ["cat", "dog"])
     """
     options = dict(locals())
-    return _over(open_samples(samples, ItemOptions.among(options), _how_to_read(options)), options)
+    typed = None
+    if isinstance(columns, Mapping):
+        options["columns"] = [name for name, kind in columns.items() if kind == "numbers"]
+        typed = {name: kind for name, kind in columns.items() if kind != "numbers"}
+    return _over(open_samples(samples, ItemOptions.among(options), _how_to_read(options, typed)), options)
 
 
 @refusing_unknown()
@@ -239,8 +248,8 @@ def from_arrays(
     return _over(open_arrays(images, ItemOptions.among(options), _how_to_read(options)), options)
 
 
-def _how_to_read(arguments: Mapping[str, Any]) -> SourceOptions:
-    return SourceOptions.among({**arguments, "labels": None})  # which there names a table
+def _how_to_read(arguments: Mapping[str, Any], columns: Columns | None = None) -> SourceOptions:
+    return SourceOptions.among({**arguments, "columns": columns, "labels": None})  # which there names a table
 
 
 def _over(source: Source, options: Mapping[str, Any]) -> Dataset:

@@ -34,6 +34,9 @@ def create_loader(
     with_geometry: bool = False,
     pad_boxes: int | None = None,
     box_format: Literal["xyxy", "cxcywh"] | None = None,
+    on_overflow: Literal["raise", "largest"] | None = None,
+    mask_format: Literal["planes", "map", "corners", "none"] | None = None,
+    mask_stride: int | None = None,
     switch_prob: float = 0.5,
     mixup_mode: str = "batch",
     cutmix_minmax: Sequence[float] | None = None,
@@ -53,8 +56,8 @@ def create_loader(
         transform: A list of operations, usually from `create_transforms`. A dict of lists gives a column for each.
             The default is `create_transforms` for the dataset's name and `is_training`.
         target_transform: Applied to each label: a class, a mask, an image's object labels, or a caption.
-        num_parallel_workers: Threads: 8 by default, and at most the cores.
-        python_multiprocessing: Runs your own functions in processes.
+        num_parallel_workers: Processes or threads: 8 by default, and at most the cores.
+        python_multiprocessing: Runs your own classes and functions in processes too. Without it, they use threads.
         separate: For the three lists of `create_transforms(separate=True)`: a clean copy and two augmented ones.
         in_memory: Keeps the files in RAM, or with `decoded` their pixels.
         pad_eval: Equal steps and one batch shape on all ranks, with a `valid` column that is false for the padding.
@@ -64,6 +67,10 @@ def create_loader(
             `source_size`, that file's height and width.
         pad_boxes: The rows of boxes that every image gets. The default has room for all.
         box_format: `xyxy` in the output's pixels, which is the default, or `cxcywh` from 0 to 1.
+        on_overflow: For a row with more objects than `pad_boxes`, `largest` keeps the largest. The default stops.
+        mask_format: How instances' outlines come, in the column `masks`: `planes` (the default) has one for each row,
+            `map` has k + 1 where row k shows, `corners` has the least rotated rectangles, and `none` has no column.
+        mask_stride: Makes those planes, or that map, so many times smaller than the image.
         switch_prob, mixup_mode, cutmix_minmax, mixup_smoothing: As `Mixup`'s arguments.
         mixup_off_epoch: No mixing from this epoch on.
 

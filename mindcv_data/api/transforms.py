@@ -1,7 +1,7 @@
 """`create_transforms`."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 from ..base import checks, names
 from ..base.options import refusing_unknown
@@ -32,6 +32,16 @@ def create_transforms(
     color_jitter_prob: float = 1.0,
     hsv_gains: Sequence[float] | Literal[0] | None = None,
     shift: float | None = None,
+    degrees: float | None = None,
+    shear: float | None = None,
+    mosaic_prob: float | None = None,
+    warp_mosaic_only: bool | None = None,
+    blend_prob: float | None = None,
+    blend_alpha: float | None = None,
+    copy_paste: float | None = None,
+    copy_paste_sorted: bool | None = None,
+    filter_prob: float = 0.0,
+    stages: Mapping[int, Mapping[str, Any]] | None = None,
     mosaic_off_epoch: int | None = None,
     grayscale_prob: float = 0.0,
     blur_prob: float = 0.0,
@@ -82,7 +92,16 @@ def create_transforms(
         color_jitter_prob: Its chance.
         hsv_gains: How far hue, saturation and value may be scaled, as in YOLO. 0 is off.
         shift: In `yolo`, how far the image may move, as a share of its size: 0.1.
-        mosaic_off_epoch: In `yolo`, no mosaic from this epoch on.
+        degrees, shear: In `yolo`, how far the image may be turned, and each of its axes be sheared, in degrees: 0.
+        mosaic_prob: In `yolo`, the chance of a mosaic of four images: 1.
+        warp_mosaic_only: In `yolo`, an image that is no mosaic is only fitted to the size.
+        blend_prob, blend_alpha: In `yolo`, the chance that a second mosaic is laid over the first: 0. Its weight comes
+            from Beta(alpha, alpha), and alpha is 32.
+        copy_paste: In `yolo`, the share of the instances that are tried for a mirrored copy: 0.
+        copy_paste_sorted: Takes that share of the copies that fit, those that cover least first.
+        filter_prob: The chance of each of a box blur, a median blur, grey and CLAHE.
+        stages: Other options from some epochs on, such as `{290: {"mosaic_prob": 0}}`. Each builds on those before it.
+        mosaic_off_epoch: In `yolo`, a stage without mosaic, blend and copy-paste from this epoch on.
         grayscale_prob, blur_prob, solarize_prob: Chances, in this order after the jitter or the policy.
         blur_sigma: The range of the blur's deviation, in pixels.
         re_prob: The chance of random erasing.

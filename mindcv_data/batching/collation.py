@@ -50,11 +50,12 @@ class Collation:
         geometry = _of_each_view(program, plan.geometry if plan else [])
         self._of_views = {*program.columns, *own_columns, *geometry}
         self._labels = [LABEL] if LABEL in stored else []  # that are yet to be transformed
-        if plan and LABEL in own and self.label_ops and not plan.is_spatial:
+        if plan and LABEL in own and self.label_ops and not plan.moves_label:
             self._labels = _of_each_view(program, [LABEL])
         self.columns = []
         for name in stored:
-            self.columns += [*program.columns, *own_columns] if name == IMAGE else [name]
+            self.columns += program.columns if name == IMAGE else [name]
+            self.columns += own_columns if name == (LABEL if LABEL in stored else IMAGE) else []
         # The columns that stay as they are while the pixels move.
         self._left_behind = [name for name in stored if name != IMAGE and any(map(moves_pixels, program.ops))]
         self.columns += geometry + [VALID] * options.padded + [INDEX] * options.with_index

@@ -5,6 +5,7 @@ import contextlib
 import numpy as np
 
 from ..base.errors import CorruptDataError
+from ..columns.kind import Annotation
 from ..columns.schema import IMAGE
 from ..images.dataset_depth import JUDGED_FILES, DepthJudge
 from ..sampling.draws import derive_key
@@ -23,22 +24,30 @@ def check_source_depth(source: Source) -> None:
         candidates = _in_first_blocks(source)
         indices = candidates[_seeded_choice(len(candidates))]
         reader = source.reader(indices)
-    judge = DepthJudge(f"the dataset of {source.locate(int(indices[0]))}")
+    place = f"the dataset of {source.locate(int(indices[0]))}"
+    judges = {IMAGE: DepthJudge(place)}
     with contextlib.closing(reader):
         for index in indices.tolist():
-            judge.see(_file(reader, index), source.locate(index))
-            if judge.is_satisfied:
+            for column, file in _files(reader, index, source).items():
+                judge = judges.setdefault(column, DepthJudge(f"the column {column!r} of {place}"))
+                judge.see(file, source.locate(index))
+            if all(judge.is_satisfied for judge in judges.values()):
                 return
-    judge.decide()
+    for judge in judges.values():
+        judge.decide()
 
 
-def _file(reader: Reader, index: int) -> bytes:
-    """A sample that is not a readable file gives no bytes, and still counts as one of the dataset's."""
-    with contextlib.suppress(CorruptDataError):  # it is reported when it is used
-        image = read_one(reader.read, index)[IMAGE]
-        if image.ndim == 1:
-            return image.tobytes()
-    return b""
+def _files(reader: Reader, index: int, source: Source) -> dict[str, bytes]:
+    """A sample's pictures. What is not a readable file gives no bytes, and still counts as one of the dataset's."""
+    try:
+        sample = read_one(reader.read, index)
+    except CorruptDataError:  # it is reported when it is used
+        return {IMAGE: b""}
+    pictures = {IMAGE: sample[IMAGE]}
+    for column, kind in source.targets.schema.items():
+        if isinstance(kind, Annotation) and (picture := kind.picture_in(sample[column])) is not None:
+            pictures[column] = picture
+    return {column: picture.tobytes() if picture.ndim == 1 else b"" for column, picture in pictures.items()}
 
 
 def _seeded_choice(size: int) -> np.ndarray:

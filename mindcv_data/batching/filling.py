@@ -82,7 +82,12 @@ class Filler:
                 values[numbers[at]] = plan.first_value(kind, value, keys.item(at)) if kind.varies else value
         if plan.goes_with_image:
             for (view, works), at in itertools.product(zip(self._program.views, views, strict=True), sound):
-                for name, value in self._columns_of(works[at].targets).items():
+                try:
+                    own = self._columns_of(works[at].targets)
+                except READ_FAULTS as error:  # a second image is only decoded here
+                    errors[at] = error
+                    continue
+                for name, value in own.items():
                     dtype = object if isinstance(value, str) else value.dtype
                     claim(view, at, np.shape(value), dtype, name)[...] = value
         return {numbers[at]: error for at, error in errors.items()}
@@ -101,6 +106,8 @@ class Filler:
     def _open(self, task: Task, columns: ClaimColumn) -> Iterator[list[_OpenRow]]:
         """The task's rows, as many at a time as memory allows. One that cannot be opened is dealt with here."""
         indices = task.rows.source_indices.tolist()
+        if self._program.samples_a_row > 1:
+            indices = list(map(task.rows.samples_of, range(len(indices))))
         opened: list[_OpenRow] = []
         held_bytes = 0
         last_opened = None
@@ -131,8 +138,8 @@ class Filler:
             samples = self._read_samples([index for row in rows for index in row])
             largest = max(map(_bytes_of, samples))
             self._rows_a_read = max(1, _BYTES_AT_ONCE // (width * largest + 1))
-            for first in range(0, len(samples), width):
-                yield samples[first : first + width]
+            for first, end in itertools.pairwise([0, *itertools.accumulate(map(len, rows))]):
+                yield samples[first:end]
             done += len(rows)
 
     def _open_images(self, samples: Sequence[Sample], is_repeated: bool = False) -> Any:
@@ -145,7 +152,7 @@ class Filler:
             except UnreadableImageError as error:
                 error.sample_in_row = number
                 raise
-        return images if len(images) > 1 else images[0]
+        return images if self._program.samples_a_row > 1 else images[0]
 
     def _memory_for(self, samples: Sequence[Sample], image: Any) -> int:
         stored = sum(map(_bytes_of, samples))

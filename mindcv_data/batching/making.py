@@ -59,7 +59,9 @@ class BatchMaker:
 
     def rows(self, start: Position) -> Rows:
         """The rank's rows from this position to the end of its epoch."""
-        return self.rank_samples.rows(start, self.program.in_epoch(start.epoch).samples_a_row)
+        program = self.program.in_epoch(start.epoch)
+        rows = self.rank_samples.rows(start, program.samples_a_row)
+        return rows.with_only(program.samples_needed(rows.keys())) if program.samples_a_row > 1 else rows
 
     def filler(self, epoch: int, read: Read, stop: StopFlag) -> Filler | ArrayFiller:
         program = self.program.in_epoch(epoch)
@@ -72,8 +74,9 @@ class BatchMaker:
         alone = copy.copy(self.rank_samples)
         alone.plan = replace(alone.plan, world=World())
         alone.schedule = Schedule(alone.plan, 1, False, False)
-        row = alone.rows(Position(), self.program.samples_a_row)[:1]
-        filler = Filler(alone, self.source.read, self.program, self.plan, NEVER_STOP)
+        program = self.program.in_epoch(0)
+        row = alone.rows(Position(), program.samples_a_row)[:1]
+        filler = Filler(alone, self.source.read, program, self.plan, NEVER_STOP)
         task = Task(row, row.keys(), np.ones(1, bool), {}, [])
         buffer = BatchBuffer(task, collections.defaultdict(BufferPool), self.program.parts)
         filler.fill(task, functools.partial(buffer.claim, slice(1)))
@@ -109,7 +112,7 @@ class Making:
         self.task_rows = maker.task_rows
         self.stop_flag = stop
         self._rows = maker.rows(start)
-        self.reader = maker.rank_samples.reader(self._rows.source_indices)
+        self.reader = maker.rank_samples.reader(self._rows.all_samples())
         self._filler = maker.filler(start.epoch, self.reader.read, stop)
         self._pools = pools
 
@@ -143,7 +146,7 @@ class Making:
 
     def _locate(self, rows: Rows, row: int) -> str:
         """Names the samples of a row in the batch of these rows. With several parts, a batch repeats them."""
-        return " or ".join(map(self.maker.source.locate, rows.source_indices[row % len(rows)].tolist()))
+        return " or ".join(map(self.maker.source.locate, rows.samples_of(row % len(rows))))
 
     def _run(self, item: tuple[BatchBuffer, slice]) -> BatchBuffer | None:
         """Returns the buffer from its last task. Results are taken in order, so by then it is collated."""

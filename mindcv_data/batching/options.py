@@ -51,6 +51,9 @@ class LoaderOptions(Options):
     with_geometry: bool = option(False, checks.flag)
     pad_boxes: int | None = option(None, checks.whole, 1, 2**20)
     box_format: str | None = option(None, checks.choice, ("xyxy", "cxcywh"))
+    on_overflow: str | None = option(None, checks.choice, ("raise", "largest"))
+    mask_format: str | None = option(None, checks.choice, ("planes", "map", "corners", "none"), form="text")
+    mask_stride: int | None = option(None, checks.whole, 1, 1024)
     num_classes: int | None = option(None, checks.whole, 1, 2**31 - 1)
     mixup: float = option(0.0, checks.number)
     cutmix: float = option(0.0, checks.number)
@@ -71,6 +74,8 @@ class LoaderOptions(Options):
             vars(self).update(dict.fromkeys(_OF_MIXING))
         super().__post_init__()
         _batch_size("batch_size", self.batch_size)
+        if self.mask_stride and self.mask_format in ("corners", "none"):
+            raise ConfigError(f"mask_format={self.mask_format!r} draws no masks. Leave mask_stride out.")
         if self.padded and self.drop_remainder:
             raise ConfigError("pad_eval keeps the last samples and drop_remainder drops them. Turn one of them off.")
 

@@ -11,7 +11,7 @@ from ..columns.kind import Annotation, Collating, Kind
 from ..columns.kinds import refuse_useless
 from ..columns.schema import IMAGE, LABEL, Sample
 from ..discovery.annotation_columns import BOX_NAMES, is_spatial, short_name
-from ..images.outline import outline_of
+from ..images.header import header_of
 from ..sampling.draws import Draws, derive_key
 from ..sources.base import Source, original_size
 from ..steps.base import IDENTITY, affine
@@ -53,6 +53,7 @@ class TargetPlan:
             name: kind for name, kind in schema.items() if isinstance(kind, Annotation) and kind.follows_pixels
         }
         self.is_spatial = bool(self._moving)
+        self.moves_label = LABEL in self._moving
         others = {column: kind for column, kind in schema.items() if column not in self._moving}
         if LABEL in others and others[LABEL].has_classes and any(map(moves_pixels, program.ops)):
             others = {
@@ -61,12 +62,21 @@ class TargetPlan:
         self._handed_on = others if program.takes_whole_samples else {}
         self.copied = {} if program.takes_whole_samples else others
         self.goes_with_image = self.is_spatial or program.takes_whole_samples or options.with_geometry
+        self._wanted = Collating(
+            most_in_a_row=program.most_objects,
+            pad_boxes=options.pad_boxes,
+            box_format=options.box_format,
+            on_overflow=options.on_overflow,
+            mask_format=options.mask_format,
+            mask_stride=options.mask_stride,
+        )
         self.names: list[str] | None = None
         if not program.takes_whole_samples:
-            self.names = [name for column, kind in self._moving.items() for name in kind.batch_names(column)]
+            self.names = [
+                name for column, kind in self._moving.items() for name in kind.batch_names(column, self._wanted)
+            ]
         self.geometry = [TO_SOURCE, SOURCE_SIZE] if options.with_geometry else []
         self._original_sizes = _original_sizes(source) if options.with_geometry else None
-        self._wanted = Collating(program.samples_a_row, None, options.pad_boxes, options.box_format)
         self._refuse_useless_options(source)
         self._refuse_what_cannot_be_followed(source, program)
 
@@ -96,7 +106,7 @@ class TargetPlan:
     def finish(self, targets: RowTargets) -> dict[str, Any]:
         """The row's columns, after all steps."""
         columns: dict[str, Any] = {}
-        relabels = LABEL in self._moving and self._label_ops
+        relabels = self.moves_label and self._label_ops
         for column, value in targets.moving.items():
             wanted = self._wanted._replace(relabel=self._relabelled) if relabels and column == LABEL else self._wanted
             columns |= self._moving[column].collate(column, value, wanted)
@@ -112,7 +122,7 @@ class TargetPlan:
         for column, kind in self._moving.items():
             moving[column] = self.first_value(kind, sample[column], key)
             size = size or kind.size_of(moving[column])
-        size = size or outline_of(sample[IMAGE]).upright_size
+        size = size or header_of(sample[IMAGE]).upright_size
         return RowTargets(size, self._moving, moving, others, IDENTITY if self.geometry else None, size)
 
     def _relabelled(self, labels: np.ndarray) -> np.ndarray:
@@ -126,7 +136,10 @@ class TargetPlan:
         return result.astype(np.float32 if result.dtype.kind == "f" and result.size else np.int32)
 
     def _refuse_useless_options(self, source: Source) -> None:
-        refuse_useless(source.targets.label_type, self._wanted._asdict())
+        given = self._wanted._asdict()
+        if given["mask_format"] == "none":  # which any data can do
+            del given["mask_format"]
+        refuse_useless([kind.name for kind in source.targets.schema.values()], given)
         if self._options.mixes and (source.targets.are_annotations or self.geometry):
             what = "these targets" if source.targets.are_annotations else "with_geometry"
             raise ConfigError(f"mixing works on classes and rows of class weights, not with {what}. Turn it off.")
@@ -134,10 +147,11 @@ class TargetPlan:
     def _refuse_what_cannot_be_followed(self, source: Source, program: Program) -> None:
         if source.targets.spatial_field and any(map(moves_pixels, program.ops)):
             raise would_not_follow(source.targets.spatial_field, "Give the dataset label_type='boxes' or 'keypoints'.")
-        if program.samples_a_row > 1 and (self.geometry or (source.targets.label and not self.is_spatial)):
+        has_plain_label = source.targets.label and not self.moves_label
+        if program.samples_a_row > 1 and (self.geometry or has_plain_label):
             raise ConfigError(
-                "a mosaic has four images, so it has no one label and no one geometry. Use it with masks, boxes or "
-                "keypoints and without with_geometry, or pass mosaic_off_epoch=0."
+                "a mosaic has four images, so it has no one label and no one geometry. Use it with targets that follow "
+                "the pixels and without with_geometry, or pass mosaic_prob=0."
             )
         if not self.is_spatial and not self.geometry:
             return

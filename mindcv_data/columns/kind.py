@@ -1,32 +1,38 @@
 """What every kind of column does. Sources, batching and the tools ask this, and never which kind they have."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
+from PIL import Image
 
 from ..base.errors import ConfigError
-from ..images.outline import Outline
-from ..steps.base import Size
-from ..steps.geometric import Box
+from ..images.formats import IMAGE_SUFFIXES
+from ..images.header import Header
+from ..images.stored_values import values_of_pillow
+from ..steps.base import IDENTITY, Size, Step, Undecoded
 from .digests import digest
 from .options import AnnotationOptions
 from .reading import ColumnReader, LoadedColumn, Stored
 
 Arrays = dict[str, Any]  # the columns that users see, by name
 Choose = Callable[[int], int]  # picks one of so many: at random in training, and else the first
+Decoder = Callable[[np.ndarray], Undecoded]  # opens a file's bytes, or pixels, as the row's image is opened
 NameOf = Callable[[int], str]  # gives a class's name
 
 
 class Collating(NamedTuple):
     """What a loader was asked to make of a row's targets."""
 
-    samples_a_row: int = 1
+    most_in_a_row: Callable[[int], int] = lambda most: most  # objects, from the most that one image has
     relabel: Callable[[np.ndarray], np.ndarray] | None = None  # the user's `target_transform`
     pad_boxes: int | None = None
     box_format: str | None = None
+    on_overflow: str | None = None
+    mask_format: str | None = None
+    mask_stride: int | None = None
 
 
 class Canvas(Protocol):
@@ -34,9 +40,14 @@ class Canvas(Protocol):
 
     def shade(self, labels: np.ndarray, ignore_label: int) -> None: ...
 
+    def shade_object(self, covered: np.ndarray, label: int) -> None: ...
+
     def box(self, corners: Sequence[float], label: int) -> None: ...
 
     def point(self, x: float, y: float, label: int) -> None: ...
+
+    def show_beside(self, pixels: np.ndarray) -> None:
+        """Adds a panel. The pixels are a second picture as a batch has it, or else height x width levels of grey."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,8 @@ class Kind:
     has_one_truth: ClassVar[bool] = True  # so two copies of an image must agree
     varies: ClassVar[bool] = False  # in shape, from sample to sample
     follows_pixels: ClassVar[bool] = False
+    # Whether a table's cells are its values or name its files, or its objects are spread over several columns.
+    stored_as: ClassVar[Literal["cells", "files", "objects"]] = "cells"
 
     # A sample's own value
 
@@ -103,7 +116,7 @@ class Kind:
 
     # On its way into a batch
 
-    def batch_names(self, column: str) -> list[str]:
+    def batch_names(self, column: str, wanted: Collating) -> list[str]:
         """The names of the arrays that a batch has for this column."""
         return [column]
 
@@ -140,8 +153,7 @@ class Annotation(Kind):
 
     varies = True
     usual_names: ClassVar[tuple[str, ...]] = ()  # of its column, in lower case and without `_`; the surest is first
-    # Whether a table's cells are its values or name its files, or its objects are spread over several columns.
-    stored_as: ClassVar[Literal["cells", "files", "objects"]] = "cells"
+    suffixes: ClassVar[Collection[str]] = IMAGE_SUFFIXES  # of its files
     encoding: ClassVar[str] = "bytes"  # what MDS calls the bytes of `encode`
 
     # Reading
@@ -155,7 +167,7 @@ class Annotation(Kind):
         """This kind as the data states it, with what the user has added."""
         return self
 
-    def load(self, stored: Any, outline: Outline) -> Any:
+    def load(self, stored: Any, header: Header) -> Any:
         """A sample's value for its upright image. A ValueError says what is wrong with it.
 
         A cell comes as a number, a text or a list, also where a table has printed that, and a gap as None.
@@ -164,7 +176,26 @@ class Annotation(Kind):
         """
         raise NotImplementedError
 
+    @staticmethod
+    def take_pillow(image: Image.Image) -> Any:
+        """What `load` is to get for a user's Pillow image."""
+        return values_of_pillow(image)
+
     def start(self, value: Any, choose: Choose) -> Any:
+        return value
+
+    def arrays(self, column: str, value: Any) -> Arrays:
+        return {column: np.asarray(value, self.dtype)}
+
+    def picture_in(self, value: Any) -> np.ndarray | None:
+        """The file or the pixels of a value that is decoded as the image is."""
+        return None
+
+    def decode_whole(self, value: Any) -> None:
+        """Decodes whatever a loader leaves for later, so that any damage shows."""
+
+    def with_decoder(self, value: Any, decoder: Decoder) -> Any:
+        """Such a value, once it is known how the image is decoded."""
         return value
 
     # Following the pixels
@@ -177,13 +208,21 @@ class Annotation(Kind):
         """The value after a step that takes each point (x, y, 1) by this matrix into an image of this size."""
         raise NotImplementedError
 
-    def erase(self, value: Any, box: Box) -> Any:
-        """The value after this part of the image has been painted over."""
-        return value
+    def follow(self, value: Any, step: Step, size: Size) -> Any:
+        """The value after any step, whose result has this size. Override it if the matrix does not say enough."""
+        matrix = step.matrix()
+        return value if matrix is IDENTITY else self.apply(value, matrix, size)
+
+    def check_image(self, value: Any, image: np.ndarray) -> None:
+        """Stops if the value no longer fits the image that a function of the image alone has made."""
 
     def join(self, tiles: Sequence[Any], corners: Sequence[tuple[int, int]], size: Size) -> Any:
         """The value of a mosaic of this size, whose tiles have their tops and lefts at these places."""
-        raise ConfigError(f"a mosaic cannot join targets of the kind {self.name!r}. Pass mosaic_off_epoch=0.")
+        raise ConfigError(f"a mosaic cannot join targets of the kind {self.name!r}. Pass mosaic_prob=0.")
+
+    def blend(self, first: Any, second: Any) -> Any:
+        """The value of two images that are laid over each other."""
+        raise ConfigError(f"a blend of two images has no one {self.name}. Pass blend_prob=0.")
 
     def taken_back(self, column: str, returned: Arrays, before: Any, size: Size) -> Any:
         """Takes a row's value out of what a user's function returned. None if that is no longer of this kind."""
@@ -191,7 +230,7 @@ class Annotation(Kind):
 
     def collate(self, column: str, value: Any, wanted: Collating) -> Arrays:
         """A row's arrays after all steps, in shapes that are the same for every row."""
-        array = np.asarray(value, self.dtype)
+        array = np.asarray(self.arrays(column, value)[column])
         return {column: wanted.relabel(array) if wanted.relabel else array}
 
     def check_room(self, wanted: Collating) -> None:
@@ -217,4 +256,4 @@ Schema = dict[str, Kind]  # the columns beside the image
 
 def losing_by_shrinking(schema: Schema) -> list[str]:
     """The columns with a value for each pixel, whose originals `pack` keeps beside shrunk images."""
-    return [column for column, kind in schema.items() if isinstance(kind, Annotation) and kind.stored_as == "files"]
+    return [column for column, kind in schema.items() if kind.stored_as == "files"]

@@ -11,10 +11,9 @@ from PIL import ImageColor
 
 from ..base import checks
 from ..base.errors import ConfigError, UnreadableImageError, listing
-from ..images.modes import upright
-from ..images.outline import outline_of
+from ..images.header import header_of
 from ..images.stored_values import StoredValues, stored_values
-from .alignment import needs_turning
+from .alignment import fitted_pixels
 from .class_map import ClassMap, nfc
 from .grey_masks import refuse_levels_of_grey
 from .moving_mask import USUAL_IGNORE_LABEL, mask_dtype
@@ -80,12 +79,7 @@ class MaskReader(ColumnReader):
             found = stored_values(stored)
         except UnreadableImageError as error:
             raise UnreadableImageError(f"{what} cannot be read: {error}") from None
-        mask = upright(self._numbered(found, what), found.orientation)[:, :, 0]
-        outline = outline_of(image)
-        drawn_on = self._drawn_on if found.orientation == 1 else "upright"
-        if needs_turning(outline, mask.shape[:2], drawn_on, what):
-            return upright(mask, outline.orientation)[:, :, 0]
-        return mask
+        return fitted_pixels(self._numbered(found, what), found.orientation, header_of(image), self._drawn_on, what)
 
     def _numbered(self, found: StoredValues, what: str) -> np.ndarray:
         values = _without_alpha(found.values, what)
@@ -189,7 +183,10 @@ def _as_colours(values: np.ndarray) -> np.ndarray:
 
 
 def _needs_colours(why: str, example: str) -> UnreadableImageError:
-    return UnreadableImageError(f"{why}. Pass a class_map from each colour to its label, such as {example}")
+    return UnreadableImageError(
+        f"{why}. Pass a class_map from each colour to its label, such as {example}. If it is a "
+        "picture, pass label_type='image'"
+    )
 
 
 def _is_renumbering(class_map: object) -> TypeGuard[Mapping[Any, Any]]:

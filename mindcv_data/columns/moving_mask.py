@@ -55,7 +55,7 @@ class MovingMask:
         labels = np.full(size, ignore_label, np.result_type(*(tile.labels for tile in tiles)))
         for tile, (top, left) in zip(tiles, corners, strict=True):
             labels[top : top + tile.size[0], left : left + tile.size[1]] = tile.array()
-        return cls.of(labels, ignore_label)
+        return cls.of(labels, ignore_label, tiles[0].dtype)
 
     def array(self) -> np.ndarray:
         """A copy, in the type that the labels are held in."""

@@ -1,4 +1,4 @@
-"""Reads boxes and keypoints: checks them, numbers their classes, and fits them to their images."""
+"""Reads objects: checks them, numbers their classes, and fits them to their images."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,11 +8,13 @@ import numpy as np
 
 from ..base.errors import ConfigError, UnreadableImageError
 from ..base.left_out import LeftOut
-from ..images.outline import outline_of
+from ..images.header import header_of
+from ..steps.base import Size
 from .alignment import needs_turning
 from .class_map import ClassMap
 from .digests import digest
 from .kinds.boxes import Boxes
+from .kinds.instances import Instances
 from .kinds.keypoints import Keypoints
 from .labels.cells import Cells
 from .labels.reader import LabelReader
@@ -22,6 +24,7 @@ from .objects import CROWD, DIFFICULT, Objects
 from .options import AnnotationOptions
 from .reading import ColumnReader
 from .schema import BOXES, KEYPOINTS, LABEL
+from .stored_outlines import unpack_outlines
 
 NO_AREA = "boxes without area, in"
 _FROM_0_TO_1 = ("cxcywh", "xyxyn")
@@ -30,7 +33,7 @@ _FROM_0_TO_1 = ("cxcywh", "xyxyn")
 class ObjectFormat(NamedTuple):
     """What the data, or else the user, states about some objects."""
 
-    kind: str  # boxes or keypoints
+    kind: str  # boxes, keypoints or instances
     box_format: str  # keypoints count pixels if the boxes do
     keypoint_names: Sequence[str] | None = None
     mirrored_keypoints: Sequence[int] | None = None
@@ -76,7 +79,7 @@ class ListedObjects(ColumnReader):
         self._table = _with_corners(table, stated, locate, self.left_out)
         counts = np.bincount(self._table.image_of_each()[~self._table.crowd], minlength=1)
         facts: Any = {"most_objects": int(counts.max()), "category_ids": _as_tuple(stated.category_ids)}
-        self.kind: Boxes = Boxes(**facts)
+        self.kind: Boxes = Instances(**facts) if stated.kind == Instances.name else Boxes(**facts)
         if stated.kind == Keypoints.name:
             points = self._table.keypoints.shape[1] or len(stated.keypoint_names or ())
             if not points:
@@ -100,19 +103,31 @@ class ListedObjects(ColumnReader):
         if shape := self.kind.shapes.get(KEYPOINTS):
             arrays[KEYPOINTS] = table.keypoints[part].reshape(part.stop - part.start, *shape)
         size: Any = tuple(table.sizes[row].tolist()) if table.sizes[row].all() else None
-        outline = outline_of(image)
-        objects = Objects(outline.upright_size, arrays | {CROWD: table.crowd[part], DIFFICULT: table.difficult[part]})
+        header = header_of(image)
+        objects = Objects(header.upright_size, arrays | {CROWD: table.crowd[part], DIFFICULT: table.difficult[part]})
         if not len(objects.boxes):
-            return objects
+            return self._outlined(objects, [], objects.size, "")
         place = self.locate(index)
-        turns = needs_turning(outline, size, self._drawn_on or self.stated.drawn_on, place)
-        height, width = outline.stored_size if turns else outline.upright_size
+        turns = needs_turning(header, size, self._drawn_on or self.stated.drawn_on, place)
+        height, width = header.stored_size if turns else header.upright_size
+        objects = self._outlined(
+            objects, table.outlines_of(part) if table.outlines.size else [], (height, width), place
+        )
         if self.stated.box_format in _FROM_0_TO_1:
             objects = objects.moved(np.diag([width, height, 1]), (height, width))
         _refuse_outside(objects.boxes, height, width, place)
         if centres_points and KEYPOINTS in arrays:
             objects = objects.changed(keypoints=_at_pixel_centres(arrays[KEYPOINTS], height, width))
-        return self.kind.moved(objects, outline.matrix(), outline.upright_size) if turns else objects
+        return self.kind.moved(objects, header.matrix(), header.upright_size) if turns else objects
+
+    def _outlined(self, objects: Objects, packed: Sequence[Any], size: Size, place: str) -> Objects:
+        if not isinstance(self.kind, Instances):
+            return objects
+        try:
+            outlines = unpack_outlines(packed, size)
+        except ValueError as error:
+            raise UnreadableImageError(f"{place} has {error}. Correct it") from None
+        return Objects(objects.size, objects.arrays | {BOXES: outlines.extents()}, outlines=outlines)
 
     def classes_present(self) -> MultiHot:
         table = self._table.keeping(~self._table.crowd)
@@ -184,6 +199,8 @@ def _with_corners(
     """Turns each box into its corners, and leaves out those that have no area and no keypoint."""
     kind, box_format = stated.kind, stated.box_format
     first, second = np.split(table.boxes, 2, axis=1)
+    if table.outlines.size:  # their boxes are corners, and the format only says what those count
+        box_format = "xyxyn" if box_format in _FROM_0_TO_1 else "xyxy"
     if box_format == "yxyx":
         first, second = first[:, ::-1], second[:, ::-1]
     elif box_format == "xywh":

@@ -13,6 +13,7 @@ from ..base.errors import ConfigError
 from ..files.indexes import Parts
 from .digests import digest
 from .labels.cells import is_real
+from .stored_outlines import PackedOutlines
 
 _MOST_VISIBILITY = 3
 
@@ -27,6 +28,7 @@ class RawObjects(NamedTuple):
     difficult: Sequence[Any] | None = None
     size: tuple[int, int] = (0, 0)  # of the image that they were drawn on, or zeros if that is not stated
     angles: Sequence[Any] = ()  # by which they may be turned, in a unit that is not stated
+    outlines: Sequence[Any] | None = None  # in any form that PackedOutlines takes. They replace the boxes
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,8 @@ class ObjectTable:
     crowd: np.ndarray
     difficult: np.ndarray
     classes: list[Any]  # as they are stored
+    outlines: np.ndarray  # the bytes of them all
+    outline_spans: np.ndarray  # where each object's start and stop in those. Without outlines, it has no columns
 
     @classmethod
     def of(cls, images: Iterable[RawObjects], locate: Callable[[int], str]) -> "ObjectTable":
@@ -52,8 +56,9 @@ class ObjectTable:
         keypoints: list[np.ndarray] = []
         crowd: list[Any] = []
         difficult: list[Any] = []
+        outlines = PackedOutlines()
         for number, raw in enumerate(images):
-            count = len(raw.boxes)
+            count = len(raw.boxes if raw.outlines is None else raw.outlines)
             if angle := next(filter(None, map(as_angle, raw.angles)), 0):
                 raise ConfigError(
                     f"{locate(number)} has a box with the angle {angle:g}, in no stated unit, and only upright boxes "
@@ -62,13 +67,15 @@ class ObjectTable:
             counts.append(count)
             sizes.append(raw.size)
             try:
+                if raw.outlines is not None:
+                    raw = raw._replace(boxes=list(map(outlines.add, raw.outlines)))
                 _check_counts(raw)
                 if count:
                     boxes.append(_numbers(raw.boxes, (count, 4), "four numbers for each box"))
                 if count and raw.keypoints is not None:
                     keypoints.append(as_keypoints(raw.keypoints, keypoints[0].shape[1] if keypoints else None))
             except ValueError as allowed:
-                raise ConfigError(f"{locate(number)} has objects that cannot be read: give {allowed}.") from None
+                raise unreadable_objects(locate(number), allowed) from None
             codes += [code_of.setdefault(name, len(code_of)) for name in raw.classes]
             crowd += [False] * count if raw.crowd is None else raw.crowd
             difficult += [False] * count if raw.difficult is None else raw.difficult
@@ -81,6 +88,7 @@ class ObjectTable:
             _flags(crowd),
             _flags(difficult),
             list(code_of),
+            *outlines.arrays(len(codes)),
         )
 
     def __len__(self) -> int:
@@ -100,8 +108,11 @@ class ObjectTable:
         return replace(self._of_objects(kept), starts=np.concatenate([[0], np.cumsum(kept)])[self.starts])
 
     def _of_objects(self, places: np.ndarray) -> "ObjectTable":
-        names = ("boxes", "codes", "keypoints", "crowd", "difficult")
+        names = ("boxes", "codes", "keypoints", "crowd", "difficult", "outline_spans")
         return replace(self, **{name: getattr(self, name)[places] for name in names})
+
+    def outlines_of(self, objects: slice) -> list[np.ndarray]:
+        return [self.outlines[start:stop] for start, stop in self.outline_spans[objects].tolist()]
 
     def _arrays(self) -> dict[str, np.ndarray]:
         return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "classes"}
@@ -122,6 +133,10 @@ class ObjectTable:
         names = [field.name for field in fields(cls) if field.name != "classes"]
         arrays = {name: np.load(io.BytesIO(parts[name]), allow_pickle=False) for name in names}
         return cls(**arrays, classes=json.loads(parts["classes"]))
+
+
+def unreadable_objects(place: str, allowed: ValueError) -> ConfigError:
+    return ConfigError(f"{place} has objects that cannot be read: give {allowed}.")
 
 
 def _check_counts(raw: RawObjects) -> None:

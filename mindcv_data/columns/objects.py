@@ -1,11 +1,13 @@
 """The objects in one image."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..steps.base import Size
+from ..steps.base import Size, moved_points
+from .outlines import Outlines
 from .schema import BOXES, KEYPOINTS, LABEL
 
 CROWD = "crowd"  # such a box is no target for training
@@ -27,6 +29,15 @@ class Objects:
     size: Size  # of the image
     arrays: dict[str, np.ndarray]
     dtype: Any = np.float32  # that a batch gets its coordinates in
+    outlines: Outlines | None = None  # if there are any, each box is the extent of its own
+
+    @classmethod
+    def joined(cls, groups: Sequence["Objects"]) -> "Objects":
+        """The objects of several groups in one image."""
+        first = groups[0]
+        arrays = {name: np.concatenate([group.arrays[name] for group in groups]) for name in first.arrays}
+        outlines = [group.outlines for group in groups if group.outlines]
+        return cls(first.size, arrays, outlines=Outlines.joined(outlines) if outlines else None)
 
     @property
     def boxes(self) -> np.ndarray:
@@ -36,28 +47,45 @@ class Objects:
     def labels(self) -> np.ndarray:
         return self.arrays[LABEL]
 
+    @property
+    def areas(self) -> np.ndarray:
+        """Each box's area."""
+        return (self.boxes[:, 2] - self.boxes[:, 0]) * (self.boxes[:, 3] - self.boxes[:, 1])
+
     def changed(self, **arrays: np.ndarray) -> "Objects":
-        return Objects(self.size, self.arrays | arrays, self.dtype)
+        return Objects(self.size, self.arrays | arrays, self.dtype, self.outlines)
+
+    def without(self, name: str) -> "Objects":
+        arrays = {own: array for own, array in self.arrays.items() if own != name}
+        return Objects(self.size, arrays, self.dtype, self.outlines)
 
     def keeping(self, kept: np.ndarray) -> "Objects":
         if np.count_nonzero(kept) == len(kept):
             return self
         arrays = {name: array.compress(kept, axis=0) for name, array in self.arrays.items()}
-        return Objects(self.size, arrays, self.dtype)
+        return Objects(self.size, arrays, self.dtype, self.outlines and self.outlines.keeping(kept))
 
     def moved(self, matrix: np.ndarray, size: Size) -> "Objects":
-        """The objects in an image of this size, each with the upright box round its corners. Nothing is clipped."""
-        arrays = self.arrays | {BOXES: _moved_boxes(self.boxes, matrix)}
+        """The objects in an image of this size, each with the upright box round it. Nothing is clipped."""
+        outlines = self.outlines and self.outlines.moved(matrix)
+        is_turned = matrix[0, 1] or matrix[1, 0]
+        arrays = self.arrays | {
+            BOXES: outlines.extents() if outlines and is_turned else _moved_boxes(self.boxes, matrix)
+        }
         if KEYPOINTS in arrays:
             visibility = arrays[KEYPOINTS][..., 2:]
-            places = _moved_points(arrays[KEYPOINTS][..., :2], matrix) * (visibility > 0)
+            places = moved_points(arrays[KEYPOINTS][..., :2], matrix) * (visibility > 0)
             arrays[KEYPOINTS] = np.concatenate([places, visibility], axis=-1)
-        return Objects(size, arrays, self.dtype)
+        return Objects(size, arrays, self.dtype, outlines)
 
     def clipped(self) -> "Objects":
         """The objects that are still in the image, with their boxes cut to it."""
         height, width = self.size
         boxes = np.minimum(np.maximum(self.boxes, 0), (width, height, width, height))
+        if self.outlines and not np.array_equal(boxes, self.boxes):
+            outlines = self.outlines.cut_to(self.size)
+            boxes = outlines.extents()
+            return Objects(self.size, self.arrays | {BOXES: boxes}, self.dtype, outlines).keeping(_have_area(boxes))
         if KEYPOINTS not in self.arrays:
             return self.changed(boxes=boxes).keeping(_have_area(boxes))
         places = self.arrays[KEYPOINTS][..., :2]
@@ -78,7 +106,7 @@ def _have_area(boxes: np.ndarray) -> np.ndarray:
 def _moved_boxes(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     (scale_x, shear_x, shift_x), (shear_y, scale_y, shift_y), _ = matrix.tolist()
     if shear_x or shear_y:
-        corners = _moved_points(boxes[:, _CORNERS], matrix)
+        corners = moved_points(boxes[:, _CORNERS], matrix)
         return np.concatenate([corners.min(axis=1), corners.max(axis=1)], axis=1)
     moved = boxes * (scale_x, scale_y, scale_x, scale_y) + (shift_x, shift_y, shift_x, shift_y)
     if scale_x > 0 and scale_y > 0:
@@ -86,8 +114,3 @@ def _moved_boxes(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     left, right = (0, 2) if scale_x > 0 else (2, 0)
     top, bottom = (1, 3) if scale_y > 0 else (3, 1)
     return moved.take((left, top, right, bottom), axis=1)
-
-
-def _moved_points(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    # Not a matrix product, which BLAS rounds differently from one processor to another.
-    return points[..., :1] * matrix[:2, 0] + points[..., 1:] * matrix[:2, 1] + matrix[:2, 2]

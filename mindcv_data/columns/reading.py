@@ -8,10 +8,11 @@ import numpy as np
 
 from ..base.errors import ConfigError, UnreadableImageError
 from ..base.left_out import LeftOut
-from ..images.outline import outline_of
+from ..images.header import header_of
 from .class_map import ClassMap
 from .labels.cells import GAPS, listed_in
 from .multi_hot import MultiHot
+from .schema import LABEL
 
 
 class ListedCells(NamedTuple):
@@ -36,6 +37,7 @@ class ListedCells(NamedTuple):
 class Stored(NamedTuple):
     """One column as its format holds it, for a kind to read."""
 
+    column: str
     samples: int
     cells: ListedCells | None  # None where each value comes with its image, as a file's bytes or otherwise
     peek: Callable[[int], Any]  # gives the value that comes with a sample
@@ -79,17 +81,24 @@ class LoadedColumn(ColumnReader):
 
     def __init__(self, kind: Any, stored: Stored) -> None:
         self.kind = kind
+        self._column = kind.name if stored.column == LABEL else stored.column
         self._cells = stored.cells
+        self._locate_file = stored.locate_file
         self._rows = stored.cells.only_rows() if stored.cells else []
 
     def read(self, index: int, image: np.ndarray, stored: Any) -> Any:
         value = self._cells.values[self._rows[index]] if self._cells else stored
         if isinstance(value, str):
             value = None if value.strip() in GAPS else listed_in(value)
+        header = header_of(image)
         try:
             if isinstance(value, UnreadableImageError):
                 raise ValueError(value)
-            return self.kind.load(value, outline_of(image))
-        except (TypeError, ValueError) as error:
-            where = f" in {self._cells.locate(self._rows[index])}" if self._cells else ""
-            raise UnreadableImageError(f"its {self.kind.name}{where} cannot be used: {error}") from None
+            return self.kind.load(value, header)
+        except (TypeError, ValueError, UnreadableImageError) as error:
+            raise UnreadableImageError(f"{self._title(index)} cannot be used: {error}") from None
+
+    def _title(self, index: int) -> str:
+        if self._cells:
+            return f"its {self._column} in {self._cells.locate(self._rows[index])}"
+        return f"its {self._column} {self._locate_file(index)}" if self._locate_file else f"its {self._column}"

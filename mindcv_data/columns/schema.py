@@ -6,6 +6,8 @@ IMAGE = "image"
 LABEL = "label"
 BOXES = "boxes"
 KEYPOINTS = "keypoints"
+MASKS = "masks"
+POLYGONS = "polygons"
 
 # The image is a file's bytes (one dimension), or read-only height x width x channels pixels.
 Sample = dict[str, Any]

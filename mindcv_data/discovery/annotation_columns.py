@@ -10,6 +10,7 @@ from ..base.errors import ConfigError, listing
 from ..columns.kind import Annotation, Kind
 from ..columns.kinds import KINDS
 from ..columns.kinds.floats import Floats
+from ..columns.kinds.instances import Instances
 from ..columns.kinds.keypoints import Keypoints
 from ..columns.kinds.mask import MASK_NAMES, VAGUE_MASK_NAMES
 from ..formats.column_names import LABEL_NAMES, NAMES_IMAGE, PATH_NAMES, bare
@@ -20,6 +21,8 @@ from .columns import SIDE_NAMES
 
 BOX_NAMES = ("boxes", "bboxes", "bbox", "box", "gtboxes", "gtbboxes", "boundingboxes", "boundingbox")
 KEYPOINT_NAMES = ("keypoints", "landmarks", "joints", "kpts", "keypoint", "landmark", "joint", "kpt")
+_BITMAP_NAMES = ("masks", "mask")
+_OUTLINE_NAMES = ("segmentation", "polygons", "polygon", *_BITMAP_NAMES)
 WIDEST_OBJECT = 6  # a row of numbers: from a point, to a box with its class and its score
 # Four columns that are one box, and the format that their names state.
 _COORDINATES = {
@@ -103,14 +106,17 @@ class AnnotationFields:
     def objects(self, options: SourceOptions) -> ObjectFields:
         kind = options.label_type
         points = _first(KEYPOINT_NAMES, self._fields) if kind == Keypoints.name else None
-        boxes, named_format = self._boxes(is_needed=points is None)
+        outlines = _first(_OUTLINE_NAMES, self._fields) if kind == Instances.name else None
+        if kind == Instances.name and not outlines:
+            raise self._refuse("outlines", "Call their column polygons, or masks if they are bitmaps.")
+        boxes, named_format = ([], "xyxy") if outlines else self._boxes(is_needed=points is None)
         if not (box_format := options.box_format or named_format):
             raise ConfigError(
                 f"{self._place} does not state how the boxes in {boxes[0]!r} are written. Pass box_format (in YAML, "
                 "stored_box_format): 'xywh' as in COCO, 'xyxy' as in VOC, 'yxyx', or from 0 to 1, 'cxcywh' or 'xyxyn'."
             )
         # Beside `objects.bbox`, a field `label` is the whole image's.
-        group = (boxes[0] if boxes or not points else points.name).rpartition(".")[0]
+        group = [*boxes, *(field.name for field in (points, outlines) if field)][0].rpartition(".")[0]
         beside = [field for field in self._fields if field.name.rpartition(".")[0] == group and field.name not in boxes]
         classes = self._asked() or _first(_CLASS_NAMES, beside)
         if classes is None and (others := [field for field in beside if _may_name_objects(field)]):
@@ -130,8 +136,10 @@ class AnnotationFields:
             difficult=_name(_first(("difficult",), beside)),
             box_format=box_format,
             class_names=(classes.class_names or classes.named_categories(options.class_map)) if classes else None,
-            angle=_name(_first(_ANGLE_NAMES, self._fields)),
+            angle=None if outlines else _name(_first(_ANGLE_NAMES, self._fields)),
             size=size if len(size) == 2 else (),
+            outlines=_name(outlines),
+            are_bitmaps=bool(outlines and short_name(outlines.name) in _BITMAP_NAMES),
         )
 
     def refuse_unread(self, labels: Sequence[Field]) -> None:
@@ -230,4 +238,4 @@ def _holds_many_numbers(field: Field) -> bool:
 
 
 def _may_name_objects(field: Field) -> bool:
-    return short_name(field.name) not in (*_NO_CLASS_NAMES, *BOX_NAMES, *KEYPOINT_NAMES, *MASK_NAMES)
+    return short_name(field.name) not in (*_NO_CLASS_NAMES, *BOX_NAMES, *KEYPOINT_NAMES, *MASK_NAMES, *_OUTLINE_NAMES)

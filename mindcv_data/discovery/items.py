@@ -83,9 +83,12 @@ def _open_items(
     if given.split is not None or options.split_column is not None:
         raise ConfigError("split and split_column apply to a DataFrame of paths. Pass only the samples that you want.")
     kind = annotation_called(options.label_type)
-    items = Items(samples, given, functools.partial(_find_image, options), bool(kind))
+    items = Items(samples, given, functools.partial(_find_image, options), kind, options.further_columns)
     records = ItemRecords(items, _with_checked_labels(given, items.size, kind))
-    keys = list(records.probes[0].fields)
+    further = _further_keys(options)
+    keys = [key for key in records.probes[0].fields if key not in further]
+    for key in further - records.probes[0].fields.keys():
+        raise ConfigError(f"columns names {key!r}, and the items have only {listing(map(repr, keys))}. Correct it.")
     examples = {key: [probe.fields.get(key) for probe in records.probes] for key in keys}
     fields = [Field(str(key), examples[key], class_names=records.class_names_of(key)) for key in keys]
     wishes = replace(options, label_column=False) if kind else options
@@ -99,9 +102,10 @@ def _open_items(
         records.add_labels(label_keys, categories or {})
     records.stated_columns = Columns(0, () if kind else range(1, len(records.fields)))
     split = Split(records, Request("", options.local_files(), given.root or "", "", options))
-    if given.labels is None and options.label_type is None and given.columns is None:
+    if given.labels is None and options.label_type is None and given.columns is None and not further:
         _refuse_unread_annotations(records, label_keys, options)
-    records.extras = _extra_columns(records, [*label_keys, *_annotation_keys(split)], has_annotations=bool(kind))
+    taken = [*label_keys, *further, *_annotation_keys(split)]
+    records.extras = _extra_columns(records, taken, has_annotations=bool(kind))
     source = open_split(split)
     source.found = None
     return source
@@ -121,6 +125,8 @@ def _with_checked_labels(given: ItemOptions, count: int, kind: type[Annotation] 
 
 def _find_image(options: SourceOptions, item: Mapping[Any, Any], features: Mapping[str, Any]) -> Any:
     fields = []
+    further = _further_keys(options)
+    item = {key: value for key, value in item.items() if key not in further and key != options.label_column}
     for key, value in item.items():
         is_feature = type(features.get(key)).__name__ == "Image"
         is_pixels = not isinstance(value, str | os.PathLike | int | float | np.generic)
@@ -128,6 +134,10 @@ def _find_image(options: SourceOptions, item: Mapping[Any, Any], features: Mappi
         examples = [os.fspath(value) if isinstance(value, os.PathLike) else value]
         fields.append(Field(str(key), holds="images") if holds_images else Field(str(key), examples))
     return list(item)[ColumnChooser(fields, "an item", options).image_of_items()]
+
+
+def _further_keys(options: SourceOptions) -> set[str]:
+    return {column.field for column in options.further_columns.values()}
 
 
 def _annotation_keys(split: Split) -> list[str]:
@@ -173,7 +183,7 @@ def _extra_columns(records: ItemRecords, taken: list[Any], has_annotations: bool
         if name not in (*taken, *kept, LABEL) and _has_a_value_for_each_pixel(value):
             raise ConfigError(
                 f"the items have {name!r}, with a value for each pixel, and it would be left out of the batches. To "
-                f"read it, pass label_type='mask' and label_column={name!r}. To do without it, pass "
+                f"read it, give it a kind, as in columns={{{name!r}: 'mask'}}. To do without it, pass "
                 f"columns={list(kept)}."
             )
     return kept

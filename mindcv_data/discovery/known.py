@@ -9,7 +9,7 @@ from ..base.split_names import split_kind
 from ..columns.kinds import annotation_called
 from ..files.downloads.catalogue import CATALOGUE, get_dataset_download_root
 from ..files.downloads.install import dataset_folder, install
-from ..files.downloads.shapes import SCENES
+from ..files.downloads.shapes import LAYERS, SCENES
 from ..files.local import DISK
 from ..formats.listing import subfolders
 from ..formats.request import Mirrors, Request
@@ -48,7 +48,7 @@ def with_own_root(request: Request) -> Request:
     name = request.name
     root = request.root
     if name == "shapes" and (kind := annotation_called(request.options.label_type)) and kind.follows_pixels:
-        return request._replace(root=_scenes(root))
+        return request._replace(root=_drawn(SCENES if kind.name in ("mask", "boxes") else LAYERS, root))
     if name in DOWNLOADABLE and name not in SMALL_SETS:
         is_the_split = not request.split and os.path.isdir(root)
         if is_the_split:
@@ -66,9 +66,9 @@ def with_own_root(request: Request) -> Request:
     return request
 
 
-def _scenes(root: str) -> str:
-    folder = dataset_folder(SCENES, root)
-    return folder if os.path.isdir(folder) and os.listdir(folder) else install(SCENES, root)
+def _drawn(name: str, root: str) -> str:
+    folder = dataset_folder(name, root)
+    return folder if os.path.isdir(folder) and os.listdir(folder) else install(name, root)
 
 
 def _copy_of(request: Request) -> str:

@@ -17,6 +17,7 @@ from ..formats.request import Request
 from ..sources.base import Source
 from .annotations import open_annotated
 from .class_names import sorted_classes
+from .further_columns import with_further_columns
 from .label_guess import SharedClasses
 from .labels import settled_labels
 from .objects import own_object_classes
@@ -28,7 +29,10 @@ def read_split(siblings: Siblings) -> tuple[Source, dict[str, Any]]:
     """The split's source, and the arguments that state which fields its annotations were read from."""
     split = siblings.split
     ask = _Numbering(siblings).shared_classes
-    return open_annotated(split, ask) if split.kind else (split.open_labelled(ask), {})
+    if split.kind:
+        source, fields = open_annotated(split, ask)
+        return with_further_columns(split, split.images._replace(source=source)), fields
+    return with_further_columns(split, split.open_labelled(ask)), {}
 
 
 def count_over_root(split: Split, source: Source) -> None:
@@ -60,7 +64,7 @@ def _own_count(split: Split) -> int | None:
     if split.kind:
         return open_annotated(split, _as_training)[0].targets.own_classes()
     if split.embedded:
-        return split.open_labelled(_as_training).targets.own_classes()
+        return split.open_labelled(_as_training).source.targets.own_classes()
     class_map = _own_classes(split).class_map  # for which no file need be looked for
     return class_map.count if class_map else None
 
@@ -72,7 +76,7 @@ def _as_training(own: Collection[str]) -> SharedClasses:
 def _own_classes(split: Split) -> SharedClasses:
     """The classes of a split that is only consulted. No file of it is looked for."""
     if split.kind:
-        return own_object_classes(split, _as_training) if split.kind.stored_as == "objects" else SharedClasses()
+        return own_object_classes(split, _as_training) if split.reads_objects else SharedClasses()
     if not split.columns.labels:
         return SharedClasses(None, "class")
     field = split.records.fields[split.columns.labels[0]]

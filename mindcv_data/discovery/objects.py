@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from ..columns.class_map import ClassMap, nfc
+from ..columns.drawn_masks import DrawnMasks, with_background
 from ..columns.labels.reader import LabelReader
 from ..columns.object_reading import ListedObjects, ObjectFormat, RereadObjects, with_labels
 from ..columns.object_table import ObjectTable
@@ -34,10 +35,16 @@ def open_objects(split: Split, ask: AskOtherSplits) -> tuple[Source, dict[str, A
     table = _by_image(with_labels(stated.table, labels, records.locate), split.images)
     how = stated.format._replace(category_ids=_category_ids(stated, labels.class_map, ask))
     locate = functools.partial(records.locate_sample, images)
-    objects = ListedObjects(table, labels.class_map, how, split.request.options, locate)
+    options = split.request.options
+    class_map = labels.class_map
+    are_drawn = options.label_type != how.kind
+    if are_drawn:
+        class_map, new_labels = with_background(class_map, int(table.codes.max(initial=0)) + 1)
+        table = replace(table, codes=new_labels[table.codes].astype(np.int32))
+    objects = ListedObjects(table, class_map, how, options, locate)
     for path in stated.without_image:
         objects.left_out.add(_NO_IMAGE, path)
-    reader: ColumnReader = objects
+    reader: ColumnReader = DrawnMasks(objects, options) if are_drawn else objects
     if fields and isinstance(records, ItemRecords) and not records.are_settled:
         reader = RereadObjects(objects, labels, fields.objects_in)
         images = records.with_stored(None, is_a_file=False)

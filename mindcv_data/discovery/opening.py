@@ -1,6 +1,7 @@
 """From a name, a root and a split to a Source."""
 
 from ..base import checks
+from ..base.errors import ConfigError
 from ..base.names import is_url, redact
 from ..formats.request import SourceOptions, Training
 from ..sources.base import Found, Source
@@ -23,6 +24,8 @@ def open_source(
     stated = {"name": name, "root": redact(str(root)) if is_url(root) else request.root, "split": split}
     found = find_split(request)
     source = open_split(found) if isinstance(found, Split) else found
+    if lacking := options.further_columns.keys() - source.targets.schema.keys():
+        raise ConfigError(f"{name} has no column {min(lacking)!r}. Leave columns out.")
     place, settled = source.found or Found(request.root, {})
     source.found = Found(place, stated | given_options(options) | dict(settled))
     return source

@@ -118,7 +118,8 @@ class TableRows:
         """The file of each of these rows, without labels."""
         return NamedFiles(self._request.disk, *self._match(rows, None))
 
-    def open(self, labels: Labels | None) -> NamedFiles:
+    def open(self, labels: Labels | None) -> tuple[NamedFiles, np.ndarray]:
+        """The split's samples, and the row of each."""
         rows, matches = self._rows_and_files()
         values = labels.reader.read_all(labels.cells, rows, self._records.locate) if labels and labels.cells else None
         kept, values = self._settle_repeats(rows, matches, values)
@@ -130,7 +131,7 @@ class TableRows:
                 class_map=labels.reader.class_map,
                 side_columns=source.targets.side_columns,
             )
-        return source
+        return source, rows[kept]
 
     def _files(self, rows: np.ndarray, matches: Matches, kept: np.ndarray) -> NamedFiles:
         files = NamedFiles(self._request.disk, matches.base, matches.names, matches.found[kept])

@@ -103,6 +103,13 @@ class AnnotatedFiles(ImageRecords):
     def locate_sample(self, images: Source, index: int) -> str:
         return self.locate(index)
 
+    def objects_in_all_splits(self, read: Callable[[str], RawObjects], how: object) -> ObjectTable:
+        """The split's objects, from a file for each image. The table has the classes of the `others` too."""
+        paths = sorted({*filter(None, self.files.partners), *self.files.others})
+        numbers = {path: number for number, path in enumerate(paths)}
+        table = self.read_objects(paths, read, how)
+        return table.of_images(np.array([numbers[str(path)] for path in self.files.partners]))
+
     def read_objects(self, paths: Sequence[str | None], read: Callable[[str], RawObjects], how: object) -> ObjectTable:
         """Reads a file for each image. Many files are read once, and then come from the cache."""
         request = self.request
@@ -112,7 +119,7 @@ class AnnotatedFiles(ImageRecords):
 
         if len(paths) < _FEWEST_CACHED_FILES:
             return read_all()
-        key = "objects", digest(ascii(paths).encode()), how, request.options.encoding
+        key = "objects 2", digest(ascii(paths).encode()), how, request.options.encoding
         state = digest(ascii([path and request.disk.stamp(path) for path in paths]).encode())
         title = f"the objects in {request.root}"
         return ObjectTable.from_parts(

@@ -11,7 +11,8 @@ import msgspec
 import numpy as np
 
 from ..base.errors import ConfigError
-from ..columns.object_table import ObjectTable, as_angle, rotated_sides, unlabelled_where_nan
+from ..columns.object_table import ObjectTable, as_angle, rotated_sides, unlabelled_where_nan, unreadable_objects
+from ..columns.stored_outlines import PackedOutlines
 from ..files.indexes import Parts, kept_index
 from ..files.text import as_text, wrong_encoding
 from .file_names import stem_hashes
@@ -32,7 +33,7 @@ _QUOTED_BYTES = 60
 _JSON_LINES = re.compile(rb"\}[ \t\r]*\n\s*\{")
 
 
-# Keys that these do not name, such as the polygons, are skipped without being built.
+# Keys that these do not name are skipped without being built.
 class Category(msgspec.Struct):
     """A class."""
 
@@ -71,6 +72,16 @@ class _Keypoints(_Box, gc=False):
     keypoints: msgspec.Raw = _NOTHING
 
 
+class _Instance(msgspec.Struct, gc=False):
+    """An annotation, as far as its outline goes. That stays JSON until its turn, as keypoints do."""
+
+    image_id: Id
+    category_id: Id
+    segmentation: msgspec.Raw = _NOTHING
+    iscrowd: bool | int | None = None
+    ignore: bool | int | None = None
+
+
 class _Caption(msgspec.Struct, gc=False):
     """An annotation of the captions' file."""
 
@@ -101,7 +112,7 @@ _FILE_TYPES = {
         "File",
         [("images", list[_Image]), ("annotations", list[item] | None, None), ("categories", list[Category], [])],  # type: ignore[valid-type]
     )
-    for kind, item in {"boxes": _Box, "keypoints": _Keypoints, "text": _Caption}.items()
+    for kind, item in {"boxes": _Box, "keypoints": _Keypoints, "instances": _Instance, "text": _Caption}.items()
 }
 
 
@@ -160,7 +171,7 @@ def read_whole(request: Request, path: str, kind: str) -> CocoFile:
 
 
 def _kept(request: Request, path: str, what: str, parse: Callable[[], Parts]) -> Parts:
-    key = "coco 2", path, what, request.options.encoding
+    key = "coco 3", path, what, request.options.encoding
     return kept_index(request.options.cache_folder, key, request.disk.stamp(path), parse, f"the index of {path}")
 
 
@@ -243,12 +254,9 @@ def _table(parsed: Any, owners: np.ndarray, path: str, kind: str) -> ObjectTable
     annotations = parsed.annotations
     count = len(annotations)
     codes = _places([one.category_id for one in annotations], [one.id for one in parsed.categories], path, "category")
-    boxes = np.fromiter((one.bbox for one in annotations), (np.float64, 4), count)
-    for place, one in enumerate(annotations):
-        if one.attributes is not _NOTHING and (degrees := _rotation(one.attributes)):
-            centre = boxes[place, :2] + boxes[place, 2:] / 2
-            sides = rotated_sides(boxes[place, 2:], degrees)
-            boxes[place] = *(centre - sides / 2), *sides
+    outlines = PackedOutlines()
+    boxes = _outlines(annotations, outlines, path) if kind == "instances" else _boxes(annotations)
+    packed, spans = outlines.arrays(count)
     crowd = np.fromiter((bool(one.iscrowd or one.ignore) for one in annotations), bool, count)
     keypoints = np.empty((count, 0, 3), np.float32)
     if kind == "keypoints":
@@ -267,7 +275,30 @@ def _table(parsed: Any, owners: np.ndarray, path: str, kind: str) -> ObjectTable
         crowd=crowd[order],
         difficult=np.zeros(count, bool),
         classes=list(range(len(parsed.categories))),
+        outlines=packed,
+        outline_spans=spans[order],
     )
+
+
+def _boxes(annotations: Sequence[_Box]) -> np.ndarray:
+    boxes = np.fromiter((one.bbox for one in annotations), (np.float64, 4), len(annotations))
+    for place, one in enumerate(annotations):
+        if one.attributes is not _NOTHING and (degrees := _rotation(one.attributes)):
+            centre = boxes[place, :2] + boxes[place, 2:] / 2
+            sides = rotated_sides(boxes[place, 2:], degrees)
+            boxes[place] = *(centre - sides / 2), *sides
+    return boxes
+
+
+def _outlines(annotations: Sequence[_Instance], outlines: PackedOutlines, path: str) -> np.ndarray:
+    """Adds each one's outline, and returns their corners."""
+    boxes = np.empty((len(annotations), 4))
+    for place, one in enumerate(annotations):
+        try:
+            boxes[place] = outlines.add(msgspec.json.decode(one.segmentation))
+        except ValueError as allowed:
+            raise unreadable_objects(f"{path} (image {one.image_id})", allowed) from None
+    return boxes
 
 
 def _rotation(attributes: msgspec.Raw) -> float:

@@ -65,6 +65,10 @@ class ItemSource(Source):
         except UnreadableImageError as error:
             return {IMAGE: error}
         stored = {LABEL: self._stored(index, fields)} if self._stored else {}
+        for column, (kind, key, _) in self._items.further.items():
+            value = fields.get(key)
+            is_a_file = kind.stored_as == "files"
+            stored[column] = take_file(value, self._items.folder, f"the {key} of item {index}") if is_a_file else value
         return self._targets_in(index, fields) | stored | {IMAGE: self._loaded(image)}
 
     def _loaded(self, image: str | np.ndarray) -> np.ndarray | UnreadableImageError:

@@ -10,20 +10,21 @@ from PIL import Image
 from ..base import checks
 from ..base.errors import ConfigError, UnreadableImageError
 from ..base.tensors import as_numpy
+from ..columns.kind import Annotation
 from ..files.local import read_file
 from ..images.pillow import from_pillow
-from ..images.stored_values import StoredValues, values_of_pillow
+from ..images.stored_values import StoredValues
 from ..sources.base import image_or_error
 
 
-def take_annotation(value: Any) -> Any:
-    """One of an item's other values, sharing nothing with the item. A Pillow image keeps its stored values."""
+def take_annotation(kind: type[Annotation], value: Any) -> Any:
+    """One of an item's other values, sharing nothing with the item."""
     if isinstance(value, Image.Image):
-        return values_of_pillow(value)
+        return kind.take_pillow(value)
     if isinstance(value, Mapping):
-        return {key: take_annotation(inner) for key, inner in value.items()}
+        return {key: take_annotation(kind, inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(take_annotation, value))
+        return [take_annotation(kind, inner) for inner in value]
     if hasattr(value, "asnumpy") or hasattr(value, "__array__"):
         return np.array(as_numpy(value))
     return value
@@ -66,6 +67,8 @@ def take_file(value: Any, folder: str, what: str) -> np.ndarray | StoredValues |
         return UnreadableImageError(f"{value}: {found}") if isinstance(found, Exception) else found
     if isinstance(value, bytes | bytearray | memoryview):
         return np.frombuffer(bytes(value), np.uint8)
+    if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == np.uint8:  # a file's bytes
+        return value
     if value is None:
         return UnreadableImageError("it is None")
     return value if isinstance(value, StoredValues) else StoredValues(_pixel_values(value, what))

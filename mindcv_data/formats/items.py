@@ -1,9 +1,11 @@
 """Anything with a length and an index: a list of paths, a torch-style class, a Hugging Face dataset."""
 
 import contextlib
+import functools
+import itertools
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -16,10 +18,10 @@ from ..base.names import local_path
 from ..base.options import Options, option
 from ..columns.class_map import ClassMap
 from ..columns.digests import spread
-from ..columns.kind import Schema
+from ..columns.further import FurtherColumn
+from ..columns.kind import Annotation, Schema
 from ..columns.labels.cells import Cells, CellsBuilder, plain
 from ..columns.schema import IMAGE, LABEL
-from ..files.texts import in_chunks
 from ..sources.base import Source
 from .frames import categories_of, frame_categories, frame_columns
 from .item_values import take_annotation, take_image
@@ -30,6 +32,7 @@ from .request import is_frame
 FindImage = Callable[[Mapping[Any, Any], Mapping[str, Any]], Any]
 
 PROBED_ITEMS = 5
+_ITEMS_AT_ONCE = 16  # since each may hold masks
 
 
 class Indexable(Protocol):
@@ -55,7 +58,7 @@ class ItemOptions(Options):
     ids: Any = option()
     root: str | None = option(None, local_path)
     split: str | None = option()
-    columns: Sequence[str] | None = option()
+    columns: Sequence[str] | None = option()  # those of numbers
     thread_safe: bool = option(False, checks.flag)
 
 
@@ -71,10 +74,18 @@ class Items:
 
     Args:
         find_image: Says which key of a dict has the image, given Hugging Face's features if there are any.
-        has_annotations: Whether arrays and dicts among an item's values are kept as they are.
+        kind: Of the label, if it is an annotation. Then arrays and dicts among an item's values are kept as they are.
+        further: The columns that are read from keys of their own.
     """
 
-    def __init__(self, samples: Any, options: ItemOptions, find_image: FindImage, has_annotations: bool) -> None:
+    def __init__(
+        self,
+        samples: Any,
+        options: ItemOptions,
+        find_image: FindImage,
+        kind: type[Annotation] | None,
+        further: Mapping[str, FurtherColumn],
+    ) -> None:
         if isinstance(samples, str | bytes | os.PathLike | Mapping) or not hasattr(samples, "__getitem__"):
             raise checks.refuse("samples", samples, "a list of images, or another object with a length and an index")
         if not hasattr(samples, "__len__") or not len(samples):
@@ -83,7 +94,9 @@ class Items:
             samples = samples.tolist()
         self._samples: Any = list(samples) if type(samples) is list else samples  # the caller may go on changing theirs
         self._options = options
-        self._take_value = take_annotation if has_annotations else plain
+        self.take_label: Callable[[Any], Any] = functools.partial(take_annotation, kind) if kind else plain
+        self.further = further
+        self._takers = {one.field: functools.partial(take_annotation, one.kind) for one in further.values()}
         self._find_image = find_image
         self._locks: dict[int, threading.Lock] = {}  # one for each process, since a forked child may inherit a held one
         self.size = len(samples)
@@ -126,20 +139,21 @@ class Items:
                 return flattened(item)
         return {}
 
-    def listed_fields(self) -> list[dict[Any, Any]]:
-        """Of every item of a list, without its image."""
-        return [self._parts(index, item)[1] for index, item in enumerate(self._samples)]
+    def listed_fields(self) -> Iterator[dict[Any, Any]]:
+        """Of every item of a list, without its image and its further columns."""
+        return (self._parts(index, item, self._takers)[1] for index, item in enumerate(self._samples))
 
-    def _parts(self, index: int, item: Any) -> tuple[Any, dict[Any, Any]]:
+    def _parts(self, index: int, item: Any, skipped: Container[Any] = ()) -> tuple[Any, dict[Any, Any]]:
         if isinstance(item, Mapping) and item.keys() != {"bytes", "path"}:
             if self.image_key not in item:
                 self.image_key = self._find_image(item, self.features)
-            return item[self.image_key], {key: self._take_value(item[key]) for key in item if key != self.image_key}
+            keys = [key for key in item if key != self.image_key and key not in skipped]
+            return item[self.image_key], {key: self._takers.get(key, self.take_label)(item[key]) for key in keys}
         if not isinstance(item, tuple | list):
             return item, {}
         if len(item) not in (1, 2):
             raise ConfigError(f"item {index} has {len(item)} parts. Give an image, a pair with its label, or a dict.")
-        return item[0], {LABEL: self._take_value(item[1])} if len(item) == 2 else {}
+        return item[0], {LABEL: self.take_label(item[1])} if len(item) == 2 else {}
 
 
 class ItemTable(ImageRecords):
@@ -225,7 +239,7 @@ class ItemTable(ImageRecords):
 
     def annotations_of(self, index: int, own: Mapping[Any, Any]) -> Mapping[Any, Any]:
         """`own` has the item's other keys."""
-        return own if self.given is None else {LABEL: take_annotation(self.given[index])}
+        return own if self.given is None else {LABEL: self.items.take_label(self.given[index])}
 
     def known_labels(self, columns: Columns) -> list[Any] | None:
         if self.given is not None or (self.items.are_listed and len(self.keys) == 1):
@@ -242,7 +256,7 @@ class ItemTable(ImageRecords):
     def chunks(self, places: Sequence[int]) -> Iterator[Sequence[list[Any]]]:
         names = [self.fields[place].name for place in places]
         picked = ([row.get(name) for name in names] for row in map(flattened, self._all_annotations()))
-        for rows in in_chunks(picked):
+        while rows := list(itertools.islice(picked, _ITEMS_AT_ONCE)):
             yield list(map(list, zip(*rows, strict=True)))
 
     def _all_annotations(self) -> Iterator[Mapping[Any, Any]]:

@@ -11,6 +11,8 @@ from ..columns.class_map import is_numeral
 from ..columns.labels.cells import GAPS, listed_in, plain
 from ..columns.labels.grammar import DECIMAL_COMMA
 from ..columns.object_table import RawObjects, as_keypoints, is_set
+from ..columns.stored_outlines import Bitmap, is_code
+from ..images.stored_values import StoredValues
 from .records import Field
 
 
@@ -20,13 +22,17 @@ def flattened(row: Mapping[Any, Any]) -> dict[str, Any]:
     for name, value in row.items():
         if isinstance(value, str) and re.match(r"\s*\[\s*[{\]]", value):
             value = listed_in(value)
-        if isinstance(value, list | tuple) and value and all(isinstance(item, Mapping) for item in value):
+        if isinstance(value, list | tuple) and value and all(map(_has_fields, value)):
             value = {key: [item.get(key) for item in value] for key in value[0]}
-        if isinstance(value, Mapping) and value.keys() != {"bytes", "path"}:
+        if isinstance(value, Mapping) and value.keys() != {"bytes", "path"} and not is_code(value):
             flat |= {f"{name}.{key}": inner for key, inner in value.items()}
         else:
             flat[str(name)] = value
     return flat
+
+
+def _has_fields(item: object) -> bool:
+    return isinstance(item, Mapping) and not is_code(item)
 
 
 class ObjectFields(NamedTuple):
@@ -41,17 +47,21 @@ class ObjectFields(NamedTuple):
     class_names: Sequence[str] | None
     angle: str | None = None
     size: Sequence[str] = ()  # the height and the width of the image that they were drawn on
+    outlines: str | None = None  # which stand in place of the boxes
+    are_bitmaps: bool = False  # whether outlines that are not codes are bitmaps, and no polygons
 
     def uses(self, field: Field) -> bool:
-        names = filter(
-            None, [*self.boxes, self.classes, self.keypoints, *self.crowd, self.difficult, self.angle, *self.size]
-        )
+        single = [self.classes, self.keypoints, self.outlines, self.difficult, self.angle]
+        names = filter(None, [*self.boxes, *self.crowd, *self.size, *single])
         return any(f"{name}.".startswith(f"{field.name}.") for name in names)
 
     def objects_in(self, row: Mapping[Any, Any]) -> RawObjects:
         """A row has a list of objects, or one object, or none."""
         flat = flattened(row)
-        if not self.boxes:
+        outlines = self._outlines_in(flat) if self.outlines else None
+        if outlines is not None:
+            boxes: Any = ((),) * len(outlines)
+        elif not self.boxes:
             boxes = _extents(_parsed(flat.get(self.keypoints or "")))
         elif len(self.boxes) == 1:
             boxes = _parsed(flat.get(self.boxes[0]))
@@ -90,7 +100,19 @@ class ObjectFields(NamedTuple):
             crowd = [any(map(is_set, own)) for own in itertools.zip_longest(*flags)]
         sides = [str(flat.get(name)).strip().removesuffix(".0") for name in self.size]
         size = (int(sides[0]), int(sides[1])) if sides and all(map(is_numeral, sides)) else (0, 0)
-        return RawObjects(boxes, classes, keypoints, crowd, difficult, size, for_each_box(self.angle) or ())
+        return RawObjects(boxes, classes, keypoints, crowd, difficult, size, for_each_box(self.angle) or (), outlines)
+
+    def _outlines_in(self, flat: Mapping[str, Any]) -> list[Any]:
+        """A row with one class, and no list of them, has one object."""
+        value: Any = flat.get(self.outlines or "")
+        if isinstance(value, str):
+            value = None if value.strip() in GAPS else listed_in(f"[{value}]")[0]
+        has_one_class = not isinstance(_parsed(flat.get(self.classes or "")), tuple | None)
+        is_a_list = isinstance(value, list | tuple | np.ndarray) and not isinstance(value, StoredValues)
+        if has_one_class or not is_a_list:
+            value = [] if value is None else [value]
+        outlines = [one.values if isinstance(one, StoredValues) else one for one in value]
+        return [Bitmap(one) if self.are_bitmaps and not is_code(one) else one for one in outlines]
 
 
 def _extents(keypoints: Any) -> Any:

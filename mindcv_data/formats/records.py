@@ -64,6 +64,7 @@ class Records(ABC):
     has_stated_labels = False  # True where the format says which fields are the image and the label
     stated_columns: Columns | None = None  # where no field at all is left to choose
     stated_kind: str | None = None  # of the annotations, where `source` reads them itself
+    offered_kind: str | None = None  # that a layout's files hold. Masks may be drawn from instances
     names_own_classes = True  # False where a field's `class_names` are the user's word
     has_all_classes = False  # True where no other split need be asked for them
     classes: ClassMap | None = None  # of the annotations

@@ -9,6 +9,7 @@ from ..base import checks
 from ..base.errors import ConfigError
 from ..base.options import option
 from ..columns.class_map import ClassMap
+from ..columns.further import FurtherColumn, further_columns
 from ..columns.kinds import check_label_type
 from ..columns.options import AnnotationOptions, ClassMapLike
 from ..files.base import Files
@@ -55,6 +56,11 @@ def _labels(name: str, value: object) -> object:
     return os.fspath(value)
 
 
+def _further_columns(name: str, value: Any) -> object:
+    further_columns(name, value)
+    return value
+
+
 @dataclass(frozen=True)
 class SourceOptions(AnnotationOptions):
     """Where the data is, and how to read it."""
@@ -66,6 +72,7 @@ class SourceOptions(AnnotationOptions):
     storage_options: Mapping[str, Any] | None = option(form="mapping")
     format: str | None = option(key="dataset_format", form="text")
     allow_overlap: bool = option(False, checks.flag)
+    columns: Mapping[str, Any] | None = option(None, _further_columns, key="extra_columns")
     # Each kind of data has a use for only some of the rest, and of class_map.
     class_indexing: ClassMapLike | None = option(form="path or values")
     extensions: Sequence[str] | None = option(form="texts")
@@ -82,6 +89,10 @@ class SourceOptions(AnnotationOptions):
         for name in ["class_map", *declared[declared.index("class_indexing") :]]:
             if name not in names and getattr(self, name) is not None:
                 raise ConfigError(f"{name} does not apply to {kind}. Leave it out.")
+
+    @property
+    def further_columns(self) -> dict[str, FurtherColumn]:
+        return further_columns("columns", self.columns)
 
     @property
     def has_table(self) -> bool:

@@ -25,10 +25,7 @@ class VocRecords(AnnotatedFiles):
     """The files of all the splits are read, so that each has the same classes."""
 
     def objects(self) -> StatedObjects:
-        paths = sorted({*filter(None, self.files.partners), *self.files.others})
-        table = self.read_objects(paths, functools.partial(_read_xml, self.request), "voc 2")
-        numbers = {path: number for number, path in enumerate(paths)}
-        own = table.of_images(np.array([numbers[str(path)] for path in self.files.partners]))
+        own = self.objects_in_all_splits(functools.partial(_read_xml, self.request), "voc 2")
         return StatedObjects(own, ObjectFormat("boxes", "xyxy"), is_typed=False, class_map=self.classes)
 
 

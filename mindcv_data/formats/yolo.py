@@ -14,6 +14,7 @@ from .request import Request
 from .yolo_settings import Settings
 
 _PROBED_FILES = 50
+_BOX_NUMBERS = 4
 _ROUNDING = 0.01  # by which a centre may lie outside, as Ultralytics allows
 
 
@@ -25,11 +26,13 @@ class YoloRecords(AnnotatedFiles):
     def objects(self) -> StatedObjects:
         paths = self.files.partners
         shape = self.settings.keypoint_shape() if self.settings else ()
-        if not shape:
+        has_outlines = self.offered_kind == "instances"
+        if not shape and not has_outlines:
             self._refuse_unstated_keypoints()
-        table = self.read_objects(paths, functools.partial(_read_rows, self.request, shape), ("yolo 2", shape))
+        read = functools.partial(_read_rows, self.request, shape, has_outlines)
+        table = self.read_objects(paths, read, ("yolo 2", shape, has_outlines))
         how = ObjectFormat(
-            str(self.request.options.label_type),
+            str(self.offered_kind),
             "xyxyn",
             mirrored_keypoints=self.settings.mirrored_keypoints() if self.settings else None,
             drawn_on="upright",  # as Ultralytics and MindYOLO read a photo
@@ -39,10 +42,18 @@ class YoloRecords(AnnotatedFiles):
             table, how, names, class_map=None if names else self.classes, without_image=self.files.others
         )
 
+    def begins_with_polygons(self) -> bool:
+        rows = self._first_rows()[1]
+        return bool(rows) and all(len(row) > _BOX_NUMBERS for row in rows)
+
+    def _first_rows(self) -> tuple[list[str], list[list[str]]]:
+        """The first few files, and their rows without the classes."""
+        probed = list(itertools.islice(filter(None, self.files.partners), _PROBED_FILES))
+        return probed, [text.split()[1:] for path in probed for _, text in read_lines(self.request, path)]
+
     def _refuse_unstated_keypoints(self) -> None:
         """A box with its keypoints looks like a polygon, unless all rows are equally long and fit that reading."""
-        probed = list(itertools.islice(filter(None, self.files.partners), _PROBED_FILES))
-        rows = [text.split()[1:] for path in probed for _, text in read_lines(self.request, path)]
+        probed, rows = self._first_rows()
         if len(set(map(len, rows))) != 1 or len(rows[0]) < 7 or not all(is_real(word) for row in rows for word in row):
             return
         values = np.array(rows, float)
@@ -65,11 +76,12 @@ def _have_points_near_their_boxes(values: np.ndarray) -> bool:
     return False
 
 
-def _read_rows(request: Request, shape: tuple[int, ...], path: str) -> RawObjects:
+def _read_rows(request: Request, shape: tuple[int, ...], has_outlines: bool, path: str) -> RawObjects:
     """Each box comes as its corners. A row that is written twice counts once, as it does for Ultralytics."""
     boxes = []
     classes = []
     keypoints = []
+    outlines = []
     seen = set()
     for line, text in read_lines(request, path):
         try:
@@ -81,18 +93,24 @@ def _read_rows(request: Request, shape: tuple[int, ...], path: str) -> RawObject
                 f"{path}, line {line}: {text[:60]!r} is no object. Write a class's number, then the box's centre and "
                 f"size from 0 to 1, {rest}."
             ) from None
+        if has_outlines and len(values) == _BOX_NUMBERS:
+            raise ConfigError(
+                f"{path}, line {line}: {text[:60]!r} is a box, or a polygon of two points. Give each object at least "
+                "three points, or pass label_type='boxes'."
+            )
         if (number, *values) in seen:
             continue
         seen.add((number, *values))
         boxes.append(box)
+        outlines.append(values)
         classes.append(int(number) if number.is_integer() else number)
         if shape:
             keypoints.append(_keypoints(values[4:], shape))
-    return RawObjects(boxes, classes, keypoints if shape else None)
+    return RawObjects(boxes, classes, keypoints if shape else None, outlines=outlines if has_outlines else None)
 
 
 def _box(values: list[float], shape: tuple[int, ...]) -> list[float]:
-    if len(values) == 4 + (shape[0] * shape[1] if shape else 0):
+    if len(values) == _BOX_NUMBERS + (shape[0] * shape[1] if shape else 0):
         x, y, width, height = values[:4]
         if min(x, y) < -_ROUNDING or max(x, y) > 1 + _ROUNDING:
             raise ValueError

@@ -14,6 +14,7 @@ from ..columns.class_map import MOST_UNUSED_LABELS, ClassMap
 from ..columns.moving_mask import USUAL_IGNORE_LABEL
 from ..files.text import as_text
 from .request import Request
+from .yolo_bases import BASES, with_bases
 
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test", "minival")
 _READ_KEYS = ("names", "path", "kpt_shape", "flip_idx", "masks_dir", "label_mapping", *_SPLIT_KEYS)
@@ -35,19 +36,15 @@ class Settings:
         self._values = {key.removesuffix("_set"): value for key, value in values.items() if value not in _NOTHING}
 
     @classmethod
-    def read(cls, request: Request, path: str) -> "Settings | None":
-        """Reads the file, or gives None for a YAML file of another kind."""
-        with as_text(request.disk.open(path), path, request.options.encoding) as text:
-            content = text.read(_MOST_BYTES + 1)
+    def read(cls, request: Request, path: str, inherits: bool = False) -> "Settings | None":
+        """Reads the file, or gives None for a YAML file of another kind. `inherits` reads its bases too."""
+        content = _text_of(request, path)
         telling = ["names", "nc", *(["train"] if os.path.basename(path) in _USUAL_NAMES else [])]
-        if not re.search(rf"\b({'|'.join(telling)})['\"]?\s*:", content):
+        if not re.search(rf"\b({'|'.join(telling + [BASES] * inherits)})['\"]?\s*:", content):
             return None
-        if len(content) > _MOST_BYTES:
-            raise ConfigError(f"{path} is over the limit of 16 MiB. List the images in a text file that it names.")
-        try:
-            values = yaml.load(content, yaml.BaseLoader)
-        except (yaml.YAMLError, RecursionError, TypeError) as error:
-            raise ConfigError(f"{path} is not YAML ({' '.join(str(error).split())}). Correct it.") from None
+        values = _parsed(content, path)
+        if inherits and isinstance(values, dict):
+            values = with_bases(path, values, lambda base: _parsed(_text_of(request, base), base))
         for block in (values, values.get("data")) if isinstance(values, dict) else ():
             if isinstance(block, dict) and any(
                 block.get(key) and not (key == "train" and isinstance(block[key], dict)) for key in telling
@@ -135,3 +132,19 @@ class Settings:
 
     def _refuse(self, key: str, allowed: str) -> ConfigError:
         return ConfigError(f"{self.path} has {key}: {checks.brief(self._values[key])}. Give {allowed}.")
+
+
+def _text_of(request: Request, path: str) -> str:
+    if not request.disk.is_file(path):
+        raise ConfigError(f"there is no file {path}. Correct {BASES} in the file that names it.")
+    with as_text(request.disk.open(path), path, request.options.encoding) as text:
+        return text.read(_MOST_BYTES + 1)
+
+
+def _parsed(content: str, path: str) -> Any:
+    if len(content) > _MOST_BYTES:
+        raise ConfigError(f"{path} is over the limit of 16 MiB. List the images in a text file that it names.")
+    try:
+        return yaml.load(content, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError, TypeError) as error:
+        raise ConfigError(f"{path} is not YAML ({' '.join(str(error).split())}). Correct it.") from None

@@ -32,7 +32,7 @@ class JpegHeader(NamedTuple):
     components: int
 
 
-def read_outline(data: np.ndarray) -> tuple[int, int, int, bool] | None:
+def read_size(data: np.ndarray) -> tuple[int, int, int, bool] | None:
     """An ordinary JPEG's stored height and width, its orientation, and whether the kernel may try to decode it.
 
     Refuses a size that the file cannot hold.

@@ -36,9 +36,9 @@ class Picture:
         self._decoded: dict[int, np.ndarray] = {}  # by shrink
         self.orientation = 1  # by which a JPEG is yet to be turned
         self._is_jpeg = False
-        if image.ndim == 1 and (outline := jpeg.read_outline(image)):
+        if image.ndim == 1 and (header := jpeg.read_size(image)):
             self._is_jpeg = True
-            self.height, self.width, orientation, kernel_covers = outline
+            self.height, self.width, orientation, kernel_covers = header
             if exif_transpose:
                 self.orientation = orientation
             if kernel_covers:

@@ -82,7 +82,7 @@ def read(kind: str, data: bytes, value_range: ValueRange | None) -> Decoded:
     return Decoded(pixels, _orientation(image))
 
 
-def read_outline(kind: str, data: bytes) -> tuple[int, int, int]:
+def read_size(kind: str, data: bytes) -> tuple[int, int, int]:
     """The stored height and width of a file of one of `FORMATS`, and its orientation."""
     image = _open_png(data)[0] if kind == "PNG" else _open(kind, data)
     return image.height, image.width, _orientation(image)

@@ -1,5 +1,6 @@
 """The numbers that an image file stores, as a mask needs them: a palette's indices stay indices."""
 
+import io
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ class StoredValues(NamedTuple):
 
 def read_stored_values(file: np.ndarray) -> StoredValues:
     data = file.tobytes()
+    if data.startswith(np.lib.format.MAGIC_PREFIX):
+        return StoredValues(_read_npy(data))
     kind = format_of(data)
     if kind == "JPEG":
         picture = Picture(file, exif_transpose=False)
@@ -37,6 +40,18 @@ def read_stored_values(file: np.ndarray) -> StoredValues:
     except Exception as error:
         raise our_error(error, f"{len(data):,} bytes") from None
     return values_of_pillow(image)._replace(orientation=orientation)
+
+
+def _read_npy(data: bytes) -> np.ndarray:
+    try:
+        values = np.load(io.BytesIO(data), allow_pickle=False)
+    except Exception as error:
+        raise our_error(error, f"{len(data):,} bytes") from None
+    if values.ndim == 3 and len(values) == 1:  # channels first
+        values = values[0]
+    if values.dtype.kind not in "biuf" or values.ndim not in (2, 3):
+        raise UnreadableImageError(f"it holds {values.dtype} of shape {values.shape}, and no number for each pixel")
+    return values.astype(np.uint8) if values.dtype == bool else values
 
 
 def values_of_pillow(image: Image.Image) -> StoredValues:

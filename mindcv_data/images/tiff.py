@@ -54,7 +54,7 @@ def read(data: bytes, value_range: ValueRange | None) -> Decoded:
         return Decoded(_with_extra_bands(page, colour, values), _orientation(page))
 
 
-def read_outline(data: bytes) -> tuple[int, int, int]:
+def read_size(data: bytes) -> tuple[int, int, int]:
     """The stored height and width, and the orientation."""
     with _first_page(data) as page:
         return page.imagelength, page.imagewidth, _orientation(page)

@@ -23,7 +23,7 @@ def batches_of(selection: Selection, options: LoaderOptions, decode: bool = Fals
     if selection.members is None and not program.takes_whole_samples:
         plan.check_room()
     has_plain_rows = not plan.goes_with_image and program.samples_a_row == 1 and not source.targets.are_annotations
-    if program.has_mindspore_ops and has_plain_rows:
+    if program.has_mindspore_ops and has_plain_rows and not program.has_stages:
         from .mapping import MappedBatches
 
         collation = Collation.of_source(options, program, source, plan)

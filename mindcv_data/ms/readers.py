@@ -8,6 +8,7 @@ import mindspore.dataset as ds
 import numpy as np
 
 from ..base.errors import ConfigError, UnreadableImageError, unreadable
+from ..columns.kind import Annotation, Collating
 from ..columns.schema import IMAGE, LABEL
 from ..sources.base import Source, read_one
 from ..transforms.decode import Decode
@@ -50,7 +51,7 @@ class _Rows:
         label = source.targets.label
         if source.storage.array is not None and label and label.has_one_class:
             self._schema[LABEL] = replace(label, dtype="uint32")
-        names = [name for column, kind in self._schema.items() for name in kind.batch_names(column)]
+        names = [name for column, kind in self._schema.items() for name in kind.batch_names(column, Collating())]
         self.columns = [IMAGE, *(names if self._coarse is None else ["coarse_label", "fine_label"])]
         self.ordered: ds.GeneratorDataset | None = None  # by a sampler of the user's
 
@@ -76,7 +77,10 @@ class _Rows:
         columns = [image, *coarse]
         for column, kind in self._schema.items():
             value = kind.start(sample[column], lambda count: 0)
-            columns += map(np.asarray, kind.arrays(column, value).values())
+            if self._decode and isinstance(kind, Annotation):
+                value = kind.with_decoder(value, self._decode.opened)
+            arrays = kind.arrays(column, value)
+            columns += [np.asarray(arrays[name]) for name in kind.batch_names(column, Collating())]
         return tuple(columns)
 
 

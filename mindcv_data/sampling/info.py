@@ -11,7 +11,7 @@ from ..base import checks
 from ..base.errors import UnreadableImageError, unreadable
 from ..base.tensors import as_numpy
 from ..columns.schema import IMAGE
-from ..images.outline import outline_of
+from ..images.header import header_of
 from ..sources.base import original_size, original_value, read_one
 from .selection import Selection
 
@@ -129,7 +129,7 @@ class DatasetInfo:
                 index = indices.item(own)
                 try:
                     image = read_one(reader.read, index)[IMAGE]
-                    sizes[own] = original_size(originals, index) or outline_of(image).upright_size
+                    sizes[own] = original_size(originals, index) or header_of(image).upright_size
                 except UnreadableImageError as error:
                     raise unreadable(self._source.locate(index), error) from None
         sizes.flags.writeable = False

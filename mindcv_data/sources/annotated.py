@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..base.bars import progress_bar
-from ..base.errors import UnreadableImageError
+from ..base.errors import ConfigError, UnreadableImageError
 from ..base.left_out import LeftOut
 from ..columns.digests import digest, spread
 from ..columns.kind import Schema
@@ -45,11 +45,14 @@ class AnnotatedSource(Source):
         self._ids = ids
         schema: Schema = {column: reader.kind for column, reader in readers.items()}
         present = {column: rows for column, reader in readers.items() if (rows := reader.classes_present())}
+        if LABEL not in readers:
+            self.targets = stored.targets.with_columns(schema, self._load)
+            return
         self.targets = Targets(
-            schema | {column: kind for column, kind in stored.targets.schema.items() if column not in readers},
+            {LABEL: schema[LABEL]} | stored.targets.schema | schema,
             present,
             load=self._load,
-            class_map=readers[LABEL].class_map if LABEL in readers else stored.targets.class_map,
+            class_map=readers[LABEL].class_map,
             side_columns=stored.targets.side_columns,
             needs_download=not present and any(store.cached for store in self.storage.stores),
         )
@@ -118,6 +121,8 @@ class AnnotatedSource(Source):
     def _load(self, column: str) -> Values:
         if column not in self._readers:
             return self._stored.targets.values(column)
+        if not self._readers[column].kind.has_classes:
+            raise ConfigError(f"the column {column!r} is too large to list. Take one at a time from info.target.")
         present = list(self._classes_of_each(column))
         classes = np.concatenate(present)
         width = self.targets.stated_classes() or int(classes.max(initial=0)) + 1

@@ -15,7 +15,7 @@ from ..columns.kind import Annotation, Kind
 from ..columns.schema import IMAGE, Sample, original_of
 from ..files.prefetch import BlockReader
 from ..files.stores import Store
-from ..images.outline import outline_of
+from ..images.header import header_of
 from ..steps.base import Size, affine
 from .origins import file_origins, numbered_origins
 from .targets import Targets
@@ -173,7 +173,7 @@ def original_value(sample: Sample, column: str, kind: Kind, size: Size | None) -
         return sample[original_of(column)]()
     if size is None:
         return sample[column]
-    return resized(sample[column], kind, outline_of(sample[IMAGE]).upright_size, size)
+    return resized(sample[column], kind, header_of(sample[IMAGE]).upright_size, size)
 
 
 def resized(value: Any, kind: Kind, before: Size, after: Size) -> Any:

@@ -1,5 +1,6 @@
 """What is known of a source's samples beside their images."""
 
+import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
 
@@ -58,6 +59,13 @@ class Targets:
         return cls(
             {LABEL: OneClass()}, {LABEL: labels.astype(np.int32)}, class_map=class_map, side_columns=side_columns
         )
+
+    def with_columns(self, schema: Schema, load: Callable[[str], Values]) -> "Targets":
+        """The same label, and these columns too."""
+        targets = copy.copy(self)
+        targets.schema = self.schema | schema
+        targets._load = load
+        return targets
 
     @property
     def label(self) -> Kind | None:

@@ -53,9 +53,30 @@ class Step(ABC):
         """The 3 x 3 matrix that takes a point (x, y, 1) of the input to the output. Pixel (0, 0) covers 0 to 1."""
         return IDENTITY
 
+    def for_second_image(self, factor: int) -> "Step | None":
+        """The step for a picture that goes with the image, and is so many times as large. None leaves that alone."""
+        return None
+
+
+def times(factor: int, size: Size) -> Size:
+    return factor * size[0], factor * size[1]
+
 
 def affine(scale_x: float, shift_x: float, scale_y: float, shift_y: float) -> np.ndarray:
     return np.array([[scale_x, 0, shift_x], [0, scale_y, shift_y], [0, 0, 1]], np.float64)
+
+
+def moved_points(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Takes points whose last axis has x and y."""
+    # Not a matrix product, which BLAS rounds differently from one processor to another.
+    (scale_x, shear_x, shift_x), (shear_y, scale_y, shift_y), _ = matrix.tolist()
+    points = points.astype(np.float64, copy=False)
+    x = points[..., 0]
+    y = points[..., 1]
+    moved = np.empty(points.shape)
+    moved[..., 0] = x * scale_x + y * shear_x + shift_x
+    moved[..., 1] = x * shear_y + y * scale_y + shift_y
+    return moved
 
 
 def matrix_of(steps: Iterable[Step]) -> np.ndarray:

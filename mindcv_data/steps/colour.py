@@ -269,3 +269,6 @@ class ReverseChannels(Step):
 
     def instruction(self, channels: int) -> Instruction:
         return ("reverse_channels",)
+
+    def for_second_image(self, factor: int) -> Step:
+        return self

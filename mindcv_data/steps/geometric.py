@@ -3,7 +3,7 @@
 import functools
 import math
 from abc import abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import cv2
@@ -12,7 +12,7 @@ import numpy as np
 from ..images.modes import with_channels
 from ..images.picture import Picture
 from ..kernel import Instruction
-from .base import Size, Step, Undecoded, affine
+from .base import Size, Step, Undecoded, affine, times
 from .resample import KERNEL_MODES, Window, resize
 
 SHRINK_MARGIN = 2  # decoding shrinks a JPEG only to twice the size wanted, so that the filter decides the look
@@ -26,6 +26,9 @@ class Box(NamedTuple):
     left: int
     rows: int
     columns: int
+
+    def times(self, factor: int) -> "Box":
+        return Box(*(factor * number for number in self))
 
 
 @dataclass(slots=True)
@@ -94,6 +97,9 @@ class CropThenResize(Resize):
         scale_x = self.size[1] / self.box.columns
         return affine(scale_x, -self.box.left * scale_x, scale_y, -self.box.top * scale_y)
 
+    def for_second_image(self, factor: int) -> Step:
+        return replace(self, box=self.box.times(factor), size=times(factor, self.size))
+
 
 @dataclass(slots=True)
 class ResizeThenCrop(Resize):
@@ -124,6 +130,10 @@ class ResizeThenCrop(Resize):
         scale_x = self.scaled[1] / self.source[1]
         return affine(scale_x, -self.kept.left, scale_y, -self.kept.top)
 
+    def for_second_image(self, factor: int) -> Step:
+        sizes = times(factor, self.source), times(factor, self.scaled)
+        return ResizeThenCrop(self.interpolation, self.antialias, *sizes, self.kept.times(factor))
+
 
 @dataclass(slots=True)
 class Crop(Step):
@@ -150,6 +160,9 @@ class Crop(Step):
     def matrix(self) -> np.ndarray:
         return affine(1, -self.box.left, 1, -self.box.top)
 
+    def for_second_image(self, factor: int) -> Step:
+        return Crop(self.box.times(factor), self.fill)
+
 
 @dataclass(slots=True)
 class Flip(Step):
@@ -169,31 +182,49 @@ class Flip(Step):
             return affine(-1, self.length, 1, 0)
         return affine(1, 0, -1, self.length)
 
+    def for_second_image(self, factor: int) -> Step:
+        return Flip(self.axis, factor * self.length)
+
 
 @dataclass(slots=True)
 class Warp(Step):
-    """An affine warp within the image's own size.
-
-    As in Pillow, `inverse` is the first two rows of the matrix from the output to the input.
-    """
+    """An affine warp. As in Pillow, `inverse` is the first two rows of the matrix from the output to the input."""
 
     inverse: tuple[float, ...]
     interpolation: str
-    fill: tuple[float, ...]
+    fill: tuple[float, ...] | None  # None repeats the image's edge
+    size: Size | None = None  # of the output, if it is not the image's own
+
+    @classmethod
+    def by(cls, matrix: np.ndarray, size: Size, interpolation: str, fill: tuple[float, ...] | None) -> "Warp":
+        """The warp that has this matrix."""
+        (a, b, c), (d, e, f), _ = matrix.tolist()
+        area = a * e - b * d  # by hand, since LAPACK rounds differently from one processor to another
+        inverse = (e, -b, b * f - c * e, -d, a, c * d - a * f)
+        return cls(tuple(number / area for number in inverse), interpolation, fill, size)
+
+    def output_size(self, size: Size) -> Size:
+        return self.size or size
 
     def apply(self, image: np.ndarray) -> np.ndarray:
         inverse = np.array(self._between_centres()).reshape(2, 3)
+        height, width = self.size or image.shape[:2]
         flags = _WARP_MODES.get(self.interpolation, cv2.INTER_LINEAR) | cv2.WARP_INVERSE_MAP
-        return with_channels(cv2.warpAffine(image, inverse, image.shape[1::-1], flags=flags, borderValue=self.fill))
+        border = cv2.BORDER_REPLICATE if self.fill is None else cv2.BORDER_CONSTANT
+        return with_channels(cv2.warpAffine(image, inverse, (width, height), None, flags, border, self.fill or 0))
 
     def instruction(self, channels: int) -> Instruction | None:
-        if self.interpolation == "nearest":
+        if self.interpolation == "nearest" or self.size or self.fill is None:
             return None
         is_cubic = _WARP_MODES.get(self.interpolation) == cv2.INTER_CUBIC
         return "warp", is_cubic, self._between_centres(), _rgb(self.fill, channels)
 
     def matrix(self) -> np.ndarray:
         return np.linalg.inv(np.reshape([*self.inverse, 0, 0, 1], (3, 3)))
+
+    def for_second_image(self, factor: int) -> Step:
+        a, b, c, d, e, f = self.inverse
+        return replace(self, inverse=(a, b, factor * c, d, e, factor * f), size=self.size and times(factor, self.size))
 
     def _between_centres(self) -> tuple[float, ...]:
         """OpenCV and the kernel have pixel centres at whole numbers."""

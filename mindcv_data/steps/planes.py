@@ -37,6 +37,9 @@ class Standardize(Step):
         floats = self.check(image).astype(np.float32)
         return ((floats - self.shift) * self.scale).astype(self.dtype, copy=False)
 
+    def for_second_image(self, factor: int) -> Step:
+        return self
+
     @functools.cached_property
     def shift(self) -> np.ndarray:
         return np.array(self.mean, np.float32)
@@ -95,6 +98,9 @@ class ToPlanes(Step):
         if self.dtype not in _KERNEL_TYPES or len(self.standardize.mean) != channels:
             return None
         return self._standardizing_instruction
+
+    def for_second_image(self, factor: int) -> Step:
+        return self
 
     @functools.cached_property
     def _standardizing_instruction(self) -> kernel.Instruction:

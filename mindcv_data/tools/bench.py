@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import psutil
 
 from ..base.errors import UnreadableImageError
 from ..batching.batches import Batches
@@ -26,7 +27,7 @@ _PROFILED_SAMPLES = 128
 def bench(batches: Batches, selection: Selection, seconds: float) -> dict[str, Any]:
     """The rate includes the wait for the first batch."""
     started = time.perf_counter()
-    cpu_started = time.process_time()
+    cpu_started = _cpu_seconds()
     images = 0
     first_batch = None
     program = compile_program(batches.options.transform, batches.options.separate)
@@ -41,13 +42,18 @@ def bench(batches: Batches, selection: Selection, seconds: float) -> dict[str, A
             break
     return {
         "images_per_second": images / (time.perf_counter() - started),
-        "cpu_ms_per_image": 1000 * (time.process_time() - cpu_started) / max(images, 1),
+        "cpu_ms_per_image": 1000 * (_cpu_seconds() - cpu_started) / max(images, 1),
         "seconds_to_first_batch": first_batch,
         "workers": batches.options.workers,
         "path": program.describe_path(),
         "stage_clock": "wall",
-        "stage_ms_per_image": _profile(batches, selection, program),
+        "stage_ms_per_image": _profile(batches, selection, program.in_epoch(0)),
     }
+
+
+def _cpu_seconds() -> float:
+    """The CPU time of this process and its workers."""
+    return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
 
 
 def _profile(batches: Batches, selection: Selection, program: Program) -> dict[str, float]:

@@ -6,7 +6,7 @@ import itertools
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 import cv2
@@ -246,7 +246,11 @@ class _Packer:
         targets = {}
         shown = np.empty(0, np.int32)
         for column, kind in self._source.targets.schema.items():
-            targets[column] = value = resized(sample[column], kind, (picture.height, picture.width), (height, width))
+            value = sample[column]
+            if isinstance(kind, Annotation):
+                value = kind.with_decoder(value, replace(decode, channels=3).opened)
+                kind.decode_whole(value)
+            targets[column] = value = resized(value, kind, (picture.height, picture.width), (height, width))
             if column == LABEL:
                 shown = kind.classes_in(value)
             if isinstance(kind, Annotation):

@@ -2,7 +2,7 @@
 
 import colorsys
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -10,27 +10,47 @@ from PIL import Image, ImageDraw
 from ..columns.kind import Arrays, NameOf, Schema
 from .fonts import can_draw, draw_text
 
+Restore = Callable[[np.ndarray], np.ndarray]  # from an image of a batch to height x width x 3 bytes
+
 _SMALLEST_CELL = 112
 _GAP = 6
+_HALF_OPAQUE = 128
 _LINE = 14
 _MOST_TILES_A_ROW = 8
 _GOLDEN_TURN = 0.618  # keeps the hues of neighbouring labels far apart
 
 
-def to_bytes(images: np.ndarray, mean: Sequence[float], std: Sequence[float]) -> np.ndarray:
-    """From a normalised batch to count x height x width x 3 bytes."""
-    if images.dtype != np.uint8:
-        restored = images.astype(np.float32) * np.reshape(std, (-1, 1, 1)) + np.reshape(mean, (-1, 1, 1))
-        images = np.rint(restored).clip(0, 255).astype(np.uint8)
-    return np.broadcast_to(images, (len(images), 3, *images.shape[2:])).transpose(0, 2, 3, 1)
+def restorer(mean: Sequence[float], std: Sequence[float], channel_order: str) -> Restore:
+    """Undoes the last steps of a transform."""
+
+    def restore(planes: np.ndarray) -> np.ndarray:
+        if planes.dtype != np.uint8:
+            restored = planes.astype(np.float32) * np.reshape(std, (-1, 1, 1)) + np.reshape(mean, (-1, 1, 1))
+            planes = np.rint(restored).clip(0, 255).astype(np.uint8)
+        pixels = np.broadcast_to(planes, (3, *planes.shape[1:])).transpose(1, 2, 0)
+        return np.ascontiguousarray(pixels[:, :, ::-1] if channel_order == "bgr" else pixels)
+
+    return restore
 
 
 class _Canvas:
     """One image, on which kinds draw their targets."""
 
-    def __init__(self, image: np.ndarray, name_of: NameOf) -> None:
-        self.picture = Image.fromarray(np.ascontiguousarray(image))
+    def __init__(self, planes: np.ndarray, restore: Restore, name_of: NameOf) -> None:
+        self.picture = Image.fromarray(restore(planes))
+        self.panels: list[Image.Image] = []
+        self._restore = restore
         self._name_of = name_of
+
+    def show_beside(self, pixels: np.ndarray) -> None:
+        panel = Image.fromarray(pixels if pixels.ndim == 2 else self._restore(pixels))
+        self.panels.append(panel.convert("RGB"))
+
+    def pixels(self) -> np.ndarray:
+        """The image and its panels side by side, at the size of the largest."""
+        pictures = [self.picture, *self.panels]
+        size = max(picture.size for picture in pictures)
+        return np.hstack([np.asarray(picture.resize(size, Image.Resampling.NEAREST)) for picture in pictures])
 
     def shade(self, labels: np.ndarray, ignore_label: int) -> None:
         """Ignored pixels are hatched, and class 0 is left clear."""
@@ -42,6 +62,9 @@ class _Canvas:
         is_background = (labels == 0) & (ignore_label != 0)
         self.picture = Image.fromarray(np.where(is_background[:, :, None], image, image // 2 + colours // 2))
 
+    def shade_object(self, covered: np.ndarray, label: int) -> None:
+        self.picture.paste(_colour_of(label), mask=Image.fromarray(covered.astype(np.uint8) * _HALF_OPAQUE))
+
     def box(self, corners: Sequence[float], label: int) -> None:
         left, top, right, bottom = corners
         pen = ImageDraw.Draw(self.picture)
@@ -52,14 +75,14 @@ class _Canvas:
         ImageDraw.Draw(self.picture).ellipse((x - 2, y - 2, x + 2, y + 2), "white", _colour_of(label))
 
 
-def with_targets(images: np.ndarray, schema: Schema, targets: Arrays, name_of: NameOf) -> np.ndarray:
+def with_targets(images: np.ndarray, schema: Schema, targets: Arrays, restore: Restore, name_of: NameOf) -> np.ndarray:
     """The images, each with its row of the targets drawn on it."""
     drawn = []
     for row, image in enumerate(images):
-        canvas = _Canvas(image, name_of)
+        canvas = _Canvas(image, restore, name_of)
         for column, kind in schema.items():
-            kind.draw(canvas, column, {name: targets[name][row] for name in kind.batch_names(column)})
-        drawn.append(np.asarray(canvas.picture))
+            kind.draw(canvas, column, {name: values[row] for name, values in targets.items()})
+        drawn.append(canvas.pixels())
     return np.stack(drawn)
 
 

@@ -8,6 +8,7 @@ import xxhash
 
 from ..base.errors import ConfigError, CorruptDataError, DataError, DownloadError, UnreadableImageError, listing
 from ..batching.depth_check import check_source_depth
+from ..columns.kind import Annotation
 from ..columns.schema import IMAGE, LABEL, Sample
 from ..formats.scan import NO_CLASS, UNREADABLE_TYPE
 from ..images.limits import ImageMemoryError
@@ -52,6 +53,9 @@ def _check_split(
         label = int(kind.digest(sample[LABEL]), 16) if kind and kind.has_one_truth else 0
         picture = decode.picture(image)
         picture.pixels()
+        for column, own in source.targets.schema.items():
+            if isinstance(own, Annotation):
+                own.decode_whole(own.with_decoder(sample[column], decode.opened))
         return xxhash.xxh3_128_digest(image.tobytes()), number, index, label
 
     def note(index: int, error: DataError) -> None:

@@ -15,6 +15,7 @@ from .decode import Decode
 from .functions import PlainFunctions
 from .normalize import HWC2CHW, Normalize, NormalizeToPlanes
 from .operation import Operation
+from .stages import Staged
 from .traits import is_mindspore_op, refuse_albumentations
 
 Op = Callable[..., Any]  # one of our operations, one of MindSpore's, or a user's function
@@ -64,15 +65,22 @@ def operations_in(transform: object) -> list[Op]:
 
 def compile_chain(ops: Sequence[Op], branch: int | str = 0) -> "Chain":
     """An operation's draws depend on its kind and not on its place, so adding one leaves the others' as they were."""
+    return _compiled([(op, _stream_name(op)) for op in ops], branch)
+
+
+def _stream_name(op: Op) -> str | None:
+    return op.stream if isinstance(op, Operation) else None
+
+
+def _compiled(named: Sequence[tuple[Op, str | None]], branch: int | str) -> "Chain":
+    """Takes each operation with the name of its stream."""
     seen: collections.Counter[str] = collections.Counter()
     stages = []
-    for op in ops:
-        stream = None
-        if isinstance(op, Operation):
-            seen[op.stream] += 1
-            stream = derive_key(op.stream, seen[op.stream], branch)
-        stages.append(Stage(op, stream))
-    return Chain(stages)
+    for op, name in named:
+        if name is not None:
+            seen[name] += 1
+        stages.append(Stage(op, None if name is None else derive_key(name, seen[name], branch)))
+    return Chain(stages, branch)
 
 
 class Segment:
@@ -94,22 +102,13 @@ class Segment:
                 continue
             try:
                 work.image = first.accept(work.image)
+                _draw_steps(work, first.size_of(work.image), stages, row)
             except READ_FAULTS as error:
                 work.error = error
                 continue
-            size = first.size_of(work.image)
-            steps: list[Any] = []
-            for op, draws in stages:
-                if work.targets is None:
-                    drawn = op.steps(size, draws[row])
-                else:
-                    drawn, work.targets = op.steps_and_targets(size, draws[row], work.targets)
-                for step in drawn:
-                    steps.append(step)
-                    size = step.output_size(size)
             if self.resizes_while_decoding:
-                steps[0].shrink = steps[0].shrink_for(work.image.picture)
-            work.steps = steps
+                resize: Any = work.steps[0]
+                resize.shrink = resize.shrink_for(work.image.picture)
 
     def finish(self, works: Sequence[Work]) -> None:
         """Once the steps have run. What a user's function does to the targets is only known then."""
@@ -117,6 +116,19 @@ class Segment:
             for work in works:
                 if work.targets is not None and not work.error:
                     work.targets = self.stages[0].op.targets_after(work.targets, work.image)
+
+
+def _draw_steps(work: Work, size: Any, stages: Sequence[tuple[Operation, Sequence[Draws]]], row: int) -> None:
+    steps: list[Step] = []
+    for op, draws in stages:
+        if work.targets is None:
+            drawn = op.steps(size, draws[row])
+        else:
+            drawn, work.targets = op.steps_and_targets(size, draws[row], work.targets)
+        for step in drawn:
+            steps.append(step)
+            size = step.output_size(size)
+    work.steps = steps
 
 
 def _segments(stages: Sequence[Stage]) -> list[Segment]:
@@ -146,19 +158,28 @@ def _fused(stages: Sequence[Stage]) -> list[Stage]:
 class Chain:
     """Operations in a row. Whoever runs it, or any stretch of it, gets the same pixels for the same key."""
 
-    def __init__(self, stages: Sequence[Stage]) -> None:
+    def __init__(self, stages: Sequence[Stage], branch: int | str = 0) -> None:
+        self._branch = branch
+        self.has_stages = any(isinstance(stage.op, Staged) for stage in stages)
         self.stages = list(stages)
         self.ops = [stage.op for stage in stages]
         self.segments = _segments(stages)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Chain, (self.stages,)
+        return Chain, (self.stages, self._branch)
 
     def in_epoch(self, epoch: int) -> "Chain":
-        stages = [
-            stage if stage.stream is None else stage._replace(op=stage.op.in_epoch(epoch)) for stage in self.stages
-        ]
-        return self if stages == self.stages else Chain(stages)
+        """The chain with this epoch's operations. The first of each stage draws from the first stage's stream."""
+        if not self.has_stages:
+            return self
+        named: list[tuple[Op, str | None]] = []
+        for op in self.ops:
+            if not isinstance(op, Staged):
+                named.append((op, _stream_name(op)))
+            elif own := op.in_epoch(epoch):
+                named.append((own[0], op.stream or own[0].stream))
+                named += [(other, other.stream) for other in own[1:]]
+        return _compiled(named, self._branch)
 
     def run(self, image: Any, key: int) -> np.ndarray:
         """For one image, whose error is raised."""

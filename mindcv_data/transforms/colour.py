@@ -4,11 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..sampling.draws import Draws
-from ..steps import colour
+from ..steps import colour, filters
 from ..steps.base import Size, Step
 from .operation import Operation
 
 Range = tuple[float, float]
+
+_BLUR_SIDES = (3, 5, 7)
+_CLAHE_LIMITS = (1, 4)
 
 
 @dataclass(eq=False)
@@ -97,6 +100,24 @@ class RandomHsv(Operation):
 
     def steps(self, size: Size, draws: Draws) -> list[Step]:
         return [colour.ScaleHsv(*(draws.uniform(1 - gain, 1 + gain) for gain in self.gains))]
+
+
+@dataclass(eq=False)
+class RandomFilters(Operation):
+    """A box blur, a median blur, grey and CLAHE, each with this chance and with Albumentations' usual strengths."""
+
+    stream = "RandomFilters"
+
+    prob: float
+
+    def steps(self, size: Size, draws: Draws) -> list[Step]:
+        makers: list[Callable[[], Step]] = [
+            lambda: filters.BoxBlur(_BLUR_SIDES[draws.below(len(_BLUR_SIDES))]),
+            lambda: filters.MedianBlur(_BLUR_SIDES[draws.below(len(_BLUR_SIDES))]),
+            lambda: colour.Saturation(0.0),
+            lambda: filters.Clahe(draws.uniform(*_CLAHE_LIMITS)),
+        ]
+        return [make() for make in makers if draws.uniform() < self.prob]
 
 
 @dataclass(eq=False)

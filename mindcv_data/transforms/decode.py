@@ -13,6 +13,7 @@ from ..images.picture import Picture
 from ..sampling.draws import Draws
 from ..steps.base import Size, Step, Undecoded
 from .operation import Operation, as_input
+from .row_targets import RowTargets
 
 
 class Purpose(NamedTuple):
@@ -62,8 +63,9 @@ class Decode(Operation):
 
     def accept(self, image: Any) -> Undecoded | list[Undecoded]:
         """A row of several samples comes as a list."""
-        if isinstance(image, list):
-            return [Undecoded(self.picture(one), self.channels) for one in image]
+        return list(map(self.opened, image)) if isinstance(image, list) else self.opened(image)
+
+    def opened(self, image: np.ndarray | Picture) -> Undecoded:
         return Undecoded(self.picture(image), self.channels)
 
     def size_of(self, image: Any) -> Any:
@@ -73,6 +75,9 @@ class Decode(Operation):
 
     def steps(self, size: Size, draws: Draws) -> list[Step]:
         return []
+
+    def steps_and_targets(self, size: Any, draws: Draws, targets: RowTargets) -> tuple[list[Step], RowTargets]:
+        return [], targets.with_decoder(self.opened)
 
     def run_batch(self, images: np.ndarray, keys: np.ndarray) -> np.ndarray:
         tall = self.picture(images.reshape(-1, *images.shape[2:]))

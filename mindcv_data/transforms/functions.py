@@ -50,7 +50,7 @@ class UserOperation(Operation):
 
     def targets_after(self, targets: Any, image: np.ndarray) -> RowTargets:
         """From those that `steps_and_targets` gave, once the function has made this image."""
-        targets.require_size(image.shape)
+        targets.require_fit(image)
         return targets
 
 

@@ -45,7 +45,7 @@ class RandomIouCrop(Operation):
         top, left, rows, columns = crop = _draw_crop(size, objects.boxes, draws)
         steps = self._steps(crop, draws)
         inside = _has_centres(np.array([[left, top, left + columns, top + rows]]), objects.boxes)[0]
-        return steps, targets.keeping(inside).after(steps)
+        return steps, targets.with_objects(objects.keeping(inside)).after(steps)
 
     def antialiased_reduction(self, size: Size) -> float:
         return max(size) / min(self.size) if self.antialias else 1

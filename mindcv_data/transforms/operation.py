@@ -94,9 +94,13 @@ class Operation(CalledDirectly, ABC):
         steps = self.steps(size, draws)
         return steps, targets.after(steps)
 
-    def in_epoch(self, epoch: int) -> "Operation":
-        """What stands in its place in this epoch."""
-        return self
+    def samples_needed(self, keys: np.ndarray) -> np.ndarray:
+        """How many of its row's samples it uses with each of these keys. No others are read."""
+        return np.full(len(keys), self.samples_a_row)
+
+    def most_objects(self, of_an_image: int) -> int:
+        """How many objects a row can have after it."""
+        return self.samples_a_row * of_an_image
 
     def for_whole_images(self) -> "Operation":
         """What stands in its place for masks and boxes, which a crop that nobody asked for would cut."""

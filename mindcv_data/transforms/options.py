@@ -3,7 +3,7 @@
 import copy
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from ..base import checks
 from ..base.constants import DEFAULT_CROP_PCT, IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-from ..base.errors import ConfigError
+from ..base.errors import ConfigError, did_you_mean
 from ..base.names import CIFAR_FAMILY, MNIST_FAMILY, SMALL_SETS
 from ..base.options import Options, option
 from ..images.depth import check_value_range
@@ -20,8 +20,11 @@ from .views import TTA_KINDS
 
 Span = tuple[float, float]
 
+POLICY = "auto_augment"  # which a stage may set too
+
 _LARGEST_SIDE = 2**14
 _LARGEST_FACTOR = 16
+_MOST_SHEAR = 40  # at 45 degrees on both axes, an image collapses into a line
 _USUAL_SCALE = (0.08, 1.0)
 _LUMA = (0.299, 0.587, 0.114)
 _SYNONYMS = {"linear": "bilinear", "cubic": "bicubic", "pilcubic": "bicubic"}
@@ -33,10 +36,26 @@ _STATISTICS = {
 }
 _CLIP_STATISTICS = ([0.48145466, 0.4578275, 0.40821073], [0.26862954, 0.26130258, 0.27577711])
 _RECIPE_STATISTICS = {"clip": _CLIP_STATISTICS, "yolo": ([0.0], [1.0])}
+_YOLO_PLACEMENT = {
+    "shift": 0.1,
+    "degrees": 0.0,
+    "shear": 0.0,
+    "mosaic_prob": 1.0,
+    "warp_mosaic_only": False,
+    "blend_prob": 0.0,
+    "blend_alpha": 32.0,
+    "copy_paste": 0.0,
+    "copy_paste_sorted": False,
+}
+_WITHOUT_MOSAIC = {"mosaic_prob": 0.0, "blend_prob": 0.0, "copy_paste": 0.0}
+# These say how the files are read, or what a batch is, and so no stage may change them.
+_OF_THE_WHOLE_RUN = (
+    *("in_channels", "exif_transpose", "value_range", "backend", "dtype", "stages", "mosaic_off_epoch"),
+)
 _RECIPE_DEFAULTS: dict[str, dict[str, Any]] = {
     "deeplab": {"scale": (0.5, 2.0), "crop_mode": "pad"},
     "ssd": {"color_jitter": ((0.6, 1.4),) * 3 + ((0.0, 0.0),), "crop_mode": "squash"},
-    "yolo": {"scale": (0.5, 1.5), "shift": 0.1, "hsv_gains": (0.015, 0.7, 0.4), "crop_mode": "letterbox"},
+    "yolo": {"scale": (0.5, 1.5), "hsv_gains": (0.015, 0.7, 0.4), "crop_mode": "letterbox", **_YOLO_PLACEMENT},
     "clip": {"scale": (0.9, 1.0), "ratio": (3 / 4, 4 / 3), "hflip": 0.0, "interpolation": "bicubic", "antialias": True},
 }
 _TRAIN_CROP_MODES = ("resized", "center", "random", "squash", "pad", "letterbox", "patch")
@@ -45,8 +64,7 @@ _ZOOMING_PLACEMENTS = ("deeplab", "yolo", "pad", "letterbox")
 _PLACEMENTS_OF_OPTION = {
     "scale": ("resized", "clip", *_ZOOMING_PLACEMENTS),
     "ratio": ("resized", "clip"),
-    "shift": ("yolo",),
-    "mosaic_off_epoch": ("yolo",),
+    **dict.fromkeys([*_YOLO_PLACEMENT, "mosaic_off_epoch"], ("yolo",)),
 }
 
 
@@ -106,6 +124,21 @@ def _read_interpolation(name: str, value: object) -> str:
     return checks.choice(name, _SYNONYMS.get(word, word), [*OPENCV_MODES, "random"])
 
 
+def _read_stages(name: str, value: object) -> dict[int, dict[str, Any]]:
+    """Each stage's options by their names in Python, whether they were given by those or by their YAML keys."""
+    if not isinstance(value, Mapping) or not all(isinstance(changes, Mapping) for changes in value.values()):
+        raise checks.refuse(name, value, "the options that change at each epoch, such as {290: {'mosaic_prob': 0}}")
+    allowed = {own: one for own, one in TransformOptions.declarations().items() if own not in _OF_THE_WHOLE_RUN}
+    names = {POLICY: POLICY} | {spelt: own for own, one in allowed.items() for spelt in (own, str(one.key))}
+    stages: dict[int, dict[str, Any]] = {}
+    for first, changes in value.items():
+        epoch = checks.whole(f"an epoch of {name}", int(first) if str(first).isdecimal() else first)
+        for key in changes.keys() - names.keys():
+            raise ConfigError(f"{name}[{epoch}] has {key!r}, which no stage can set.{did_you_mean(str(key), names)}")
+        stages[epoch] = {names[key]: own for key, own in changes.items()}
+    return stages
+
+
 @dataclass(frozen=True)
 class TransformOptions(Options):
     """Those that default to None are settled by `for_dataset`."""
@@ -120,6 +153,16 @@ class TransformOptions(Options):
     color_jitter_prob: float = option(1.0, checks.number, 0, 1, key="aug_jitter_prob")
     hsv_gains: tuple[float, ...] | None = option(None, _read_gains, augments=True)
     shift: float = option(None, checks.number, 0, 0.5, key="aug_shift")
+    degrees: float = option(None, checks.number, 0, 180, key="aug_degrees", augments=True)
+    shear: float = option(None, checks.number, 0, _MOST_SHEAR, key="aug_shear", augments=True)
+    mosaic_prob: float = option(None, checks.number, 0, 1)
+    warp_mosaic_only: bool = option(None, checks.flag)
+    blend_prob: float = option(None, checks.number, 0, 1, augments=True)
+    blend_alpha: float = option(None, checks.number, 0.001, 10_000)
+    copy_paste: float = option(None, checks.number, 0, 1, augments=True)
+    copy_paste_sorted: bool = option(None, checks.flag)
+    filter_prob: float = option(0.0, checks.number, 0, 1, key="aug_filter_prob", augments=True)
+    stages: Mapping[int, Mapping[str, Any]] | None = option(None, _read_stages, key="aug_stages")
     mosaic_off_epoch: int | None = option(None, checks.whole)
     grayscale_prob: float = option(0.0, checks.number, 0, 1, key="aug_grayscale_prob", augments=True)
     blur_prob: float = option(0.0, checks.number, 0, 1, key="aug_blur_prob", augments=True)
@@ -148,6 +191,28 @@ class TransformOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._check_together()
+
+    def changes_by_epoch(self) -> dict[int, dict[str, Any]]:
+        """What each stage changes, in their order and from epoch 0 on."""
+        stages = {0: {}, **(self.stages or {})}
+        if self.mosaic_off_epoch is not None:
+            stages[self.mosaic_off_epoch] = {**stages.get(self.mosaic_off_epoch, {}), **_WITHOUT_MOSAIC}
+        return {epoch: dict(stages[epoch]) for epoch in sorted(stages)}
+
+    def changed(self, changes: Mapping[str, Any]) -> "TransformOptions":
+        """The options with these changes. Those that another placement has no use for are dropped with the old one."""
+        options = copy.copy(self)
+        for name, declared in self.declarations().items():
+            if name in changes:
+                vars(options)[name] = declared.default if changes[name] is None else declared.check(name, changes[name])
+        if options.placement != self.placement:
+            useless = [name for name, fitting in _PLACEMENTS_OF_OPTION.items() if options.placement not in fitting]
+            vars(options).update({name: None for name in useless if name not in changes})
+        options._check_together()
+        return options
+
+    def _check_together(self) -> None:
         for name, placements in _PLACEMENTS_OF_OPTION.items():
             if getattr(self, name) is not None and self.placement not in placements:
                 raise ConfigError(

@@ -5,6 +5,7 @@ from dataclasses import replace
 from ..base import names
 from ..base.errors import ConfigError
 from ..steps.base import Size
+from ..steps.collage import GREY
 from .geometry import (
     PadCrop,
     RandomHorizontalFlip,
@@ -16,10 +17,14 @@ from .geometry import (
 from .iou_crop import RandomIouCrop
 from .operation import Operation
 from .options import TransformOptions
-from .placing import YOLO_GREY, FitInside, Mosaic, RandomScaleCrop, RandomZoom, YoloLetterbox
+from .placing import FitInside, RandomScaleCrop, RandomZoom, YoloLetterbox
+from .yolo.blending import RandomScenes
+from .yolo.copy_paste import CopyPaste
+from .yolo.scenes import Mosaic, RandomScaleShift
+from .yolo.warping import WarpedScene
 
 _SMALL_SIDE = 32
-_GREY = (YOLO_GREY,) * 3
+_GREY = (GREY,) * 3
 
 
 def resizes_crops(dataset: str, size: Size) -> bool:
@@ -68,8 +73,28 @@ def _training_placement(size: Size, options: TransformOptions, given: TransformO
         case "ssd":
             return RandomIouCrop(size, *resampling)
         case "yolo":
-            return Mosaic(size, _GREY, *resampling, options.scale, options.shift, options.mosaic_off_epoch).in_epoch(0)
+            return _yolo_placement(size, options)
     return RandomResizedCrop(size, options.scale, options.ratio, *resampling)
+
+
+def _yolo_placement(size: Size, options: TransformOptions) -> Operation:
+    """It is the simplest operation that will do."""
+    resampling = options.interpolation, options.antialias
+    pasting = CopyPaste(options.copy_paste, options.copy_paste_sorted) if options.copy_paste else None
+
+    def scene(kind: type[RandomScaleShift]) -> Operation:
+        if kind is not Mosaic and options.warp_mosaic_only:
+            fixed = _fixed_interpolation(options)
+            return YoloLetterbox(size, _GREY, fixed, options.antialias, letterbox=True, averages_areas=False)
+        placing = kind(size, _GREY, *resampling, options.scale, options.shift)
+        if options.degrees or options.shear or pasting:
+            return WarpedScene(placing, options.degrees, options.shear, pasting)
+        return placing
+
+    if options.mosaic_prob in (0, 1) and not options.blend_prob:
+        return scene(Mosaic if options.mosaic_prob else RandomScaleShift)
+    chances = options.mosaic_prob, options.blend_prob
+    return RandomScenes(size, scene(Mosaic), scene(RandomScaleShift), *chances, options.blend_alpha)
 
 
 def _resize(size: Size, options: TransformOptions, crop_pct: float = 1.0, squash: bool = False) -> ResizeCenterCrop:

@@ -48,7 +48,9 @@ class Program:
         first_chains = [shared] if shared.ops else self.chains[1:]
         first_ops = [next(iter(chain.ops), None) for chain in first_chains]
         self.decoder = _common_decoder(first_ops)
+        self._placers = [chain.stages[1] for chain in first_chains if chain.stages[1:2] and chain.stages[1].is_ours]
         self.samples_a_row = _samples_a_row(first_chains)
+        self.has_stages = any(chain.has_stages for chain in self.chains)
         self.takes_whole_samples = any(isinstance(op, SeededOnSample) for op in self.ops)
         # Where this holds, no whole image is ever in memory.
         self.resizes_while_decoding = all(chain.segments[0].resizes_while_decoding for chain in first_chains)
@@ -57,6 +59,14 @@ class Program:
         views = [view._replace(chain=view.chain.in_epoch(epoch)) for view in self.views]
         shared = self.shared.in_epoch(epoch)
         return self if shared is self.shared and views == self.views else Program(shared, views)
+
+    def samples_needed(self, keys: np.ndarray) -> np.ndarray:
+        """How many samples the rows of these keys use, in a program of one epoch that takes several."""
+        return np.max([op.samples_needed(keys ^ np.uint64(stream or 0)) for op, stream in self._placers], axis=0)
+
+    def most_objects(self, of_an_image: int) -> int:
+        """How many objects a row can have, in any epoch."""
+        return max((op.most_objects(of_an_image) for op, _ in self._placers), default=of_an_image)
 
     def open(self, image: np.ndarray, again: bool = False) -> Any:
         """A sample's image as the chains take it. With `again`, the next row is a repeat of it."""

@@ -1,21 +1,36 @@
 """The list of operations for a dataset and its options."""
 
 from ..steps.base import Size
-from .colour import ColorJitter, GaussianBlur, Grayscale, RandomHsv, Solarize, Sometimes, ToBgr
+from .colour import ColorJitter, GaussianBlur, Grayscale, RandomFilters, RandomHsv, Solarize, Sometimes, ToBgr
 from .decode import Decode, Purpose
 from .erasing import RandomErasing
 from .magnitudes import Canvas
 from .normalize import HWC2CHW, Normalize
 from .operation import Operation
-from .options import TransformOptions
+from .options import POLICY, TransformOptions
 from .placements import evaluation_geometry, training_geometry
 from .policies import AutoAugment
 from .policy_strings import parse_policy
+from .stages import staged
 
 Operations = list[Operation]
 
 
 def build_lists(
+    dataset: str, size: Size, training: bool, policy: str | None, given: TransformOptions
+) -> list[Operations]:
+    """The geometry, in training the augmentation, and the finish."""
+    if not training:
+        return _lists_of_one_stage(dataset, size, False, policy, given)
+    by_epoch = {}
+    for epoch, changes in given.changes_by_epoch().items():
+        policy = changes.pop(POLICY, policy)
+        given = given.changed(changes)
+        by_epoch[epoch] = _lists_of_one_stage(dataset, size, True, policy, given)
+    return [staged(dict(zip(by_epoch, lists, strict=True))) for lists in zip(*by_epoch.values(), strict=True)]
+
+
+def _lists_of_one_stage(
     dataset: str, size: Size, training: bool, policy: str | None, given: TransformOptions
 ) -> list[Operations]:
     options = given.for_dataset(dataset, training)
@@ -48,7 +63,8 @@ def _augmentation(auto_augment: str | None, options: TransformOptions) -> Operat
         GaussianBlur(options.blur_sigma): options.blur_prob,
         Solarize(): options.solarize_prob,
     }
-    last: Operations = [RandomHsv(options.hsv_gains)] if options.hsv_gains else []
+    last: Operations = [RandomFilters(options.filter_prob)] if options.filter_prob else []
+    last += [RandomHsv(options.hsv_gains)] if options.hsv_gains else []
     last += [Sometimes(prob, op) for op, prob in chances.items() if prob]
     if auto_augment is None or auto_augment == "":
         return [*jitter, *last]

@@ -9,13 +9,11 @@ import numpy as np
 from ..base import checks
 from ..base.errors import ConfigError
 from ..base.tensors import as_numpy
-from ..columns.kind import Annotation, Arrays
+from ..columns.kind import Annotation, Arrays, Decoder
 from ..columns.objects import Objects
 from ..columns.schema import LABEL
 from ..discovery.annotation_columns import is_spatial
-from ..steps.base import IDENTITY, Size, Step
-from ..steps.geometric import Box
-from ..steps.planes import Erase
+from ..steps.base import IDENTITY, Size, Step, affine
 
 TO_SOURCE = "to_source"
 SOURCE_SIZE = "source_size"
@@ -53,11 +51,15 @@ class RowTargets:
     def after(self, steps: Iterable[Step]) -> "RowTargets":
         """Each step in turn, so that what one cuts off does not come back with the next."""
         targets = self
-        for step in steps:
-            if isinstance(step, Erase) and targets.moving:
-                targets = targets._erased(step.box)
-            elif targets._follows_pixels and (matrix := step.matrix()) is not IDENTITY:
-                targets = targets._moved(matrix, step.output_size(targets.size))
+        for step in steps if self._follows_pixels else ():
+            targets = targets._after(step)
+        return targets
+
+    def with_decoder(self, decoder: Decoder) -> "RowTargets":
+        """The targets, of which any pictures will be decoded in this way."""
+        moving = {column: self.kinds[column].with_decoder(value, decoder) for column, value in self.moving.items()}
+        targets = self._with(moving, self.size)
+        targets.partners = [partner.with_decoder(decoder) for partner in self.partners]
         return targets
 
     @property
@@ -65,17 +67,31 @@ class RowTargets:
         value = self.moving.get(LABEL)
         return value if isinstance(value, Objects) else None
 
-    def keeping(self, kept: np.ndarray) -> "RowTargets":
-        """Keeps only the objects where the mask is true."""
-        return self._with({**self.moving, LABEL: self.moving[LABEL].keeping(kept)}, self.size)
+    def with_objects(self, objects: Objects) -> "RowTargets":
+        return self._with({**self.moving, LABEL: objects}, self.size)
+
+    def of_sample(self, number: int) -> "RowTargets":
+        """The targets of one of the row's samples. Where nothing follows the pixels, the first stands for all."""
+        return self.partners[number - 1] if number and self.partners else self
+
+    def from_sample(self, number: int) -> "RowTargets":
+        """The targets of a row that begins with this sample."""
+        return replace(self.of_sample(number), partners=self.partners[number:])
 
     def joined(self, tiles: Sequence["RowTargets"], corners: Sequence[tuple[int, int]], size: Size) -> "RowTargets":
-        """The targets of a mosaic of this size, whose tiles have their tops and lefts at these places."""
+        """The targets of a canvas of this size, whose tiles have their tops and lefts at these places."""
         values = {column: [tile.moving[column] for tile in tiles] for column in self.moving}
-        return self._with({column: self.kinds[column].join(own, corners, size) for column, own in values.items()}, size)
+        joined = self._with(
+            {column: self.kinds[column].join(own, corners, size) for column, own in values.items()}, size
+        )
+        if tiles[0].from_source is not None:  # and so there is only one tile
+            joined.from_source = affine(1, corners[0][1], 1, corners[0][0]) @ tiles[0].from_source
+        return joined
 
-    def _erased(self, box: Box) -> "RowTargets":
-        moving = {column: self.kinds[column].erase(value, box) for column, value in self.moving.items()}
+    def blended_with(self, other: "RowTargets") -> "RowTargets":
+        moving = {
+            column: self.kinds[column].blend(value, other.moving[column]) for column, value in self.moving.items()
+        }
         return self._with(moving, self.size)
 
     def _with(self, moving: Mapping[str, Any], size: Size) -> "RowTargets":
@@ -88,15 +104,21 @@ class RowTargets:
     def _spatial_others(self) -> list[str]:
         return [name for name, value in self.others.items() if is_spatial(name, np.shape(value))]
 
-    def _moved(self, matrix: np.ndarray, size: Size) -> "RowTargets":
-        if names := self._spatial_others():
-            raise would_not_follow(names[0], "Put the function that makes it after them.")
-        moving = {column: self.kinds[column].apply(value, matrix, size) for column, value in self.moving.items()}
-        from_source = None if self.from_source is None else matrix @ self.from_source
+    def _after(self, step: Step) -> "RowTargets":
+        size = step.output_size(self.size)
+        moving = {column: self.kinds[column].follow(value, step, size) for column, value in self.moving.items()}
+        from_source = self.from_source
+        if (from_source is not None or self.others) and (matrix := step.matrix()) is not IDENTITY:
+            if names := self._spatial_others():
+                raise would_not_follow(names[0], "Put the function that makes it after them.")
+            from_source = None if from_source is None else matrix @ from_source
         return RowTargets(size, self.kinds, moving, self.others, from_source, self.source_size)
 
-    def require_size(self, shape: tuple[int, ...]) -> None:
-        """Of the image that a function made which does not know of the targets. Channels may be first or last."""
+    def require_fit(self, image: np.ndarray) -> None:
+        """Checks the image that a function made which does not know of the targets. Channels may be first or last."""
+        shape = image.shape
+        for column, value in self.moving.items():
+            self.kinds[column].check_image(value, image)
         if (self.moving or self.from_source is not None) and self.size not in (shape[:2], shape[-2:]):
             raise ConfigError(
                 f"a function in the transform made an image of shape {shape} from one of {self.size[0]} x "

@@ -18,7 +18,7 @@ class Gaze(Annotation):
     summary = "points of gaze"
     follows_pixels = True
 
-    def load(self, stored, outline):
+    def load(self, stored, header):
         x, y = stored
         return np.array([x, y], float)
 

@@ -29,6 +29,10 @@ def centres(one):
     return [[[(box[0] + box[2]) // 2 + 0.25, (box[1] + box[3]) // 2 + 0.25, 2.0]] for box in one.boxes.tolist()]
 
 
+def polygons(one):
+    return [[[left, top, right, top, right, bottom, left, bottom]] for left, top, right, bottom in one.boxes.tolist()]
+
+
 def expected(kind, number):
     """What `info.target` must give."""
     one = scene(number)
@@ -38,7 +42,10 @@ def expected(kind, number):
         "mask": {"label": one.mask},
         "boxes": objects,
         "keypoints": objects | {"keypoints": centres(one)},
+        "instances": objects | {"masks": [one.mask == label + 1 for label in one.labels]},
         "text": {"label": [f"scene {number}"]},
+        "depth": {"label": 1000 * one.mask.astype(np.uint16)},
+        "image": {"label": 255 - one.image.repeat(2, 0).repeat(2, 1)},
     }[kind]
 
 
@@ -47,7 +54,10 @@ COLUMNS = {
     "mask": lambda number, one: {"mask": f"masks/{number}.png"},
     "boxes": lambda number, one: {"boxes": one.boxes.tolist(), "label": [NAMES[label] for label in one.labels]},
     "keypoints": lambda number, one: COLUMNS["boxes"](number, one) | {"keypoints": centres(one)},
+    "instances": lambda number, one: {"polygons": polygons(one), "label": [NAMES[label] for label in one.labels]},
     "text": lambda number, one: {"caption": f"scene {number}"},
+    "depth": lambda number, one: {"depth": f"depth/{number}.png"},
+    "image": lambda number, one: {"target": f"target/{number}.png"},
 }
 
 
@@ -68,8 +78,9 @@ def _each(splits):
 
 def write_files(root, kind, splits):
     """The files that the cells of `COLUMNS` name."""
-    for _, number, one in _each(splits) if kind == "mask" else ():
-        write(root / f"masks/{number}.png", one.mask)
+    for _, number, one in _each(splits) if is_in_files(kind) else ():
+        (path,) = COLUMNS[kind](number, one).values()
+        write(root / path, expected(kind, number)["label"])
 
 
 def is_in_files(kind):
@@ -112,9 +123,11 @@ def coco(root, kind, splits):
         annotations = []
         for _, number, one in _each({split: numbers}):
             write(root / f"images/{number}.png", one.image)
-            for box, label, points in zip(one.boxes, one.labels.tolist(), centres(one), strict=True):
+            for box, label, points, outline in zip(
+                one.boxes, one.labels.tolist(), centres(one), polygons(one), strict=True
+            ):
                 own = {"category_id": 7 * label + 1, "bbox": [*box[:2], *(box[2:] - box[:2])], "keypoints": points[0]}
-                annotations += [] if kind == "text" else [{"image_id": number, **own}]
+                annotations += [] if kind == "text" else [{"image_id": number, "segmentation": outline, **own}]
             annotations += [{"image_id": number, "caption": f"scene {number}"}] if kind == "text" else []
         used = {annotation.get("category_id") for annotation in annotations}
         categories = [{"id": 7 * label + 1, "name": name} for label, name in enumerate(NAMES) if 7 * label + 1 in used]
@@ -141,6 +154,9 @@ def yolo(root, kind, splits):
         if kind == "keypoints":
             height, width = one.mask.shape
             rows = [f"{row} {x / width} {y / height} 2" for row, [(x, y, _)] in zip(rows, centres(one), strict=True)]
+        if kind == "instances":
+            corners = np.reshape(polygons(one), (-1, 8)) / np.tile(one.mask.shape[::-1], 4)
+            rows = [" ".join(map(str, [label, *row])) for label, row in zip(one.labels, corners, strict=True)]
         write(root / f"labels/{number}.txt", "\n".join(rows))
     _lists(root / "folds", splits, "./../images/{}.png")
     keys = {"names": NAMES, **{split: f"folds/{split}.txt" for split in splits}}
@@ -148,10 +164,23 @@ def yolo(root, kind, splits):
     return _opener(root, kind)
 
 
-def masks(root, kind, splits):
+def labelme(root, kind, splits):
+    for _, number, one in _each(splits):
+        write(root / f"{number}.png", one.image)
+        corners = one.boxes.reshape(-1, 2, 2)[:, ::-1].tolist()
+        shapes = [
+            {"label": NAMES[label], "points": points, "shape_type": "rectangle"}
+            for label, points in zip(one.labels, corners, strict=True)
+        ]
+        write(root / f"{number}.json", json.dumps({"shapes": shapes}))
+    _lists(root, splits)
+    return _opener(root, kind)
+
+
+def beside(root, kind, splits):
     for _, number, one in _each(splits):
         write(root / f"images/{number}.png", one.image)
-        write(root / f"masks/{number}.png", one.mask)
+    write_files(root, kind, splits)
     _lists(root, splits)
     return _opener(root, kind)
 
@@ -186,10 +215,12 @@ ROOTS = {
     "folder": (folder, ["class"]),
     **{name: (_rows_in(name), _ALL) for name in TABLES},
     **{name: (_rows_in(name, masks_inside=True), kinds) for name, kinds in CONTAINERS.items()},
-    "coco": (coco, ["boxes", "keypoints", "text"]),
+    "coco": (coco, ["boxes", "keypoints", "instances", "text"]),
     "voc": (voc, ["boxes", "mask"]),
-    "yolo": (yolo, ["boxes", "keypoints"]),
-    "masks": (masks, ["mask"]),
+    "yolo": (yolo, ["boxes", "keypoints", "instances"]),
+    "labelme": (labelme, ["boxes", "instances"]),
+    "masks": (beside, ["mask"]),
+    "pairs": (beside, ["depth", "image"]),
     "captions": (captions, ["text"]),
     "items": (items, _ALL),
 }

@@ -1,10 +1,12 @@
 """Each recipe against what its peer's own code gave for the same images. `support/peers.py` made the records."""
 
+from itertools import repeat
+
 import numpy as np
 import pytest
 
 import mindcv_data as md
-from support import peers
+from support import peers, yolo_recipes
 from support.data import rows
 
 RECIPES = ["deeplab", "ssd", "yolo", "clip"]
@@ -50,3 +52,17 @@ def test_training_has_the_peers_distributions_of_area_zoom_padding_and_boxes(rec
     theirs = record(recipe, "training")
     gaps = np.abs(peers.summary(list(measurements(recipe))) - theirs).mean(axis=0)  # the earth mover's distance
     assert (gaps <= 0.01 + 0.02 * theirs.mean(axis=0)).all()
+
+
+@pytest.mark.parametrize("name", yolo_recipes.RECIPES)
+def test_each_of_mindyolos_steps_has_its_distributions(tmp_path, name):
+    loader = md.create_loaders(md.load_config(yolo_recipes.write_recipe(tmp_path, name), data_dir=tmp_path)).train
+    measured = []
+    for images, boxes, labels, *masks in loader.create_tuple_iterator(num_epochs=1, output_numpy=True):
+        measured += map(yolo_recipes.measure, images, map(np.compress, labels >= 0, boxes, repeat(0)), *masks)
+    theirs = record("mindyolo", name)
+    gaps = np.abs(peers.summary(measured) - theirs).mean(axis=0)
+    allowed = 0.01 + 0.03 * theirs.mean(axis=0)
+    allowed[-2] += 0.25  # of a grey level
+    allowed[-1] += 0.015  # MindYOLO's masks have the pixels on their borders too, which pycocotools' have not
+    assert (gaps <= allowed).all()

@@ -12,15 +12,18 @@ from ...base.names import SMALL_SETS, dataset_name, local_path, redact
 from ...columns.kinds import annotation_called
 from ...files.downloads.catalogue import CATALOGUE, choose_mirrors
 from ...formats.request import SourceOptions
+from ...formats.yolo_bases import with_bases
 from ...transforms.options import TransformOptions, read_size
 from ...transforms.placements import resizes_crops
 from ...transforms.recipes import build_lists
+from . import mindyolo
 from .keys import KEYS, TEXT_KEYS, TRANSFORM_KEYS
 from .reader import parse_value, read_yaml
 from .spelling import check_spelling
 
 _RECIPE_JITTER = 0.4
 _MAY_BE_NONE = ("train_split", "val_split", "color_jitter")  # for the others, none means the default
+_WITH_A_MODE_NONE = ("crop_mode", "mask_format")
 CROP_KEYS = ("crop_pct", "crop_mode")
 _TELLTALE_KEYS = {"dataset", "data_dir", "batch_size", "image_resize"}
 # Some of these exclude each other, so only a dump of a whole config has them all.
@@ -69,7 +72,7 @@ class Config(Mapping[str, Any]):
 
 
 def load_config(path: str | os.PathLike[str], /, **overrides: Any) -> Config:
-    """Read a flat YAML recipe, and check its data keys. Keys that are not about data pass through.
+    """Read a flat YAML recipe, or one of MindYOLO's, and check its data keys. Other keys pass through.
 
     Args:
         path: The file.
@@ -81,7 +84,19 @@ def load_config(path: str | os.PathLike[str], /, **overrides: Any) -> Config:
     file = local_path("path", path)
     with _naming(file):
         values = read_yaml(file, TEXT_KEYS)
+        inherited = with_bases(file, values, _read_base) if mindyolo.may_inherit(values) else values
+        if mindyolo.is_mindyolos(inherited):
+            if "data" in overrides:
+                raise ConfigError("data cannot be overridden. Write a file that has this one in __BASE__, and its own.")
+            given = inherited | {key: _as_meant(key, value) for key, value in overrides.items()}
+            values = mindyolo.our_keys(file, given) | given
+            overrides = {key: given[key] for key in overrides}
     return Config(values | overrides, f"{file} with its overrides" if overrides else file)
+
+
+def _read_base(path: str) -> dict[str, Any]:
+    with _naming(path):
+        return read_yaml(path, TEXT_KEYS)
 
 
 def _stated_keys(values: Mapping[str, Any], dataset: str) -> set[str]:
@@ -129,7 +144,7 @@ def _as_meant(name: str, value: Any) -> Any:
         is_list = value.startswith(("[", "{")) and KEYS[name].form in ("texts", "path or values", "columns")
         if is_list:
             return parse_value(value)
-        if value.lower() in ("none", "null") and (name, value) != ("crop_mode", "none"):
+        if value.lower() in ("none", "null") and not (value == "none" and name in _WITH_A_MODE_NONE):
             return None
         return value
     if name in TEXT_KEYS:

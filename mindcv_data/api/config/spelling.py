@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...base.errors import ConfigError, DataError
+from ...columns.kinds import KINDS
 from ...discovery.finding import FORMAT_NAMES
 from ...files.text import check_encoding
 from ...formats import is_table_name
@@ -46,10 +47,16 @@ def _is_encoding(value: Any) -> bool:
         return False
 
 
-def _fits_transform(name: str) -> Callable[[Any], bool]:
+def _are_kinds(value: Any) -> bool:
+    return (
+        isinstance(value, Mapping) and bool(value) and all(_is_text(kind) and kind in KINDS for kind in value.values())
+    )
+
+
+def _fits_transform(name: str, recipe: str | None = None) -> Callable[[Any], bool]:
     def fits(value: Any) -> bool:
         try:
-            TransformOptions(**{name: value})
+            TransformOptions(recipe, **{name: value})
         except DataError:
             return False
         return value is not None
@@ -69,6 +76,7 @@ PYTHON_NAMES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     **dict.fromkeys(("group", "groups"), ("split_groups", _is_text)),
     "format": ("dataset_format", lambda value: value in FORMAT_NAMES),
     "encoding": ("text_encoding", _is_encoding),
+    "columns": ("extra_columns", _are_kinds),
     "folds": ("cv_folds", _is_whole),
     "fold": ("cv_fold", _is_whole),
     "indices": ("subset_indices", _is_numbers),
@@ -83,6 +91,8 @@ def check_spelling(given: Mapping[str, Any]) -> None:
         if name in KEYS or name in _MINDCV_LOOKALIKES:
             continue
         key, fits = PYTHON_NAMES.get(name, (None, _always))
+        if key in TRANSFORM_KEYS and given.get("recipe") == "yolo":  # without which its own options fit nothing
+            fits = _fits_transform(name, "yolo")
         meant = key if key and fits(value) else _near_miss(str(name)) or _cut_short(str(name))
         if meant:
             raise misspelt(name, meant)

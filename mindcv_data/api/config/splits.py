@@ -176,7 +176,7 @@ def _source_options(config: Config, labels: str | Literal[False] | None, train: 
         options = replace(options, drop_duplicates=None)
     if labels is False:
         of_kinds = {name for kind in KINDS.values() for name in kind.options} & options.declarations().keys()
-        about_labels = ("class_map", "class_indexing", "label_column", "label_type", *of_kinds)
+        about_labels = ("class_map", "class_indexing", "label_column", "label_type", "columns", *of_kinds)
         unset: dict[str, Any] = dict.fromkeys(about_labels)
         return replace(options, **unset)
     if not options.is_labelled or train is None or config.dataset in SMALL_SETS:
@@ -185,7 +185,9 @@ def _source_options(config: Config, labels: str | Literal[False] | None, train: 
     class_map = train.targets.class_map
     if label and label.varies:
         follows_training = train.targets.class_names and options.class_map is None
-        return replace(options, label_type=label.name, class_map=class_map if follows_training else options.class_map)
+        # Evaluation crops nothing, and so needs no outlines where the batch has none.
+        label_type = "boxes" if label.name == "instances" and config.mask_format == "none" else label.name
+        return replace(options, label_type=label_type, class_map=class_map if follows_training else options.class_map)
     if labels and label:
         return replace(options, label_type=options.label_type or label.name)
     return options

@@ -147,7 +147,7 @@ class Team:
             return
         maker = self._maker
         rows = rows or maker.rows(place)[: maker.options.batch_size]
-        names = listing(map(maker.source.locate, np.unique(rows.source_indices).tolist()), _MOST_NAMED)
+        names = listing(map(maker.source.locate, np.unique(rows.all_samples()).tolist()), _MOST_NAMED)
         if len(crashes) < _MOST_CRASHES:
             raise WorkersKeepDying(
                 f"a worker process has been killed {len(codes)} times while it made {names}. The host may be out of "

@@ -1,6 +1,6 @@
 """One module for each kind of column. A new one joins by a line in KINDS."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ...base import checks
@@ -8,7 +8,10 @@ from ...base.errors import ConfigError
 from ..kind import Annotation, Kind
 from .boxes import Boxes
 from .classes import OneClass
+from .depth import Depth
 from .floats import Floats
+from .image import SecondImage
+from .instances import Instances
 from .keypoints import Keypoints
 from .mask import Mask
 from .multilabel import SeveralClasses
@@ -22,8 +25,11 @@ KINDS: dict[str, type[Kind]] = {
         SeveralClasses,
         Floats,
         Mask,
+        Depth,
+        SecondImage,
         Boxes,
         Keypoints,
+        Instances,
         Text,
         Other,
     )
@@ -40,10 +46,10 @@ def annotation_called(label_type: str | None) -> type[Annotation] | None:
     return kind if kind and issubclass(kind, Annotation) else None
 
 
-def refuse_useless(label_type: str | None, given: Mapping[str, Any]) -> None:
-    """Stops for an option among `given` that only other kinds have a use for."""
+def refuse_useless(kinds: Collection[str | None], given: Mapping[str, Any]) -> None:
+    """Stops for an option among `given` that only other kinds than these have a use for."""
     for option, value in given.items():
         users = [name for name, kind in KINDS.items() if option in kind.options]
-        if value is not None and users and label_type not in users:
+        if value is not None and users and set(users).isdisjoint(kinds):
             wanted = " or ".join(map(repr, users))
             raise ConfigError(f"{option} applies to label_type={wanted}. Pass that, or leave {option} out.")

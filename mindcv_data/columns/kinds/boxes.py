@@ -27,7 +27,7 @@ class Boxes(Annotation):
 
     name = "boxes"
     summary = "boxes of {classes}"
-    options: ClassVar[tuple[str, ...]] = ("box_format", "drawn_on", "pad_boxes")
+    options: ClassVar[tuple[str, ...]] = ("box_format", "drawn_on", "pad_boxes", "on_overflow")
     has_classes = True
     follows_pixels = True
     stored_as = "objects"
@@ -63,11 +63,11 @@ class Boxes(Annotation):
             return value
         return value.changed(label=new_labels[value.labels].astype(np.int32))
 
-    def batch_names(self, column: str) -> list[str]:
+    def batch_names(self, column: str, wanted: Collating) -> list[str]:
         return list(self.shapes)
 
     def start(self, value: Objects, choose: Choose) -> Objects:
-        targets = Objects(value.size, {name: value.arrays[name] for name in self.shapes})
+        targets = Objects(value.size, {name: value.arrays[name] for name in self.shapes}, outlines=value.outlines)
         return targets.keeping(~value.arrays[CROWD]).clipped()
 
     def size_of(self, value: Objects) -> Size:
@@ -78,8 +78,10 @@ class Boxes(Annotation):
 
     def join(self, tiles: Sequence[Objects], corners: Sequence[tuple[int, int]], size: Size) -> Objects:
         shifts = [affine(1, left, 1, top) for top, left in corners]
-        placed = [self.apply(tile, shift, size).arrays for tile, shift in zip(tiles, shifts, strict=True)]
-        return Objects(size, {name: np.concatenate([tile[name] for tile in placed]) for name in placed[0]})
+        return Objects.joined([self.apply(tile, shift, size) for tile, shift in zip(tiles, shifts, strict=True)])
+
+    def blend(self, first: Objects, second: Objects) -> Objects:
+        return Objects.joined([first, second])
 
     def arrays(self, column: str, value: Objects) -> Arrays:
         return {
@@ -104,6 +106,7 @@ class Boxes(Annotation):
         return Objects(size, arrays, getattr(given[BOXES], "dtype", np.float32))
 
     def collate(self, column: str, value: Objects, wanted: Collating) -> Arrays:
+        value = self._with_room(value, wanted)
         arrays = self.arrays(column, value)
         if wanted.relabel:
             arrays[LABEL] = wanted.relabel(arrays[LABEL])
@@ -114,19 +117,38 @@ class Boxes(Annotation):
                 )
         if wanted.box_format == "cxcywh":
             arrays[BOXES] = _as_centres(value.boxes, *value.size)
-        rows = wanted.pad_boxes or max(1, self.most_objects * wanted.samples_a_row)
-        return {name: _padded(array, rows, _UNUSED_LABEL if name == LABEL else 0) for name, array in arrays.items()}
+        rows = self._rows(wanted)
+        return {name: padded(array, rows, _UNUSED_LABEL if name == LABEL else 0) for name, array in arrays.items()}
+
+    def _rows(self, wanted: Collating) -> int:
+        return wanted.pad_boxes or max(1, wanted.most_in_a_row(self.most_objects))
+
+    def _with_room(self, value: Objects, wanted: Collating) -> Objects:
+        """The objects, or as many of the largest as there are rows."""
+        rows = self._rows(wanted)
+        if len(value.boxes) <= rows:
+            return value
+        if wanted.on_overflow != "largest":
+            raise ConfigError(
+                f"a row has {len(value.boxes)} boxes, and there is room for {rows}. Raise pad_boxes, or pass "
+                "on_overflow='largest'. If a seeded function makes them from anchors, return them under other names "
+                "than boxes and label."
+            )
+        return value.keeping(np.argsort(np.argsort(-value.areas, kind="stable")) < rows)
 
     def check_room(self, wanted: Collating) -> None:
-        if wanted.pad_boxes and wanted.pad_boxes < self.most_objects:
-            allowed = f"at least {self.most_objects}, as an image has so many boxes"
+        if wanted.pad_boxes and wanted.pad_boxes < self.most_objects and wanted.on_overflow != "largest":
+            allowed = f"at least {self.most_objects}, as an image has so many boxes, or pass on_overflow='largest'"
             raise checks.refuse("pad_boxes", wanted.pad_boxes, allowed)
 
     def resized(self, value: Objects, matrix: np.ndarray, size: Size) -> Objects:
         return value.moved(matrix, size)
 
     def encode(self, value: Objects) -> bytes:
-        return json.dumps({name: array.tolist() for name, array in value.arrays.items()}).encode()
+        return json.dumps(self._as_lists(value)).encode()
+
+    def _as_lists(self, value: Objects) -> dict[str, Any]:
+        return {name: array.tolist() for name, array in value.arrays.items()}
 
     def decode(self, stored: dict[str, Any], size: Size | None) -> Objects:
         assert size
@@ -145,16 +167,11 @@ class Boxes(Annotation):
         return [", ".join(map(name_of, np.unique(label[label != _UNUSED_LABEL]).tolist()))]
 
 
-def _padded(values: np.ndarray, rows: int, unused: int) -> np.ndarray:
-    if len(values) > rows:
-        raise ConfigError(
-            f"a row has {len(values)} boxes, and there is room for {rows}. Raise pad_boxes. If a seeded function makes "
-            "them from anchors, return them under other names than boxes and label."
-        )
+def padded(values: np.ndarray, rows: int, unused: int) -> np.ndarray:
     dtype = np.int32 if values.dtype.kind in "ub" else values.dtype  # which can hold -1
-    padded = np.full((rows, *values.shape[1:]), unused, dtype)
-    padded[: len(values)] = values
-    return padded
+    result = np.full((rows, *values.shape[1:]), unused, dtype)
+    result[: len(values)] = values
+    return result
 
 
 def _as_centres(boxes: np.ndarray, height: int, width: int) -> np.ndarray:

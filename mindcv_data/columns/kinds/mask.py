@@ -8,8 +8,8 @@ import numpy as np
 
 from ...base.errors import ConfigError
 from ...images.stored_values import read_stored_values
-from ...steps.base import Size
-from ...steps.geometric import Box
+from ...steps.base import Size, Step
+from ...steps.planes import Erase
 from ..kind import Annotation, Arrays, Canvas, Choose, Collating, Kind, NameOf
 from ..mask_reading import MaskReader
 from ..moving_mask import USUAL_IGNORE_LABEL, MovingMask, mask_dtype
@@ -79,8 +79,8 @@ class Mask(Annotation):
     def apply(self, value: MovingMask, matrix: np.ndarray, size: Size) -> MovingMask:
         return value.moved(matrix, size)
 
-    def erase(self, value: MovingMask, box: Box) -> MovingMask:
-        return value.erased(box)
+    def follow(self, value: MovingMask, step: Step, size: Size) -> MovingMask:
+        return value.erased(step.box) if isinstance(step, Erase) else super().follow(value, step, size)
 
     def join(self, tiles: Sequence[MovingMask], corners: Sequence[tuple[int, int]], size: Size) -> MovingMask:
         return MovingMask.joined(tiles, corners, size)

@@ -37,6 +37,7 @@ class Text(Annotation):
     summary = "captions"
     has_one_truth = False
     usual_names = ("caption", "captions", "text", "txt", "sentences", "sentence", "title", "description", "comment")
+    suffixes = ("txt", "caption")
     encoding = "json"
 
     @classmethod

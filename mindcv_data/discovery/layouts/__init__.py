@@ -13,16 +13,18 @@ from ...formats.listing import subfolders
 from ...formats.request import Request, is_frame
 from ...formats.yolo_settings import is_settings_name
 from ..splits.folders import locate_split, unwrapped
-from . import cityscapes, coco, mask_folders, text_files, voc, yolo
+from . import cityscapes, coco, labelme, mask_folders, pairs, text_files, voc, yolo
 from .folders import IMAGE_FOLDER_NAMES, Finder, Offers, child, folder_of_split, image_folder
 
 LAYOUTS: dict[str, Finder] = {
     "coco": coco.find,
     "voc": voc.find,
     "yolo": yolo.find,
+    "labelme": labelme.find,
     "cityscapes": cityscapes.find,
     "ade20k": mask_folders.find_ade20k,
     "masks": mask_folders.find,
+    "pairs": pairs.find,
     "captions": text_files.find,
 }
 _GIVEN_AS_LABELS = ("coco", "yolo")
@@ -43,7 +45,9 @@ def find_layout(request: Request) -> AnnotatedFiles | None:
     if not offers:
         return None
     kinds = list(dict.fromkeys(kind for of_layout in offers.values() for kind in of_layout))
-    kind = options.label_type or kinds[0]
+    kind = wanted = options.label_type or kinds[0]
+    if wanted == "mask" and wanted not in kinds and "instances" in kinds:
+        kind = "instances"  # whose outlines are drawn, since the root stores no masks
     if kind not in kinds or (len(kinds) > 1 and not options.label_type):
         place = options.labels or request.root
         raise ConfigError(f"{place} has the targets {listing(map(repr, kinds))}. Pass one as label_type.")
@@ -56,7 +60,8 @@ def find_layout(request: Request) -> AnnotatedFiles | None:
     folders = () if name == "coco" else ("image_column", "label_column")
     options.allow_only(f"a {name} layout", "labels", "label_type", "class_map", *folders)
     records = offers[name][kind]()
-    records.request = records.request.with_options(label_type=kind, format=name)
+    records.offered_kind = kind
+    records.request = records.request.with_options(label_type=wanted, format=name)
     records.arguments = {"name": "", "root": records.request.root, "format": name, **records.arguments}
     return records
 

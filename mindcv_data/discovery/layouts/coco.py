@@ -42,7 +42,13 @@ def find(request: Request) -> Offers:
     if own_folder := folders.folder_of_split(disk, request.root, request.split):
         for path, kinds in _files_in(request, own_folder).items():
             found |= {kind: path for kind in kinds if not found.get(kind)}
-    return {kind: functools.partial(_open, request, path, kind) for kind, path in found.items() if path}
+    return _offers(request, {kind: path for kind, path in found.items() if path})
+
+
+def _offers(request: Request, paths: dict[str, str]) -> Offers:
+    if "boxes" in paths and folders.wants_outlines(request):
+        paths = paths | {"instances": paths["boxes"]}
+    return {kind: functools.partial(_open, request, path, kind) for kind, path in paths.items()}
 
 
 def _given_file(request: Request) -> Offers:
@@ -57,7 +63,7 @@ def _given_file(request: Request) -> Offers:
     if options.label_type in _KIND_OF_PREFIX.values():  # which only the whole file can refute
         kinds = [str(options.label_type)]
     require_own_file(request, path)
-    return {kind: functools.partial(_open, request, path, kind) for kind in kinds or ["boxes"]}
+    return _offers(request, dict.fromkeys(kinds or ["boxes"], path))
 
 
 def _images_of_split(request: Request, path: str, matches: Matches) -> np.ndarray:

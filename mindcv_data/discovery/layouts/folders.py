@@ -22,7 +22,12 @@ Finder = Callable[[Request], Offers]
 IMAGE_FOLDER_NAMES = (*IMAGE_FOLDERS, "img_dir", "leftimg8bit")
 _LIST_FOLDERS = ("", "splits", "list", "ImageSets", *(f"ImageSets/{task}" for task in ("SegmentationAug", "Main")))
 _PROBED_FOLDERS = 20
-_SPLIT = "{split}"
+SPLIT = "{split}"
+
+
+def wants_outlines(request: Request) -> bool:
+    """Boxes that may have outlines are offered as instances only then, so that they open as boxes by themselves."""
+    return request.options.label_type in ("instances", "mask")
 
 
 def child(files: LocalFiles, folder: str, *names: str) -> str | None:
@@ -99,33 +104,50 @@ class ImageFolder(NamedTuple):
 def image_folder(request: Request) -> ImageFolder | None:
     """The folder of a split's images. `image_column` and `label_column` may name it and that of their annotations."""
     image_column = request.options.image_column
-    images = _stated_images(request, image_column) if image_column else _usual_images(request)
+    images = _stated_images(request, _with_split(request, image_column)) if image_column else _usual_images(request)
     label_column = request.options.label_column
     if images is None or not isinstance(label_column, str):
         return images
     # It may be only the name that the folder has in place of `images`.
     twin = None if image_column else next(images.twin(request.disk, label_column.lower()), None)
-    return images._replace(stated_twin=twin or _stated_folder(request, "label_column", label_column))
+    pattern = label_column if images.is_undivided else _with_split(request, label_column)
+    return images._replace(stated_twin=twin or _stated_folder(request, "label_column", pattern))
+
+
+def _with_split(request: Request, pattern: str) -> str:
+    """A folder's name that does not mention the split still has the splits' folders below it, or above it."""
+    if SPLIT in pattern or split_in_name(pattern) or not request.split:
+        return pattern
+    disk = request.disk
+    path = os.path.normpath(os.path.join(request.root, pattern))
+    if disk.is_folder(path):
+        is_divided = any(map(split_in_name, subfolders(disk, path))) and not split_list(request)
+        inner = folder_of_split(disk, path, request.split) if is_divided else None
+        return os.path.join(pattern, os.path.basename(inner or SPLIT)) if is_divided else pattern
+    outer = folder_of_split(disk, request.root, request.split)
+    if outer and disk.is_folder(os.path.join(outer, pattern)):
+        return os.path.join(os.path.basename(outer), pattern)
+    return pattern
 
 
 def _stated_images(request: Request, pattern: str) -> ImageFolder | None:
     folder = _stated_folder(request, "image_column", pattern)
-    is_undivided = _SPLIT not in pattern and not split_in_name(pattern)
+    is_undivided = SPLIT not in pattern and not split_in_name(pattern)
     if is_undivided and not has_split(request):
         return None
-    if _SPLIT not in pattern and request.split and split_in_name(pattern) not in (None, split_in_name(request.split)):
+    if SPLIT not in pattern and request.split and split_in_name(pattern) not in (None, split_in_name(request.split)):
         raise MissingSplitError(
-            f"image_column={pattern!r} is no folder of the split {request.split!r}. Write {_SPLIT} in it."
+            f"image_column={pattern!r} is no folder of the split {request.split!r}. Write {SPLIT} in it."
         )
     return ImageFolder(*os.path.split(folder), is_undivided=is_undivided)
 
 
 def _stated_folder(request: Request, argument: str, pattern: str) -> str:
-    spellings = split_spellings(request.split) if _SPLIT in pattern else [""]
-    paths = [os.path.normpath(os.path.join(request.root, pattern.replace(_SPLIT, word))) for word in spellings]
+    spellings = split_spellings(request.split) if SPLIT in pattern else [""]
+    paths = [os.path.normpath(os.path.join(request.root, pattern.replace(SPLIT, word))) for word in spellings]
     if found := next(filter(request.disk.is_folder, paths), None):
         return found
-    error_type = MissingSplitError if _SPLIT in pattern else DatasetNotFoundError
+    error_type = MissingSplitError if SPLIT in pattern else DatasetNotFoundError
     raise error_type(f"there is no folder {paths[0]}, which {argument}={pattern!r} names. Give its path from the root.")
 
 

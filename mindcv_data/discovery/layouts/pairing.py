@@ -5,10 +5,12 @@ from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from typing import NamedTuple
 
 from ...base.errors import ConfigError, DatasetNotFoundError
+from ...base.split_names import split_in_name
 from ...columns.class_map import nfc
 from ...files.base import suffix_of
 from ...files.local import LocalFiles
 from ...formats.annotated_files import FileList, Part
+from ...formats.listing import subfolders
 from ...formats.request import Request
 from ...formats.scan import Scan
 from ..splits.folders import IMAGE_FOLDERS
@@ -40,20 +42,42 @@ def pair(request: Request, parts: Sequence[Part], how: Pairing) -> FileList:
             if parent not in by_folder:
                 stems = listings.images(parent)
                 folder = partners_folder(request, part, parent, how.beside)
-                found = by_folder[parent] = _by_stem(listings, folder, stems, how) if folder else {}
+                found = by_folder[parent] = by_stem(listings, folder, stems, how) if folder else {}
                 orphans += [found[key] for key in sorted(found.keys() - stems.keys())]
             partner = by_folder[parent].get(stem(name))
             if partner is None and _is_of_another_image(path, by_folder[parent], listings.images(parent), how):
                 continue
             images.append(path)
             partners.append(None if partner == path else partner)
-    if how.advice and (lacking := [image for image, own in zip(images, partners, strict=True) if not own]):
-        raise DatasetNotFoundError(
-            f"{lacking[0]} has no {how.what} in {parts[0].partners or how.beside} ({len(lacking):,} of "
-            f"{len(images):,} images lack theirs). {how.advice}, or take the image out of the split."
-        )
+    require_partners(images, partners, how, parts[0].partners or how.beside)
     base = os.path.commonpath([*(part.images for part in parts), *by_folder])
     return FileList(base, [path.removeprefix(os.path.join(base, "")) for path in images], partners, orphans)
+
+
+def require_partners(images: Sequence[str], partners: Sequence[str | None], how: Pairing, folder: str | None) -> None:
+    if how.advice and (lacking := [image for image, own in zip(images, partners, strict=True) if not own]):
+        raise DatasetNotFoundError(
+            f"{lacking[0]} has no {how.what} in {folder} ({len(lacking):,} of {len(images):,} images lack theirs). "
+            f"{how.advice}, or take the image out of the split."
+        )
+
+
+def pair_among_splits(request: Request, part: Part, how: Pairing) -> FileList:
+    """As `pair`, but the `others` are the files of all the splits."""
+    assert part.partners
+    everywhere = _in_every_split(request, part.partners)
+    others = [path for folder in everywhere for path in files_under(request.disk, folder, how.suffixes)]
+    return pair(request, [part], how)._replace(others=others)
+
+
+def _in_every_split(request: Request, folder: str) -> list[str]:
+    parts = os.path.relpath(folder, request.root).split("/")
+    at = next((at for at, part in enumerate(parts) if split_in_name(part)), None)
+    if at is None:
+        return [folder]
+    parent = os.path.join(request.root, *parts[:at])
+    splits = filter(split_in_name, subfolders(request.disk, parent))
+    return list(filter(request.disk.is_folder, (os.path.join(parent, name, *parts[at + 1 :]) for name in splits)))
 
 
 def _is_of_another_image(path: str, found: Mapping[str, str], images: Container[str], how: Pairing) -> bool:
@@ -91,7 +115,7 @@ def _images_of(request: Request, part: Part, listings: Listings) -> list[str]:
     return sorted(paths, key=nfc) if part.keeps_order else paths
 
 
-def _by_stem(listings: Listings, folder: str, images: Container[str], how: Pairing) -> dict[str, str]:
+def by_stem(listings: Listings, folder: str, images: Container[str], how: Pairing) -> dict[str, str]:
     found: dict[str, str] = {}
     for name in listings.names(folder):
         key = how.image_stem(stem(name), images) if suffix_of(name) in how.suffixes else None

@@ -4,14 +4,13 @@ import functools
 import os
 
 from ...base.split_names import split_in_name
+from ...columns.kinds.text import Text
 from ...formats.annotated_files import AnnotatedFiles
 from ...formats.listing import is_image_name, subfolders
 from ...formats.request import Request
 from . import folders
 from .folders import Offers
 from .pairing import Pairing, pair
-
-_SUFFIXES = ("txt", "caption")
 
 
 def find(request: Request) -> Offers:
@@ -29,11 +28,13 @@ def find(request: Request) -> Offers:
     image = folder and folders.first_file(disk, folder, is_image_name, depth=1)
     if not folder or not image:
         return {}
-    if not any(folders.files_beside_images(disk, os.path.dirname(image), suffix) for suffix in _SUFFIXES):
+    if not any(folders.files_beside_images(disk, os.path.dirname(image), suffix) for suffix in Text.suffixes):
         return {}
     return {"text": functools.partial(_open, request, folder, folder, folder == request.root)}
 
 
 def _open(request: Request, folder: str, captions: str, is_undivided: bool) -> AnnotatedFiles:
     parts = [folders.part_of(request, folder, captions, is_undivided)]
-    return AnnotatedFiles(request, parts, functools.partial(pair, request, parts, Pairing("caption", _SUFFIXES)), None)
+    return AnnotatedFiles(
+        request, parts, functools.partial(pair, request, parts, Pairing("caption", Text.suffixes)), None
+    )

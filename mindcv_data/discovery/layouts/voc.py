@@ -7,15 +7,15 @@ import re
 from ...base.errors import MissingSplitError
 from ...base.split_names import split_in_name
 from ...columns.class_map import ClassMap
-from ...formats.annotated_files import AnnotatedFiles, FileList, Part
-from ...formats.listing import is_image_name, subfolders
+from ...formats.annotated_files import AnnotatedFiles, Part
+from ...formats.listing import is_image_name
 from ...formats.request import Request
 from ...formats.voc import VocRecords, read_label_map
 from ...images.stored_values import stored_values
 from . import folders
 from .folders import Offers
 from .mask_folders import CLASS_FILES, mask_records
-from .pairing import Pairing, files_under, pair
+from .pairing import Pairing, pair_among_splits
 
 _XML = Pairing("XML file", ["xml"], "Add it, as <annotation/> if it has no objects")
 _CLASSES = (
@@ -86,20 +86,4 @@ def _open_masks(request: Request, images: str, masks: str) -> AnnotatedFiles:
 def _open_boxes(request: Request, images: str, folder: str, is_undivided: bool) -> AnnotatedFiles:
     part = Part(images, _listed(request, "Main") if is_undivided else None, folder)
     classes = folders.read_class_names(request, [request.root], [*CLASS_FILES, "label_list.txt"])
-    return VocRecords(request, [part], functools.partial(_pair, request, part, folder), classes)
-
-
-def _pair(request: Request, part: Part, folder: str) -> FileList:
-    """The `others` are the XML files of all the splits."""
-    everywhere = [path for one in _in_every_split(request, folder) for path in files_under(request.disk, one, ["xml"])]
-    return pair(request, [part], _XML)._replace(others=everywhere)
-
-
-def _in_every_split(request: Request, folder: str) -> list[str]:
-    parts = os.path.relpath(folder, request.root).split("/")
-    at = next((at for at, part in enumerate(parts) if split_in_name(part)), None)
-    if at is None:
-        return [folder]
-    parent = os.path.join(request.root, *parts[:at])
-    splits = filter(split_in_name, subfolders(request.disk, parent))
-    return list(filter(request.disk.is_folder, (os.path.join(parent, name, *parts[at + 1 :]) for name in splits)))
+    return VocRecords(request, [part], functools.partial(pair_among_splits, request, part, _XML), classes)

@@ -49,7 +49,12 @@ def find(request: Request) -> Offers:
     if settings and settings.has_masks and parts:
         offers["mask"] = functools.partial(_open_masks, request, settings, parts)
     if any(_has_labels(request, part) for part in parts):
-        for kind in ["boxes", "keypoints"] if settings and settings.keypoint_shape() else ["boxes"]:
+        kinds = ["boxes"]
+        if settings and settings.keypoint_shape():
+            kinds.append("keypoints")
+        elif folders.wants_outlines(request):
+            kinds.append("instances")
+        for kind in kinds:
             offers[kind] = functools.partial(_open_objects, request, settings, parts)
     return offers
 
@@ -62,7 +67,7 @@ def _read_settings(request: Request) -> Settings | None:
     """Reads the file that was given as `labels`, or the one in the root."""
     if is_settings_name(request.options.labels):
         path = locate_table(request, [request.root])
-        if settings := Settings.read(request, path):
+        if settings := Settings.read(request, path, inherits=True):
             return settings
         raise ConfigError(f"{path} has neither names nor nc, as the YAML file of a YOLO set has. Add one of them.")
     names = [name for suffix in ("yaml", "yml") for name in folders.file_names(request.disk, request.root, suffix)]

@@ -15,12 +15,14 @@ from ..waits import Wait, waiting_for
 from .catalogue import CATALOGUE, MIRRORS_VARIABLE, choose_mirrors
 from .extract import gunzip, untar
 from .fetch import fetch, file_md5
-from .shapes import SCENES, draw_scenes, draw_shapes
+from .shapes import LAYERS, SCENES, draw_layers, draw_scenes, draw_shapes
 
 MARKER = ".mindcv_data.json"
 FOLDER_VERSION = 1
 
 Build = Callable[[str, str, Wait], None]  # (a folder for archives, the folder to fill, the wait to explain)
+
+_DRAWN = {"shapes": draw_shapes, SCENES: draw_scenes, LAYERS: draw_layers}
 
 
 def dataset_folder(name: str, root: str) -> str:
@@ -29,10 +31,8 @@ def dataset_folder(name: str, root: str) -> str:
 
 def install(name: str, root: str, mirrors: str | Sequence[str] | None = None) -> str:
     """Download a dataset of the catalogue, or draw `shapes`, and return its folder."""
-    if name == "shapes":
-        return _build_once(name, root, lambda _work, folder, _wait: draw_shapes(folder))
-    if name == SCENES:
-        return _build_once(name, root, lambda _work, folder, _wait: draw_scenes(folder))
+    if name in _DRAWN:
+        return _build_once(name, root, lambda _work, folder, _wait: _DRAWN[name](folder))
     entry = CATALOGUE[name]
     urls = choose_mirrors(entry, mirrors)
     advice = f"Put {', '.join(entry.md5)} in {root} by hand and run again, or set mirrors= or {MIRRORS_VARIABLE}."

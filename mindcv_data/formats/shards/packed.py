@@ -9,7 +9,7 @@ from ...columns.class_map import ClassMap, nfc
 from ...columns.kind import Annotation
 from ...columns.moving_mask import USUAL_IGNORE_LABEL
 from ...columns.reading import ColumnReader
-from ...images.outline import outline_of
+from ...images.header import header_of
 
 
 class PackedColumn(ColumnReader):
@@ -30,7 +30,7 @@ class PackedColumn(ColumnReader):
         return ascii([ignore_label, None if self._new_labels is None else self._new_labels.tolist()])
 
     def read(self, index: int, image: np.ndarray, stored: Any) -> Any:
-        size = outline_of(image).upright_size if self.kind.follows_pixels else None
+        size = header_of(image).upright_size if self.kind.follows_pixels else None
         try:
             value = self.kind.decode(stored, size)
         except (KeyError, TypeError, ValueError) as error:

@@ -113,9 +113,11 @@ class ShardRecords(ImageRecords):
         annotations = {column: kind for column, kind in source.targets.schema.items() if isinstance(kind, Annotation)}
         if not annotations:
             return source
-        return AnnotatedSource(source, {column: self._reader(kind) for column, kind in annotations.items()})
+        return AnnotatedSource(source, {column: self._reader(column, kind) for column, kind in annotations.items()})
 
-    def _reader(self, kind: Annotation) -> PackedColumn:
+    def _reader(self, column: str, kind: Annotation) -> PackedColumn:
+        if column != LABEL:
+            return PackedColumn(kind, None, None)
         options = self._request.options
         sidecar = self._manifest.sidecar
         assert sidecar

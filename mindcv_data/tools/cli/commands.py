@@ -28,7 +28,7 @@ from ...transforms.options import TransformOptions
 from ...transforms.program import compile_program
 from .. import bench as bench_tool
 from ..info import balance_line, describe_split
-from ..preview import draw_grid, drawable_name, to_bytes, with_targets
+from ..preview import draw_grid, drawable_name, restorer, with_targets
 
 Outcome = tuple[dict[str, Any], list[str]]
 
@@ -103,9 +103,12 @@ def preview(config: Config, args: Namespace) -> Outcome:
     if not args.out.lower().endswith(".png"):
         raise checks.refuse("--out", args.out, "a file name that ends in .png")
     name, selection = chosen_split(config, args)
-    changes = {"batch_size": count, "drop_remainder": False, "pad_eval": False, "in_memory": None, "with_index": True}
+    changes: dict[str, object] = {"batch_size": count, "drop_remainder": False, "pad_eval": False, "in_memory": None}
     shown = selection.replanned(world=World(), shuffle=True)
-    changes |= {"box_format": None, "with_geometry": False}
+    changes |= {"with_index": True, "with_geometry": False}
+    changes |= dict.fromkeys(["box_format", "mask_format", "mask_stride"])
+    if any("mask_format" in kind.options for kind in selection.source.targets.schema.values()):
+        changes["mask_format"] = "map"
     info = DatasetInfo(selection)
     if args.same is not None:
         index = checks.whole("--same", args.same, 0, len(selection) - 1)
@@ -120,13 +123,12 @@ def preview(config: Config, args: Namespace) -> Outcome:
     label = selection.source.targets.label
     drawn = {column: kind for column, kind in selection.source.targets.schema.items() if kind.follows_pixels}
     name_of = functools.partial(drawable_name, info.class_names)
+    restore = restorer(scale.mean, scale.std, scale.channel_order)
+    names = TargetPlan(selection.source, program, options).names or []
     views = []
     for column in program.columns:
-        images = to_bytes(batch[column], scale.mean, scale.std)
-        if scale.channel_order == "bgr":
-            images = images[..., ::-1]
-        targets = {name: batch[view_column(column, name)] for own in drawn for name in drawn[own].batch_names(own)}
-        images = with_targets(images, drawn, targets, name_of)
+        targets = {name: batch[view_column(column, name)] for name in names}
+        images = with_targets(batch[column], drawn, targets, restore, name_of)
         views += np.split(images, program.parts)
     indices = [index if args.same is None else args.same for index in batch[INDEX][: len(views[0])].tolist()]
     tiles = [{"index": index, "id": name} for index, name in zip(indices, info.ids[indices], strict=True)]

@@ -9,7 +9,7 @@ from .formats import format_of
 from .picture import our_error, unreadable_type
 
 
-class Outline(NamedTuple):
+class Header(NamedTuple):
     """The size of an image as it is stored, and the EXIF orientation by which it is turned upright."""
 
     height: int
@@ -39,27 +39,27 @@ class Outline(NamedTuple):
         return matrix
 
 
-def outline_of(image: np.ndarray) -> Outline:
+def header_of(image: np.ndarray) -> Header:
     """Of a file's bytes, or of pixels."""
     if image.ndim > 1:
-        return Outline(*image.shape[:2])
-    if found := jpeg.read_outline(image):
-        return Outline(*found[:3])
+        return Header(*image.shape[:2])
+    if found := jpeg.read_size(image):
+        return Header(*found[:3])
     try:
-        return Outline(*_read_outline(image.tobytes()))
+        return Header(*_read_size(image.tobytes()))
     except Exception as error:
         raise our_error(error, f"{len(image):,} bytes") from None
 
 
-def _read_outline(data: bytes) -> tuple[int, int, int]:
+def _read_size(data: bytes) -> tuple[int, int, int]:
     kind = format_of(data)
     if kind == "TIFF":
         from . import tiff
 
-        return tiff.read_outline(data)
+        return tiff.read_size(data)
     if kind == "JPEG":  # of an unusual kind
         pixels, orientation = jpeg.read(data)
         return pixels.shape[0], pixels.shape[1], orientation
     if kind in pillow.FORMATS:
-        return pillow.read_outline(kind, data)
+        return pillow.read_size(kind, data)
     raise unreadable_type(kind, data)

@@ -1,0 +1,1 @@
+"""The geometry of YOLO's training: mosaics, their warps, copy-paste and blending."""
