@@ -27,7 +27,7 @@ def tokens(caption: str) -> np.ndarray:
     return np.frombuffer(caption.encode().ljust(77), np.uint8).astype(np.int64)
 
 
-def _epochs_of(dataset: Any) -> Epoch:
+def epochs_of(dataset: Any) -> Epoch:
     iterator = dataset.create_tuple_iterator()
     return lambda: (images for images, *_ in iterator)
 
@@ -45,7 +45,7 @@ def our_parts(library: Any, recipe: str, root: str) -> tuple[Any, Any, dict[str,
 
 def our_epoch(library: Any, recipe: str, root: str) -> Epoch:
     dataset, transform, options = our_parts(library, recipe, root)
-    return _epochs_of(
+    return epochs_of(
         library.create_loader(dataset, BATCH, True, True, transform=transform, num_parallel_workers=WORKERS, **options)
     )
 
@@ -63,7 +63,7 @@ def mindcv_deeplab() -> Callable[[str, str], Epoch]:
     def build(work: str, root: str) -> Epoch:
         statistics = [103.53, 116.28, 123.675], [57.375, 57.12, 58.395]
         workers = {"num_readers": WORKERS, "num_parallel_calls": WORKERS}
-        return _epochs_of(
+        return epochs_of(
             example.SegDataset(*statistics, f"{root}-records/deeplab", BATCH, 513, **workers).get_dataset()
         )
 
@@ -82,7 +82,7 @@ def mindcv_ssd() -> Callable[[str, str], Epoch]:
     def build(work: str, root: str) -> Epoch:
         example.ssd_bboxes_encode = padded
         args = SimpleNamespace(image_size=[300, 300])
-        return _epochs_of(example.create_ssd_dataset("coco", f"{root}-records", True, BATCH, True, WORKERS, True, args))
+        return epochs_of(example.create_ssd_dataset("coco", f"{root}-records", True, BATCH, True, WORKERS, True, args))
 
     return build
 
@@ -106,7 +106,7 @@ def mindyolo() -> Callable[[str, str], Epoch]:
         dataset = COCODataset(f"{root}/images/train", 640, steps, is_training=True, augment=True, batch_size=BATCH)
         columns = dataset.column_names_getitem, dataset.column_names_collate
         options = {"num_parallel_workers": WORKERS, "drop_remainder": True, "python_multiprocessing": True}
-        return _epochs_of(create_loader(dataset, dataset.train_collate_fn, *columns, BATCH, **options))
+        return epochs_of(create_loader(dataset, dataset.train_collate_fn, *columns, BATCH, **options))
 
     return build
 

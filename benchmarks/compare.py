@@ -15,6 +15,7 @@ from subprocess import PIPE
 
 import psutil
 from inputs import jpeg_files, link_photos, save_again, save_as_png, served, write_annotated, write_cifar, write_tar
+from pairs_and_outlines import PAIRS, RECIPES, write_outlined, write_pairs
 from tqdm import tqdm
 
 Run = tuple[str, str, str]  # contender, work, data
@@ -61,6 +62,18 @@ COMPARISONS: dict[str, tuple[str, Run, list[Run]]] = {
     "png": ("DeepLab at 513, on PNG photos", ("ours", "deeplab", "png"), [("mindcv_deeplab", "deeplab", "png")]),
     "ssd": ("SSD at 300", ("ours", "ssd", "annotated"), [("mindcv_ssd", "ssd", "annotated")]),
     "yolo": ("YOLO's mosaic at 640", ("ours", "yolo", "annotated"), [("mindyolo", "yolo", "annotated")]),
+    "yolov8l": ("YOLOv8-l's recipe", ("ours", "yolov8l", "outlined"), [("mindyolo_recipe", "yolov8l", "outlined")]),
+    "yolov8seg": (
+        "YOLOv8's recipe for segmentation",
+        ("ours", "yolov8seg", "outlined"),
+        [("mindyolo_recipe", "yolov8seg", "outlined")],
+    ),
+    "pix2pix": ("Pix2Pix at 256", ("ours", "pix2pix", "pix2pix"), [("generator", "pix2pix", "pix2pix")]),
+    "patches": (
+        "4x patches from large PNG files",
+        ("ours", "patches", "patches"),
+        [("generator", "patches", "patches")],
+    ),
     "clip": ("CLIP", ("ours", "clip", "annotated"), [("open_clip", "clip", "annotated")]),
 }
 NAMES = {
@@ -75,6 +88,8 @@ NAMES = {
     "mindcv_deeplab": "MindCV's example",
     "mindcv_ssd": "MindCV's example",
     "mindyolo": "MindYOLO",
+    "mindyolo_recipe": "MindYOLO",
+    "generator": "GeneratorDataset",
     "open_clip": "open_clip",
 }
 TORCH_PEERS = ("timm", "torchvision", "dali", "turboloader", "open_clip")
@@ -213,6 +228,10 @@ def prepare(photos: Path, folder: Path, checkout: str, chosen: list[str]) -> dic
         )
     if any(COMPARISONS[key][1][2] == "annotated" for key in chosen):
         roots["annotated"] = write_annotated(jpeg_files(photos), folder / "annotated", SAMPLES // 2)
+    if RECIPES.keys() & chosen and "MINDYOLO_CHECKOUT" in os.environ:
+        roots["outlined"] = write_outlined(jpeg_files(photos), folder / "outlined", SAMPLES // 2)
+    for name in PAIRS.keys() & chosen:
+        roots[name] = write_pairs(jpeg_files(photos), folder / name, name)
     if "png" in chosen:
         roots["png"] = write_annotated(save_as_png(photos, folder / "png-photos"), folder / "png", SAMPLES // 2)
     for name, options in (("packed", ["--shard-size=8MiB"]), ("raw", ["--encoding=raw"])):

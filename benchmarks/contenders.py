@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import annotated
+import pairs_and_outlines
 import psutil
 
 Epoch = Callable[[], Iterable[Any]]
@@ -84,6 +85,8 @@ def ours(anew: bool = False) -> Callable[[str, str], Epoch]:
             os.environ["MINDCV_DATA_MARKED_FILES"] = "0"
         if work in annotated.RECIPES:
             return annotated.our_epoch(mindcv_data, work, root)
+        if work in (*pairs_and_outlines.RECIPES, *pairs_and_outlines.PAIRS):
+            return pairs_and_outlines.our_epoch(mindcv_data, work, root)
         return mindspore_epoch(mindcv_data, work, root, anew, cache_dir="cache")
 
     return build
@@ -221,7 +224,7 @@ def workers_bytes(are_forks: bool) -> int:
 
 def main(contender: str, work: str, root: str) -> None:
     name, _, way = contender.partition("+")
-    builder = globals().get(name) or getattr(annotated, name)
+    builder = (vars(annotated) | vars(pairs_and_outlines) | globals())[name]
     build = builder(True) if way == "anew" else builder()
     after_imports, started = status_bytes("VmRSS"), time.perf_counter()
     epoch, first_batch = build(work, root), 0.0

@@ -1,7 +1,9 @@
 """The example script, in real processes."""
 
+import json
 import os
 import re
+import runpy
 import subprocess
 import sys
 import time
@@ -11,7 +13,9 @@ import numpy as np
 import psutil
 import pytest
 
+import mindcv_data as md
 from support.data import PROJECT, output_of, shared
+from support.scenes import items, scene
 from support.servers import free_port
 
 SCRIPT = str(PROJECT / "examples/train.py")
@@ -85,10 +89,37 @@ def test_two_ranks_under_msrun_then_one(serve):
     assert weights("ckpt/mnist.ckpt")["global_step"] == 80
 
 
+def run_example(name):
+    command = [sys.executable, PROJECT / f"examples/{name}.py", "--epochs=1"]
+    return output_of(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True), 300)
+
+
+@pytest.mark.slow
+def test_the_example_with_pairs_beats_plain_enlarging():
+    ours, plain = re.search(r"PSNR: ([\d.]+) dB, against ([\d.]+)", run_example("super_resolution")).groups()
+    assert float(ours) > float(plain) + 0.2 > 25
+
+
+def test_the_example_for_mindyolo_gives_its_columns_and_a_state(tmp_path):
+    example = runpy.run_path(PROJECT / "examples/with_mindyolo.py")
+    one = scene(1)
+    dataset = md.from_samples(items([one] * 2), label_type="boxes", ids=["7.jpg", "8.jpg"], shuffle=False)
+    transform = md.create_transforms("", 64, recipe="yolo")
+    loader = md.create_loader(dataset, 2, transform=transform, box_format="cxcywh", pad_boxes=3)
+    passes = list(example["ForTraining"](loader, 3, tmp_path / "state.json").create_dict_iterator())
+    labels = passes[2]["labels"].asnumpy()
+    assert labels[1, :, :2].tolist() == [[1, one.labels[0]], [1, one.labels[1]], [1, -1]]
+    assert labels[1, 2, 2:].tolist() == [-1] * 4
+    assert json.loads((tmp_path / "state.json").read_text())["epoch"] == 3
+    loader = md.create_loader(dataset, 2, transform=transform, with_geometry=True, with_index=True)
+    (batch,) = example["ForEvaluation"](loader).create_dict_iterator()
+    centres = (64 * labels[0, :2, 2:4] - batch["pad"][0, ::-1]) / batch["hw_scale"][0, ::-1]
+    np.testing.assert_allclose(centres, one.boxes.reshape(-1, 2, 2).mean(axis=1), atol=0.01)
+    assert (batch["img_files"], batch["hw_ori"][0].tolist()) == (["7.jpg", "8.jpg"], list(one.mask.shape))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("example", "score", "least"), [("segmentation", "mIoU", 0.3), ("detection", "AP", 0.1)])
 def test_the_examples_with_masks_and_boxes_learn(example, score, least):
     """In a fraction of their epochs, so the scores are only far above those of wrong targets."""
-    command = [sys.executable, PROJECT / f"examples/{example}.py", "--epochs=1"]
-    output = output_of(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True), 300)
-    assert float(re.search(rf"{score}: ([\d.]+)", output)[1]) > least
+    assert float(re.search(rf"{score}: ([\d.]+)", run_example(example))[1]) > least

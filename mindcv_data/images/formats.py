@@ -52,7 +52,7 @@ _PATTERNS = {name: re.compile(signature, re.DOTALL) for name, signature in _SIGN
 _SIGNATURE_BYTES = 256
 
 
-def format_of(start: bytes) -> str | None:
+def format_of(start: bytes | memoryview) -> str | None:
     """The type of the image whose file starts so, whether we can read it or not. None if it is no known image."""
     for name, pattern in _PATTERNS.items():
         if pattern.match(start, 0, _SIGNATURE_BYTES):

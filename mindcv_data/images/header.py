@@ -46,20 +46,20 @@ def header_of(image: np.ndarray) -> Header:
     if found := jpeg.read_size(image):
         return Header(*found[:3])
     try:
-        return Header(*_read_size(image.tobytes()))
+        return Header(*_read_size(np.ascontiguousarray(image).data))
     except Exception as error:
         raise our_error(error, f"{len(image):,} bytes") from None
 
 
-def _read_size(data: bytes) -> tuple[int, int, int]:
+def _read_size(data: memoryview) -> tuple[int, int, int]:
     kind = format_of(data)
     if kind == "TIFF":
         from . import tiff
 
-        return tiff.read_size(data)
+        return tiff.read_size(data.tobytes())
     if kind == "JPEG":  # of an unusual kind
-        pixels, orientation = jpeg.read(data)
+        pixels, orientation = jpeg.read(data.tobytes())
         return pixels.shape[0], pixels.shape[1], orientation
     if kind in pillow.FORMATS:
         return pillow.read_size(kind, data)
-    raise unreadable_type(kind, data)
+    raise unreadable_type(kind, data.tobytes())

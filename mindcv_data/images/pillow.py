@@ -82,9 +82,10 @@ def read(kind: str, data: bytes, value_range: ValueRange | None) -> Decoded:
     return Decoded(pixels, _orientation(image))
 
 
-def read_size(kind: str, data: bytes) -> tuple[int, int, int]:
+def read_size(kind: str, data: memoryview) -> tuple[int, int, int]:
     """The stored height and width of a file of one of `FORMATS`, and its orientation."""
-    image = _open_png(data)[0] if kind == "PNG" else _open(kind, data)
+    file = png.read_chunks(data, with_pixels=False).file if kind == "PNG" else data.tobytes()
+    image = _open(kind, file, len(data))
     return image.height, image.width, _orientation(image)
 
 
@@ -152,10 +153,10 @@ def _deep_file(image: Image.Image) -> bytes:
     return file.getvalue()
 
 
-def _open(kind: str, data: bytes) -> ImageFile.ImageFile:
+def _open(kind: str, data: bytes, file_size: int | None = None) -> ImageFile.ImageFile:
     open_file, most_pixels_per_byte, memory_per_pixel = _FORMATS[kind]
     image = open_file(io.BytesIO(data))
-    check_claim(*image.size, len(data), most_pixels_per_byte)
+    check_claim(*image.size, file_size or len(data), most_pixels_per_byte)
     check_memory(*image.size, memory_per_pixel)
     return image
 

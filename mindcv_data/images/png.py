@@ -16,9 +16,11 @@ RAW_EXIF = "Raw profile type exif"  # as ImageMagick writes it
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _END = b"\0\0\0\0IEND\xaeB`\x82"
+_NO_PIXELS = b"\0\0\0\0IDAT5\xaf\x06\x1e"
 _USED_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"eXIf", b"IDAT")
 _TEXTS = (b"tEXt", b"zTXt", b"iTXt")
 _ORIENTATION_KEYS = (b"XML:com.adobe.xmp\0", RAW_EXIF.encode() + b"\0")
+_KEY_END = 88
 _HEADER_AT = 16
 _BITS_AT = 24
 _BANDS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # by colour type
@@ -57,10 +59,11 @@ def is_deep(file: bytes) -> bool:
     return file[_BITS_AT : _BITS_AT + 1] == b"\x10"
 
 
-def read_chunks(data: bytes) -> Chunks:
+def read_chunks(data: bytes | memoryview, with_pixels: bool = True) -> Chunks:
     """Checks the chunks that we use, and drops the others.
 
     Pillow refuses a file for a large comment or profile, and does not test the checksum of the pixels.
+    Without those, the result is only good for the size and the orientation.
     """
     view = memoryview(data)
     before_pixels: list[memoryview] = []
@@ -71,7 +74,9 @@ def read_chunks(data: bytes) -> Chunks:
         if name == b"IEND":
             break
         chunk = view[at : at + length + 12]
-        if name in _USED_CHUNKS or (name in _TEXTS and data.startswith(_ORIENTATION_KEYS, at + 8)):
+        if name == b"IDAT" and not with_pixels:
+            pixel_chunks = [memoryview(_NO_PIXELS)]
+        elif name in _USED_CHUNKS or (name in _TEXTS and bytes(chunk[8:_KEY_END]).startswith(_ORIENTATION_KEYS)):
             if len(chunk) < length + 12:
                 raise UnreadableImageError(MISSING_PIXELS)
             if imagecodecs.deflate_crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:], "big"):

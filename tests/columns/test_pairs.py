@@ -126,6 +126,15 @@ def test_div2ks_names_pair_up_and_a_mismatched_pair_names_its_files(tmp_path):
         load(open_split())
 
 
+def test_a_config_jitters_a_pair_only_if_it_says_so(tmp_path):
+    for folder in ("images", "targets"):
+        write(tmp_path / folder / "a.png", ramps(0))
+    config = {"dataset": "", "data_dir": str(tmp_path), "label_type": "image", "batch_size": 1, "image_resize": 48}
+    for stated in ({}, {"color_jitter": 0.4}):
+        (batch,) = batches(md.create_loaders(config | stated).train)
+        assert np.array_equal(batch["image"], batch["label"]) == (not stated)
+
+
 def test_a_damaged_second_picture_counts_as_unreadable(tmp_path):
     open_split = write_div2k(tmp_path)
     whole = encode(ramps(1, 2)).tobytes()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ...base import checks
 from ...batching.options import LoaderOptions
 from ...sampling.info import DatasetInfo
+from ...sources.base import Source
 from ...transforms.options import TransformOptions
 from ..transforms import Transforms, transforms_for
 from .recipe import CROP_KEYS, Config, load_config, view_keys
@@ -25,7 +26,7 @@ class Loaders(NamedTuple):
     info: DatasetInfo
 
 
-def loader_options(config: Config, training: bool, **changes: object) -> LoaderOptions:
+def loader_options(config: Config, training: bool, source: Source, **changes: object) -> LoaderOptions:
     """Evaluation never drops a sample, and only evaluation has a use for the geometry."""
     separate = training and config.aug_splits == 3
     views = view_keys(config) if training else {}
@@ -33,8 +34,12 @@ def loader_options(config: Config, training: bool, **changes: object) -> LoaderO
     # The config shows these defaults to its reader, but only a crop that was stated may cut masks and boxes.
     unstated = {} if training or config.recipe else {key: None for key in CROP_KEYS if not config.states(key)}
 
+    # MindCV's default jitter would change the colours of only one picture of a pair.
+    has_pairs = any(kind.name == "image" for kind in source.targets.schema.values())
+
     def transform_of(keys: Mapping[str, Any]) -> Transforms:
-        options = TransformOptions.from_keys(keys, **unstated)
+        is_unasked = has_pairs and not config.states("color_jitter") and keys["color_jitter"] == config.color_jitter
+        options = TransformOptions.from_keys(keys, **unstated, **({"color_jitter": None} if is_unasked else {}))
         return transforms_for(config.dataset, keys["image_resize"], training, keys["auto_augment"], separate, options)
 
     transform = {name: transform_of(keys) for name, keys in views.items()} or transform_of(config)
@@ -43,7 +48,7 @@ def loader_options(config: Config, training: bool, **changes: object) -> LoaderO
         "drop_remainder": training and config.drop_remainder,
         "with_geometry": config.with_geometry and not training,
     }
-    return LoaderOptions.from_keys(config, **own | changes)
+    return LoaderOptions.from_keys(config, **own | changes).fitted_to(source)
 
 
 def create_loaders(config: Mapping[str, Any] | str | os.PathLike[str]) -> Loaders:
@@ -72,6 +77,6 @@ def create_loaders(config: Mapping[str, Any] | str | os.PathLike[str]) -> Loader
     with checked.naming_errors():
         for name, part in splits.items():
             # A test split without labels must be placed as the others are.
-            options = loader_options(checked, name == "train").fitted_to(first.source)
+            options = loader_options(checked, name == "train", first.source)
             made[name] = make_loader(wrap(part, ReaderOptions(), name == "train"), options)
     return Loaders(made.get("train"), made.get("val"), made.get("test"), DatasetInfo(first))

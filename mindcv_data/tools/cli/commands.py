@@ -69,7 +69,7 @@ def info(config: Config, args: Namespace) -> Outcome:
             lines.append(f"  {'a part of ' if len(selection) < len(selection.source) else ''}{call}")
     lines.append(f"classes: {listing(next(iter(report['splits'].values()))['class_names'], 20)}")
     for mode in ("train", "eval"):
-        options = loader_options(config, mode == "train").fitted_to(selection.source)
+        options = loader_options(config, mode == "train", selection.source)
         program = compile_program(options.transform, options.separate)
         targets = TargetPlan(selection.source, program, options)
         mixup = Collation.of_source(options, program, selection.source, targets).mixup
@@ -114,7 +114,7 @@ def preview(config: Config, args: Namespace) -> Outcome:
         index = checks.whole("--same", args.same, 0, len(selection) - 1)
         shown = shown.unweighted().narrowed(np.full(count, index), shuffle=False, repeats=1)
         changes |= {"mixup": 0, "cutmix": 0, "cutmix_minmax": None}
-    options = loader_options(config, name == "train", **changes)
+    options = loader_options(config, name == "train", selection.source, **changes)
     batches = batches_of(shown, options)
     program = compile_program(options.transform, options.separate)
     with contextlib.closing(batches.open(Position())) as stream:
@@ -147,7 +147,8 @@ def preview(config: Config, args: Namespace) -> Outcome:
 def bench(config: Config, args: Namespace) -> Outcome:
     seconds = checks.number("--seconds", args.seconds, 0.1, 86_400)
     name, selection = chosen_split(config, args)
-    report = bench_tool.bench(batches_of(selection, loader_options(config, name == "train")), selection, seconds)
+    options = loader_options(config, name == "train", selection.source)
+    report = bench_tool.bench(batches_of(selection, options), selection, seconds)
     stages = report["stage_ms_per_image"]
     return report, [
         f"{report['images_per_second']:,.0f} images a second with {report['workers']} workers",
