@@ -14,9 +14,11 @@ from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parents[1]
 JOB = """
+import os
+import warnings
 from pathlib import Path
 
-from mindcv_data import create_dataset, create_loader, create_transforms, kernel
+from mindcv_data import DataWarning, create_dataset, create_loader, create_transforms, kernel
 
 assert not kernel.absence, kernel.absence
 assert Path(kernel.native.__file__).is_relative_to(Path.cwd()), kernel.native.__file__
@@ -30,9 +32,12 @@ def counted(jobs, *rest):
 
 
 kernel.native.run = counted
+warnings.simplefilter("error", DataWarning)  # as when worker processes do not start
 dataset = create_dataset("shapes", "data", "train")
 transform = create_transforms("shapes", 224, is_training=True)
 loader = create_loader(dataset, 64, is_training=True, transform=transform)
+assert sum(len(images) for images, _ in loader) == dataset.info.num_samples
+os.environ["MINDCV_DATA_WORKERS"] = "threads"  # so that the calls are counted here
 rows = sum(len(images) for images, _ in loader)
 assert sum(done) >= rows == dataset.info.num_samples, f"the kernel made {sum(done)} of {rows} images"
 print(f"The kernel ({kernel.native.instruction_set}) made all {rows} images.")

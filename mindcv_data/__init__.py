@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from .transforms.functions import seeded as seeded
     from .transforms.mixing import Mixup as Mixup
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _MODULES = {
     "auto_augment": [

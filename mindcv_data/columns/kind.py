@@ -61,7 +61,7 @@ class Kind:
     shape: tuple[int, ...] = ()
 
     name: ClassVar[str]  # as `label_type` takes it
-    summary: ClassVar[str]  # for `mindcv-data info`, where `{classes}` stands for their number
+    summary: ClassVar[str]  # for messages, where `{classes}` stands for their number
     options: ClassVar[tuple[str, ...]] = ()  # those of AnnotationOptions and Collating that it has a use for
     has_classes: ClassVar[bool] = False
     has_one_class: ClassVar[bool] = False  # in each sample

@@ -98,6 +98,15 @@ class Loader(ds.GeneratorDataset):
     def __reduce__(self) -> tuple[Any, ...]:
         return Loader, (self._batches, self._cursor, self.info)
 
+    def __repr__(self) -> str:
+        options = self._batches.options
+        purpose = "training" if options.is_training else "evaluation"
+        size = "varying size" if callable(options.batch_size) else options.batch_size
+        facts = [f"{purpose} batches of {size} ({', '.join(self._col_names)})", f"epoch {self._cursor.start.epoch}"]
+        if isinstance(self.info, DatasetInfo):
+            facts.append(self.info._selection.describe())
+        return f"<Loader: {'; '.join(facts)}>"
+
     # Epochs and state
 
     def set_epoch(self, epoch: int) -> None:

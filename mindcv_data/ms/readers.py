@@ -10,6 +10,7 @@ import numpy as np
 from ..base.errors import ConfigError, UnreadableImageError, unreadable
 from ..columns.kind import Annotation, Collating
 from ..columns.schema import IMAGE, LABEL
+from ..sampling.info import DatasetInfo
 from ..sources.base import Source, read_one
 from ..transforms.decode import Decode
 from . import stack, tree
@@ -34,7 +35,7 @@ def _generator_dataset(rows: "_Rows", arguments: Mapping[str, Any]) -> ds.Datase
         raise ConfigError(f"{unusable[0]} needs MindSpore's own reader, which would misread these files. Leave it out.")
     sampler = arguments["sampler"]
     if isinstance(sampler, PlanSampler) and not len(sampler):  # the engine refuses an empty sampler
-        return ds.GeneratorDataset(().__iter__, rows.columns, shuffle=False)
+        return GeneratorDataset(().__iter__, rows.columns, shuffle=False)
     return GeneratorDataset(rows, rows.columns, sampler=sampler, python_multiprocessing=False)
 
 
@@ -84,14 +85,19 @@ class _Rows:
         return tuple(columns)
 
 
-class _Indexed:
-    """Gives `dataset[index]`. The native readers lack it, and GeneratorDataset's would keep one order for ever."""
+class _Reader:
+    """What all our datasets add to MindSpore's readers: a `repr` and `dataset[index]`."""
 
     _rows: _Rows | None = None  # None where only the engine can read the files
     _indexed: tuple[int, np.ndarray] | None = None  # an epoch, and its order
     sampler: Any
+    info: DatasetInfo
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.info._selection.describe()}>"
 
     def __getitem__(self, index: int) -> Any:
+        """The native readers lack this, and GeneratorDataset's would keep one order for ever."""
         if stack.mindspore_caller() is not None and tree.varies(self):
             raise ConfigError(
                 "DataLoader takes samples by index, so it would get the same order in every epoch. Use create_loader, "
@@ -115,28 +121,28 @@ class _Indexed:
 
 
 # These keep MindSpore's names, by which its messages and its summaries call them.
-class GeneratorDataset(_Indexed, ds.GeneratorDataset):
+class GeneratorDataset(_Reader, ds.GeneratorDataset):
     """Our rows, where none of MindSpore's readers would give them."""
 
 
-class ImageFolderDataset(_Indexed, ds.ImageFolderDataset):
+class ImageFolderDataset(_Reader, ds.ImageFolderDataset):
     """MindSpore's reader of class folders."""
 
 
-class MnistDataset(_Indexed, ds.MnistDataset):
+class MnistDataset(_Reader, ds.MnistDataset):
     """MindSpore's reader of MNIST."""
 
 
-class FashionMnistDataset(_Indexed, ds.FashionMnistDataset):
+class FashionMnistDataset(_Reader, ds.FashionMnistDataset):
     """MindSpore's reader of Fashion-MNIST."""
 
 
-class Cifar10Dataset(_Indexed, ds.Cifar10Dataset):
+class Cifar10Dataset(_Reader, ds.Cifar10Dataset):
     """MindSpore's reader of CIFAR-10."""
 
 
-class Cifar100Dataset(_Indexed, ds.Cifar100Dataset):
+class Cifar100Dataset(_Reader, ds.Cifar100Dataset):
     """MindSpore's reader of CIFAR-100."""
 
 
-_NATIVE_READERS: dict[str, Any] = {reader.__name__: reader for reader in _Indexed.__subclasses__()}
+_NATIVE_READERS: dict[str, Any] = {reader.__name__: reader for reader in _Reader.__subclasses__()}

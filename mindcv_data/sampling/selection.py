@@ -13,6 +13,7 @@ from ..base.errors import ConfigError
 from ..base.launcher import Sharding, resolve_world
 from ..base.options import Options, option
 from ..columns.digests import digest
+from ..columns.kinds import describe_samples
 from ..columns.schema import LABEL
 from ..sources.base import Fingerprint, Source
 from .arrangement import Arrangement, Region
@@ -60,6 +61,15 @@ class Selection:
 
     def __deepcopy__(self, memo: object) -> "Selection":
         return self
+
+    def describe(self) -> str:
+        """What it holds and how it is ordered, as far as that is known without reading a sample."""
+        targets = self.source.targets
+        facts = [describe_samples(len(self), targets.label_type, targets.stated_classes())]
+        facts.append(f"shuffled with seed {self.plan.seed}" if self.plan.shuffle else "in order")
+        if self.plan.world.size > 1:
+            facts.append(f"rank {self.plan.world.rank} of {self.plan.world.size}")
+        return "; ".join(facts)
 
     def indices(self, own: np.ndarray | None = None) -> np.ndarray:
         """The source's indices for these of its own, or for all."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..base.errors import listing
-from ..columns.kinds import KINDS
+from ..columns.kinds import KINDS, describe_samples
 from ..columns.multi_hot import MultiHot
 from ..columns.schema import LABEL
 from ..sampling.info import DatasetInfo
@@ -57,9 +57,8 @@ def _spread(counts: Sequence[float] | None, names: Sequence[str]) -> str:
 
 
 def balance_line(facts: Mapping[str, Any]) -> str:
-    classes = f"{facts['num_classes'] or 'an unknown number of'} classes"
     kind = KINDS.get(facts["label_type"])
-    line = f"{facts['num_samples']:,} samples, {kind.summary.format(classes=classes) if kind else 'no labels'}"
+    line = describe_samples(facts["num_samples"], facts["label_type"], facts["num_classes"])
     line += _spread(facts["class_counts"], facts["class_names"])
     if kind and kind.varies and kind.has_classes:
         line += " (counting images)"

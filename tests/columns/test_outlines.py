@@ -115,6 +115,14 @@ def test_what_is_cut_off_does_not_come_back_and_the_box_is_round_the_rest(seed):
     assert (zoom * cut.extents()[2]).tolist() == box
 
 
+def test_a_box_does_not_reach_over_the_gap_between_two_legs():
+    """The lower border cuts both legs, and the right one then cuts between them."""
+    arch = np.array([[2, 2], [40, 2], [40, 30], [35, 30], [35, 5], [8, 5], [8, 30], [2, 30]], float)
+    for first in range(len(arch)):
+        legs = Outlines.of_parts([polygon_edges(np.roll(arch, first, axis=0))], [0], 1).moved(affine(1, 0, 1, -10))
+        assert legs.cut_to((15, 50)).cut_to((15, 20)).extents().tolist() == [[2, 0, 8, 15]]
+
+
 @pytest.mark.parametrize("code", [b"", b"o", b"1\xff", b"oooooooooo1", b"11", [3, -1, 4], [2**62] * 4 + [6]])
 def test_a_damaged_code_is_refused(code):
     with pytest.raises(ValueError, match="run-length code"):

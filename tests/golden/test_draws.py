@@ -55,11 +55,11 @@ def erased(seed, epoch, **recipe):
     return np.column_stack([*where, (filled[:, 0] * changed).sum((1, 2))])
 
 
-def objects(seed, epoch, recipe):
+def objects(seed, epoch, recipe, **options):
     """Each box is its image's own, so this pins a mosaic's partners too."""
     items = [{"image": PHOTOS[n], "boxes": [[4 + n, 8, 40, 30 + n]], "label": [n]} for n in range(COUNT)]
     dataset = md.from_samples(items, label_type="boxes", seed=seed)
-    ops = md.create_transforms("", 40, True, recipe=recipe, dtype="uint8")
+    ops = md.create_transforms("", 40, True, recipe=recipe, dtype="uint8", **options)
     loader = md.create_loader(dataset, COUNT, is_training=True, transform=ops)
     loader.set_epoch(epoch)
     ((images, boxes, labels),) = rows(loader)
@@ -101,6 +101,7 @@ def policy(text, **recipe):
 
 CASES = {
     **{recipe: functools.partial(objects, recipe=recipe) for recipe in ("deeplab", "ssd", "yolo")},
+    "yolo until the mosaic is off": functools.partial(objects, recipe="yolo", mosaic_off_epoch=2),
     "captions": captions,
     **{f"{mode} placement": functools.partial(corners, train_crop_mode=mode) for mode in ("random", "patch")},
     "zoomed placement": lambda *run: corners(*run, train_crop_mode="letterbox", scale=(0.5, 2)),

@@ -9,6 +9,7 @@ import pytest
 import mindcv_data as md
 from mindcv_data.formats.item_source import ItemSource
 from mindcv_data.steps.filters import BoxBlur, Clahe, MedianBlur
+from mindcv_data.transforms.yolo.blending import RandomScenes
 from support.data import assert_same, encode, picture, rows
 from support.roots import polygons
 from support.scenes import batches, painted_mask, scenes
@@ -100,6 +101,12 @@ def test_only_the_samples_that_a_row_uses_are_read():
     with mock.patch.object(ItemSource, "_read", autospec=True, side_effect=ItemSource._read) as read:
         on_threads(loader, epochs=4)
     assert 2.5 < read.call_count / (4 * 24) < 4.5  # 3.5 on average, of the 8 that a row has room for
+
+
+def test_a_row_gets_every_sample_that_it_uses():
+    with mock.patch.object(RandomScenes, "samples_needed", lambda self, keys: np.full(len(keys), self.samples_a_row)):
+        with_all = on_threads(loader_of(mosaic_prob=0.5, blend_prob=0.8))
+    assert_same(on_threads(loader_of(mosaic_prob=0.5, blend_prob=0.8)), with_all)
 
 
 def test_it_is_the_same_on_any_ranks_in_processes_and_after_a_resume(monkeypatch):

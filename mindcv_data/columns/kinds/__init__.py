@@ -53,3 +53,10 @@ def refuse_useless(kinds: Collection[str | None], given: Mapping[str, Any]) -> N
         if value is not None and users and set(users).isdisjoint(kinds):
             wanted = " or ".join(map(repr, users))
             raise ConfigError(f"{option} applies to label_type={wanted}. Pass that, or leave {option} out.")
+
+
+def describe_samples(count: int, label_type: str | None, classes: int | None) -> str:
+    """Such as "3,000 samples, boxes of 6 classes"."""
+    kind = KINDS.get(label_type or "")
+    counted = f"{classes or 'an unknown number of'} classes"
+    return f"{count:,} samples, {kind.summary.format(classes=counted) if kind else 'no labels'}"
