@@ -48,7 +48,7 @@ class Picture:
             return
         if image.ndim == 1:
             try:
-                image = _decode_whole(image.tobytes(), exif_transpose, value_range)
+                image = _decode_whole(np.ascontiguousarray(image).data, exif_transpose, value_range)
             except Exception as error:
                 raise our_error(error, f"{len(image):,} bytes") from None
         self._decoded[1] = image
@@ -83,18 +83,18 @@ class Picture:
         return pixels
 
 
-def _decode_whole(data: bytes, exif_transpose: bool, value_range: ValueRange | None) -> np.ndarray:
+def _decode_whole(data: memoryview, exif_transpose: bool, value_range: ValueRange | None) -> np.ndarray:
     kind = format_of(data)
     if kind == "TIFF":
         from . import tiff  # tifffile is slow to import, and most datasets have no TIFF
 
-        return upright(*tiff.read(data, value_range))  # always turned, as Pillow and OpenCV do
+        return upright(*tiff.read(data.tobytes(), value_range))  # always turned, as Pillow and OpenCV do
     if kind == "JPEG":
-        pixels, orientation = jpeg.read(data)
+        pixels, orientation = jpeg.read(data.tobytes())
     elif kind in pillow.FORMATS:
         pixels, orientation = pillow.read(kind, data, value_range)
     else:
-        raise unreadable_type(kind, data)
+        raise unreadable_type(kind, data.tobytes())
     if exif_transpose:
         return upright(pixels, orientation)
     return pixels

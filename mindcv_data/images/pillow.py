@@ -66,10 +66,11 @@ _JPEG2000_CODESTREAM = b"\xff\x4f\xff\x51"
 _JPEG2000_DEPTH_AT = 42
 
 
-def read(kind: str, data: bytes, value_range: ValueRange | None) -> Decoded:
+def read(kind: str, file: memoryview, value_range: ValueRange | None) -> Decoded:
     """The first frame of a file of one of `FORMATS`."""
     if kind == "PNG":
-        return _read_png(data, value_range)
+        return _read_png(file, value_range)
+    data = file.tobytes()
     image = _open(kind, data)
     if deep := _deep_bands(kind, image, data):
         pixels = _with_alpha(to_bytes(_colours(deep), value_range), deep)
@@ -84,7 +85,7 @@ def read(kind: str, data: bytes, value_range: ValueRange | None) -> Decoded:
 
 def read_size(kind: str, data: memoryview) -> tuple[int, int, int]:
     """The stored height and width of a file of one of `FORMATS`, and its orientation."""
-    file = png.read_chunks(data, with_pixels=False).file if kind == "PNG" else data.tobytes()
+    file = png.read_chunks(data, with_pixels=False).without_pixels() if kind == "PNG" else data.tobytes()
     image = _open(kind, file, len(data))
     return image.height, image.width, _orientation(image)
 
@@ -258,14 +259,14 @@ def _with_alpha(pixels: np.ndarray, deep: DeepSamples) -> np.ndarray:
     return over_white(pixels, scale(alpha, 0, deep.white))
 
 
-def _open_png(data: bytes) -> tuple[ImageFile.ImageFile, png.Chunks]:
+def _open_png(data: bytes | memoryview) -> tuple[ImageFile.ImageFile, png.Chunks]:
     chunks = png.read_chunks(data)
-    return _open("PNG", chunks.file), chunks
+    return _open("PNG", chunks.without_pixels(), chunks.file_size()), chunks
 
 
-def _read_png(data: bytes, value_range: ValueRange | None) -> Decoded:
+def _read_png(data: memoryview, value_range: ValueRange | None) -> Decoded:
     image, chunks = _open_png(data)
-    if png.is_deep(chunks.file):
+    if png.is_deep(chunks.head):
         deep = _deep_png_bands(image, chunks)
         pixels = _with_alpha(colour_to_bytes(_colours(deep), value_range), deep)
         if isinstance(clear := image.info.get("transparency"), int):
@@ -299,6 +300,7 @@ def _loaded_png(image: Any, chunks: png.Chunks, rows: np.ndarray | None) -> Imag
         loaded.info = image.info
         loaded.load()  # which checks the palette
         return loaded
+    image = _open("PNG", chunks.file())
     image.load()
     # Pillow leaves missing rows zero without an error, so any other last row proves that none is missing.
     last_row = image.crop((0, image.height - 1, image.width, image.height))
@@ -311,4 +313,4 @@ def _deep_png_bands(image: Image.Image, chunks: png.Chunks) -> DeepSamples:
     """Pillow keeps only the high byte of 16-bit colour."""
     check_memory(*image.size, _DEEP_MEMORY_PER_BAND * len(image.getbands()))
     png.check_rows(chunks)
-    return DeepSamples(_by_opencv(chunks.file), 65535)
+    return DeepSamples(_by_opencv(chunks.file()), 65535)

@@ -32,9 +32,24 @@ _INFLATED_AT_ONCE = 2**13
 class Chunks(NamedTuple):
     """The chunks of a PNG that we use, each of which has passed its checksum."""
 
-    file: bytes  # a PNG that has only these
-    stream: list[memoryview]  # the pieces of its compressed rows
+    head: bytes  # the signature, and the chunks that are not pixels
+    pixel_chunks: list[memoryview]
     is_tidy: bool  # whether it starts with its header, and has no second one
+
+    def file(self) -> bytes:
+        """A PNG that has only these."""
+        return b"".join([self.head, *self.pixel_chunks, _END])
+
+    def file_size(self) -> int:
+        return sum(map(len, [self.head, *self.pixel_chunks, _END]))
+
+    def without_pixels(self) -> bytes:
+        """A PNG that is good for all but its pixels, and costs no copy of them."""
+        return self.head + _NO_PIXELS + _END
+
+    def stream(self) -> list[memoryview]:
+        """The pieces of the compressed rows."""
+        return [chunk[8:-4] for chunk in self.pixel_chunks]
 
 
 class _Header(NamedTuple):
@@ -86,9 +101,8 @@ def read_chunks(data: bytes | memoryview, with_pixels: bool = True) -> Chunks:
         at += length + 12
     if not pixel_chunks:
         raise UnreadableImageError(MISSING_PIXELS)
-    file = b"".join([_SIGNATURE, *before_pixels, *pixel_chunks, _END])
     headers_at = [place for place, chunk in enumerate(before_pixels) if chunk[4:8] == b"IHDR"]
-    return Chunks(file, [chunk[8:-4] for chunk in pixel_chunks], is_tidy=headers_at == [0])
+    return Chunks(b"".join([_SIGNATURE, *before_pixels]), pixel_chunks, is_tidy=headers_at == [0])
 
 
 def decode_rows(chunks: Chunks) -> np.ndarray | None:
@@ -96,14 +110,16 @@ def decode_rows(chunks: Chunks) -> np.ndarray | None:
 
     None leaves the file to Pillow: there is no kernel, the file is interlaced, or something in it is odd.
     """
-    header = _Header.of(chunks.file)
+    if not chunks.is_tidy:
+        return None
+    header = _Header.of(chunks.head)
     height = header.height
-    if not chunks.is_tidy or header.interlaced or not kernel.takes(height, header.width):
+    if header.interlaced or not kernel.takes(height, header.width):
         return None
     row_bytes = header.bytes_for(header.width)
     rows = np.empty(height * (1 + row_bytes), np.uint8)  # each starts with the number of its filter
     try:
-        inflated = imagecodecs.deflate_decode(b"".join(chunks.stream), out=rows)
+        inflated = imagecodecs.deflate_decode(b"".join(chunks.stream()), out=rows)
     except imagecodecs.DeflateError:
         return None
     if len(inflated) != len(rows):
@@ -115,7 +131,7 @@ def decode_rows(chunks: Chunks) -> np.ndarray | None:
 
 def check_rows(chunks: Chunks) -> None:
     """Refuses a file whose stream ends before its last row."""
-    header = _Header.of(chunks.file)
+    header = _Header.of(chunks.head)
     passes = _PASSES if header.interlaced else [(0, 0, 1, 1)]
     needed = 0
     for left, top, across, down in passes:
@@ -123,7 +139,7 @@ def check_rows(chunks: Chunks) -> None:
             row_bytes = 1 + header.bytes_for(columns)
             needed += row_bytes * len(range(top, header.height, down))
     inflater = zlib.decompressobj()
-    for piece in chunks.stream:
+    for piece in chunks.stream():
         for start in range(0, len(piece), _INFLATED_AT_ONCE):
             needed -= len(inflater.decompress(piece[start : start + _INFLATED_AT_ONCE]))
             if needed <= 0:
