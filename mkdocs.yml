@@ -5,25 +5,32 @@ nav:
   - Home: index.md
   - Start: start.md
   - Guides:
-      - your-data.md
+      - tutorials.md
       - migration.md
+      - your-data.md
+      - annotations.md
+      - mindyolo.md
       - distributed.md
       - streaming.md
-      - annotations.md
+      - experiments.md
   - Reference:
       - tables.md
+      - targets.md
       - archives.md
       - containers.md
       - images.md
       - transforms.md
-      - experiments.md
       - yaml.md
       - cli.md
-      - habits.md
+      - mindspore.md
+      - workers.md
       - api.md
       - performance.md
       - kernel.md
       - architecture.md
+      - limits.md
+
+hooks: [docs/readme_limits.py]
 
 # `make docs` is strict, so each of these fails it.
 validation:
@@ -36,7 +43,7 @@ validation:
 use_directory_urls: false
 
 exclude_docs: |
-  hooks.py
+  *.py
   __pycache__/
 
 theme:

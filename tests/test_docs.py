@@ -71,14 +71,14 @@ def test_links_lead_somewhere():
 
 
 def test_the_manual_links_to_nothing_outside_its_folder():
-    """MkDocs publishes docs/ alone."""
+    """MkDocs publishes docs/ alone, and docs/readme_limits.py adds the README's limits."""
     for page in PROJECT.glob("docs/*.md"):
-        assert [target for target, _ in links_of(page) if target.startswith("..")] == [], page.name
+        assert {link for link in links_of(page) if link[0].startswith("..")} <= {("../README.md", "limits")}, page.name
 
 
 def test_the_readmes_have_the_same_links_and_code():
     def links_and_code(page):
-        links = [link for link in links_of(page) if not link[0].startswith("README")]
+        links = [link for link in links_of(page) if link[0] and not link[0].startswith("README")]
         blocks = re.findall(r"```\w+\n(.*?)```", page.read_text(), re.DOTALL)
         return links, [re.sub(r" +#.*", "", block) for block in blocks]
 

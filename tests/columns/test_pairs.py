@@ -193,6 +193,13 @@ def test_depth_keeps_its_values_and_is_padded_with_0(tmp_path, name, dtype, save
         np.testing.assert_array_equal(load(data, 8)["label"], expected[None], strict=True)
 
 
+def test_the_shapes_have_depth_and_pairs_side_by_side(tmp_path):
+    depth, pairs = (md.create_dataset("shapes", tmp_path, "val", label_type=kind) for kind in ("depth", "image"))
+    height, width = depth.info.sizes[0]
+    assert depth.info.target(0)["label"].shape == (height, width)
+    assert pairs.info.target(0)["label"].shape == (2 * height, 2 * width, 3)
+
+
 def test_depth_that_would_have_to_be_unpickled_or_is_in_colour_is_refused():
     for stored, fault in ((as_npy(np.array([[{}]])), "allow_pickle"), (ramps(0), "label_type='image'")):
         with pytest.raises(md.CorruptDataError, match=fault):

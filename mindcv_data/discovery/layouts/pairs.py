@@ -26,7 +26,7 @@ def find(request: Request) -> Offers:
     images = folders.image_folder(request) if kind and kind.stored_as == "files" and not kind.has_classes else None
     if kind is None or images is None:
         return {}
-    found = list(images.twin(request.disk, *kind.usual_names, *LABEL_NAMES))
+    found = list(images.twin(request.disk, *kind.usual_names)) or list(images.twin(request.disk, *LABEL_NAMES))
     if len(found) > 1:
         raise ConfigError(f"the {kind.summary} could be in {' or '.join(found)}. Pass one folder as label_column.")
     return {kind.name: functools.partial(_open, request, images, found[0], kind)} if found else {}
