@@ -72,7 +72,14 @@ def mindcv_deeplab() -> Callable[[str, str], Epoch]:
 
 def mindcv_ssd() -> Callable[[str, str], Epoch]:
     """With padding in place of its anchors, and in processes, as its configs have it."""
+    from mindspore.dataset import Dataset
+
     example = _mindcv_example("det/ssd")
+    original_map = Dataset.map
+
+    def lenient_map(dataset: Dataset, *, column_order: None = None, **kwargs: Any) -> Dataset:
+        """The example passes an argument that MindSpore no longer has."""
+        return original_map(dataset, **kwargs)
 
     def padded(boxes: np.ndarray, args: object) -> tuple[np.ndarray, ...]:
         rows = np.zeros((MOST_BOXES, 5), np.float32)
@@ -81,6 +88,7 @@ def mindcv_ssd() -> Callable[[str, str], Epoch]:
 
     def build(work: str, root: str) -> Epoch:
         example.ssd_bboxes_encode = padded
+        Dataset.map = lenient_map
         args = SimpleNamespace(image_size=[300, 300])
         return epochs_of(example.create_ssd_dataset("coco", f"{root}-records", True, BATCH, True, WORKERS, True, args))
 

@@ -7,8 +7,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from mindcv_data.tools.cli import main
 
+SIDE = 144
 TITLE_HEIGHT = 24
-LOOK = ["--split=val", "--same=3", "--count=1", "image_resize=144", "crop_mode=squash"]
+LOOK = ["--split=val", "--same=3", "--count=1", "crop_mode=squash"]
 
 
 def previews(root: Path) -> dict[str, Image.Image]:
@@ -24,7 +25,8 @@ def previews(root: Path) -> dict[str, Image.Image]:
         "Captions": [*captions, "label_type=text"],
     }
     for title, data in tasks.items():
-        assert main(["preview", *data, *LOOK, f"--out={root / title}.png"]) == 0
+        side = SIDE // 2 if title == "Pairs" else SIDE  # whose second image is twice as large
+        assert main(["preview", *data, *LOOK, f"image_resize={side}", f"--out={root / title}.png"]) == 0
     return {title: Image.open(root / f"{title}.png").convert("RGB") for title in tasks}
 
 
