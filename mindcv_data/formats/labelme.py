@@ -84,8 +84,10 @@ def _read_file(request: Request, path: str) -> RawObjects:
         for number, shape in enumerate(parsed.shapes):
             group = number if shape.group_id is None else str(shape.group_id)
             objects.setdefault((str(shape.label).strip(), group), []).append(_outline_of(shape, size))
-    except (ValueError, RecursionError, UnreadableImageError) as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise ConfigError(f"{path} is no labelme annotation: {error}. Correct it.") from None
+    except (ValueError, UnreadableImageError) as error:
+        raise ConfigError(f"{path} has a shape without an outline: {error}. Draw it again, or delete it.") from None
     return RawObjects(classes=[label or None for label, _ in objects], size=size, outlines=list(objects.values()))
 
 

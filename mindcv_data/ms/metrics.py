@@ -45,7 +45,7 @@ class _Evaluation(ms.nn.Cell):
         logits = self.network(images).astype(ms.float32)
         counted = labels
         if labels.ndim != 1 or labels.dtype not in (ms.int32, ms.int64):
-            raise ValueError("exact_metrics needs one class a sample.")
+            raise ValueError("exact_metrics needs one class a sample. Score other targets in a loop over the loader.")
         for column in more:
             if column.dtype == ms.bool_:
                 counted = ms.ops.select(column, labels, ms.ops.zeros_like(labels) - 1)

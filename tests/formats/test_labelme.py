@@ -67,13 +67,13 @@ def test_all_splits_have_the_same_classes_and_labels_txt_orders_them(tmp_path):
     ("wrong", "fault"),
     [
         (shape("cat", "polygon", (1, 1), (9, 9)), "'cat' is a polygon of 2 points"),
-        (shape("nose", "point", (1, 1)), "'nose' is a point of 1 points"),
+        (shape("nose", "point", (1, 1)), "without an outline: its 'nose' is a point of 1 points"),
         (shape("cat", "polygon", (1, 1), (9, 9), (3,)), r"shapes\[0\].points\[2\]"),
     ],
 )
 def test_a_shape_that_encloses_nothing_names_its_file(tmp_path, wrong, fault):
     write_file(tmp_path, "a", wrong)
-    with pytest.raises(md.ConfigError, match=f"a.json is no labelme annotation: .*{fault}"):
+    with pytest.raises(md.ConfigError, match=f"a.json .*{fault}"):
         md.create_dataset(root=tmp_path)
 
 

@@ -17,7 +17,7 @@ from .keys import KEYS, TRANSFORM_KEYS
 from .mindyolo_steps import Arguments, batch_options, evaluation_options, read_steps, training_options
 
 _TELLTALE_KEYS = {"train_set", "val_set", "train_transforms"}
-_DEFAULTS: dict[str, Any] = {"img_size": 640, "per_batch_size": 32, "epochs": 300}  # of its train.py
+DEFAULTS: dict[str, Any] = {"img_size": 640, "per_batch_size": 32, "epochs": 300}  # of its train.py
 _REFUSED_FLAGS = ("rect", "single_cls")
 _COCO_VAL = "annotations/instances_val2017.json"  # beside val_set, which it scores against whatever the data
 
@@ -34,10 +34,11 @@ def may_inherit(values: Mapping[str, Any]) -> bool:
 
 def our_keys(path: str, values: Mapping[str, Any]) -> dict[str, Any]:
     """`values` are the file's, with its bases and any overrides. Keys of ours among them have the last word."""
-    values = _DEFAULTS | dict(values)
+    values = DEFAULTS | dict(values)
     data = values["data"]
     for flag in (flag for flag in _REFUSED_FLAGS if values.get(flag)):
         raise ConfigError(f"{flag} is on, which this loader cannot do. Turn it off, or use MindYOLO's own loader.")
+    _check_classes(data)
     keys = {
         "dataset": "",
         "data_dir": os.getcwd(),
@@ -57,9 +58,17 @@ def our_keys(path: str, values: Mapping[str, Any]) -> dict[str, Any]:
     keys |= _batch_keys(stages)
     root = str(KEYS["data_dir"].check("data_dir", values.get("data_dir") or keys["data_dir"]))
     label_type = values.get("label_type") or _label_type(root, path, is_segmenting="mask_format" in keys)
-    keys |= {"label_type": label_type, "mask_format": keys.get("mask_format", "none")}
+    keys["label_type"] = label_type
+    if label_type != "instances" or "mask_format" not in keys:
+        keys |= {"mask_format": "none", "mask_stride": None}
     keys |= _transform_keys(stages, data.get("test_transforms"), has_outlines=label_type == "instances")
     return keys | _val_keys(root, path, data.get("val_set"))
+
+
+def _check_classes(data: Mapping[str, Any]) -> None:
+    count, names = data.get("nc"), data.get("names")
+    if isinstance(count, int) and isinstance(names, list) and count < len(names):
+        raise ConfigError(f"nc is {count}, and names has {len(names)}, perhaps from a file in {BASES}. Give your own.")
 
 
 def _stages(transforms: Any, epochs: int) -> dict[int, dict[str, Arguments]]:

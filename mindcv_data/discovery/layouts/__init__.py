@@ -81,7 +81,7 @@ def no_annotations(request: Request) -> DatasetNotFoundError:
         f"({listing([request.options.format] if request.options.format else LAYOUTS)}). It holds "
         f"{listing(held)}. Check the root and the split, give a table or a COCO file as labels, or name the two "
         "folders, as in image_column='{split}', label_column='{split}annot'. For another format, give from_samples "
-        "a list that you have made of it."
+        "a list that you have made of it. Data without splits opens as train, which split_dataset divides."
     )
 
 

@@ -69,7 +69,9 @@ def _require(name: str, folder: str, prefix: str, kind: str) -> str:
     path = find_file(name, folder, prefix, kind)
     if path is None:
         missing = os.path.join(folder, _spellings(name, prefix, kind)[0])
-        raise DatasetNotFoundError(f"{missing} is missing, plain or as .gz. Restore it, or download to another root.")
+        raise DatasetNotFoundError(
+            f"{missing} is missing, plain or as .gz. Check the split, restore the file, or download to another root."
+        )
     return path
 
 

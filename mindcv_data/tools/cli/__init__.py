@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from ... import __version__
@@ -79,20 +79,21 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def _config(args: argparse.Namespace) -> "Config":
-    from ...api.config.keys import KEYS
+    from ...api.config import mindyolo
     from ...api.config.recipe import Config, load_config
-    from ...api.config.spelling import PYTHON_NAMES
     from ...base.names import dataset_name
     from ...discovery.known import DOWNLOADABLE, resolve_root
 
     pairs = [word for word in args.words if re.match(r"[\w-]+=", word) and not os.path.exists(word)]
     overrides = dict(word.split("=", 1) for word in pairs)
-    for key in overrides.keys() - KEYS.keys():
-        hint = f" Did you mean {PYTHON_NAMES[key][0]!r}?" if key in PYTHON_NAMES else did_you_mean(key, KEYS)
-        raise ConfigError(f"{key!r} is no data key.{hint or ' docs/yaml.md lists them.'}")
     data = [*filter(None, [args.config]), *(word for word in args.words if word not in pairs)]
     if len(data) == 1 and (args.config or data[0].lower().endswith((".yaml", ".yml"))):
-        return load_config(data[0], **overrides)
+        _refuse_unknown(overrides.keys() - mindyolo.DEFAULTS.keys())
+        config = load_config(data[0], **overrides)
+        if not mindyolo.is_mindyolos(config):
+            _refuse_unknown(overrides.keys())
+        return config
+    _refuse_unknown(overrides.keys())
     if len(data) == 1:
         name = dataset_name(data[0])
         is_name = name in DOWNLOADABLE or args.command == "download"
@@ -103,6 +104,15 @@ def _config(args: argparse.Namespace) -> "Config":
             "have spaces."
         )
     return Config({"dataset": data[0], "data_dir": data[1]} | overrides, "")
+
+
+def _refuse_unknown(keys: Set[str]) -> None:
+    from ...api.config.keys import KEYS
+    from ...api.config.spelling import PYTHON_NAMES
+
+    for key in keys - KEYS.keys():
+        hint = f" Did you mean {PYTHON_NAMES[key][0]!r}?" if key in PYTHON_NAMES else did_you_mean(key, KEYS)
+        raise ConfigError(f"{key!r} is no data key.{hint or ' docs/yaml.md lists them.'}")
 
 
 def _show_warning(message: Warning | str, *_: Any) -> None:

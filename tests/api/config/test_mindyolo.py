@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 import mindcv_data as md
+from mindcv_data.tools.cli import main
 from support.roots import polygons
 from support.scenes import NAMES, batches, coco_content, scenes, write, yolo_text
 from support.yolo_recipes import FINISH, MAP, scene, step
@@ -118,6 +119,28 @@ def test_what_cannot_be_done_is_refused_by_name(recipe, steps, message):
 def test_wrong_files_are_named(recipe, own, message):
     with pytest.raises(md.ConfigError, match=message):
         md.load_config(recipe(**own))
+
+
+def test_a_count_of_classes_beside_inherited_names_stops(recipe):
+    with pytest.raises(md.ConfigError, match="nc is 2, and names has 3"):
+        md.load_config(recipe(data={"nc": 2}))
+
+
+def test_a_recipe_for_segmentation_can_load_boxes(tmp_path, recipe):
+    for split in ("train", "val"):
+        write_split(tmp_path, split, has_polygons=False)
+    steps = [*scene(), MAP, *FINISH]
+    loader = md.create_loaders(md.load_config(recipe(steps, steps), label_type="boxes")).train
+    assert loader.get_col_names() == ["image", "boxes", "label"]
+
+
+def test_the_command_line_takes_its_flags_and_only_for_its_files(tmp_path, recipe, capsys):
+    for split in ("train", "val"):
+        write_split(tmp_path, split, has_polygons=False)
+    assert main(["info", str(recipe()), "epochs=30", "per_batch_size=2"]) == 0
+    assert "4 steps an epoch at 2 x 1" in capsys.readouterr().out
+    assert main(["info", str(write(tmp_path / "ours.yaml", "data_dir: set")), "epochs=30"]) == 1
+    assert "'epochs' is no data key" in capsys.readouterr().err
 
 
 def test_with_the_recipe_an_options_python_name_is_not_passed_over():
