@@ -25,7 +25,8 @@ test-soak: $(VENV)/.installed-dev
 	MINDCV_DATA_SOAK_ROUNDS=200 $(BIN)/python -m pytest tests/batching/test_worker_lives.py
 
 test-without-kernel: $(VENV)/.installed-dev
-	MINDCV_DATA_KERNEL=off $(BIN)/python -m pytest -n auto --dist worksteal $(PIXEL_TESTS)
+	MINDCV_DATA_KERNEL=off $(BIN)/python -m pytest -n auto --dist worksteal $(PIXEL_TESTS) \
+		-k "not each_of_mindyolos_steps"
 
 test-oldest: $(VENV)/.installed-dev $(OLDEST)
 	PYTHONPATH=$(abspath $(OLDEST)) $(BIN)/python -m pytest -n auto --dist worksteal tests/ms

@@ -14,19 +14,19 @@ import psutil
 import pytest
 
 import mindcv_data as md
-from support.data import PROJECT, output_of, shared
+from support.data import PROJECT, output_of, python_on_one_core, shared
 from support.scenes import items, scene
 from support.servers import free_port
 
 SCRIPT = str(PROJECT / "examples/train.py")
 
 
-def start(config, *words, launcher=(sys.executable,)):
+def start(config, *words, launcher=None):
     environment = os.environ | {
         "MS_WORKER_IP": "127.0.0.1",
         "PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}",
     }
-    command = [*launcher, SCRIPT, f"--config={PROJECT / 'configs' / config}", *words]
+    command = [*(launcher or python_on_one_core()), SCRIPT, f"--config={PROJECT / 'configs' / config}", *words]
     return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
@@ -90,7 +90,7 @@ def test_two_ranks_under_msrun_then_one(serve):
 
 
 def run_example(name):
-    command = [sys.executable, PROJECT / f"examples/{name}.py", "--epochs=1"]
+    command = [*python_on_one_core(), PROJECT / f"examples/{name}.py", "--epochs=1"]
     return output_of(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True), 300)
 
 

@@ -193,6 +193,8 @@ def test_a_changed_remote_without_hashes_is_noticed(serve, tmp_path):
 @pytest.mark.parametrize("faults", [[500, 503], [429, 429], ["cut"], ["stall"], ["flip"]])
 def test_a_passing_fault_is_tried_again(server, packed, monkeypatch, faults):
     monkeypatch.setattr(http, "TIMEOUT_SECONDS", 1.0)
+    if faults == ["stall"]:
+        monkeypatch.setenv("MINDCV_DATA_WORKERS", "threads")  # another process would wait the whole 30 s
     server.faults[SHARD], server.faults["index.json"] = list(faults), [503]
     assert_same(rows(make(server.url)), rows(make(packed)))
     assert not server.faults[SHARD]

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import pickle
 import struct
 import subprocess
@@ -124,6 +125,13 @@ def our_threads():
 def start_python(code, *arguments, launcher=()):
     command = [*launcher, sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def python_on_one_core():
+    """The command for a script that trains. MindSpore's threads spin, which is slow beside a busy core."""
+    cores = sorted(os.sched_getaffinity(0))
+    runner = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    return "taskset", "--cpu-list", str(cores[runner % len(cores)]), sys.executable
 
 
 def output_of(process, timeout=120):
