@@ -1,13 +1,11 @@
 """Depth maps, or any other measure for each pixel."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import cv2
 import numpy as np
 
-from ...base.errors import ConfigError
 from ...images.formats import IMAGE_SUFFIXES
 from ...images.header import Header
 from ...images.stored_values import stored_values
@@ -16,6 +14,7 @@ from ..alignment import fitted_pixels
 from ..kind import Annotation, Arrays, Canvas, Choose
 from ..moving_mask import MovingMask
 from ..options import AnnotationOptions
+from ..pixel_map import PixelMap, check_returned_size
 from ..reading import ColumnReader, LoadedColumn, Stored
 
 _UNMEASURED = 0
@@ -23,7 +22,7 @@ _HELD_AS_STORED = (np.uint8, np.uint16)  # which are quicker to move than floats
 
 
 @dataclass(frozen=True)
-class Depth(Annotation):
+class Depth(PixelMap):
     """A sample's value is an array of height x width numbers, and a row's is a MovingMask of them."""
 
     drawn_on: str | None = None
@@ -31,7 +30,6 @@ class Depth(Annotation):
     name = "depth"
     summary = "depth maps"
     options = ("drawn_on",)
-    follows_pixels = True
     usual_names = ("depth",)
     stored_as = "files"
     suffixes = (*IMAGE_SUFFIXES, "npy")
@@ -55,27 +53,11 @@ class Depth(Annotation):
     def start(self, value: np.ndarray, choose: Choose) -> MovingMask:
         return MovingMask.of(value, _UNMEASURED, np.float32)
 
-    def size_of(self, value: MovingMask) -> Size:
-        return value.size
-
-    def apply(self, value: MovingMask, matrix: np.ndarray, size: Size) -> MovingMask:
-        return value.moved(matrix, size)
-
-    def join(self, tiles: Sequence[MovingMask], corners: Sequence[tuple[int, int]], size: Size) -> MovingMask:
-        return MovingMask.joined(tiles, corners, size)
-
-    def arrays(self, column: str, value: MovingMask) -> Arrays:
-        return {column: value.array().astype(value.dtype, copy=False)}
-
     def taken_back(self, column: str, returned: Arrays, before: MovingMask, size: Size) -> MovingMask | None:
         given = returned.get(column)
         if not isinstance(given, np.ndarray) or given.ndim != 2:
             return None
-        if given.shape != size:
-            raise ConfigError(
-                f"a seeded function returned a {column} of shape {given.shape} with an image of {size[0]} x {size[1]}. "
-                "Give both one size, or return a map of another size under another name."
-            )
+        check_returned_size(column, given, size, "map")
         del returned[column]
         return MovingMask.of(given.astype(np.float32), _UNMEASURED, given.dtype)
 

@@ -1,6 +1,5 @@
 """Semantic masks: a class for each pixel."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -14,6 +13,7 @@ from ..kind import Annotation, Arrays, Canvas, Choose, Collating, Kind, NameOf
 from ..mask_reading import MaskReader
 from ..moving_mask import USUAL_IGNORE_LABEL, MovingMask, mask_dtype
 from ..options import AnnotationOptions
+from ..pixel_map import PixelMap, check_returned_size
 from ..reading import ColumnReader, Stored
 
 MASK_NAMES = (
@@ -25,7 +25,7 @@ _WIDE_IGNORE = 2**16 - 1  # in a 16-bit file, for an ignore_label that it cannot
 
 
 @dataclass(frozen=True)
-class Mask(Annotation):
+class Mask(PixelMap):
     """A sample's value is an array of height x width labels, and a row's is a MovingMask."""
 
     dtype: str = "int32"
@@ -35,7 +35,6 @@ class Mask(Annotation):
     summary = "masks of {classes}"
     options = ("ignore_label", "drawn_on")
     has_classes = True
-    follows_pixels = True
     usual_names = (*MASK_NAMES, *VAGUE_MASK_NAMES)
     stored_as = "files"
     encoding = "png"
@@ -73,30 +72,14 @@ class Mask(Annotation):
     def start(self, value: np.ndarray, choose: Choose) -> MovingMask:
         return MovingMask.of(value, self.ignore_label)
 
-    def size_of(self, value: MovingMask) -> Size:
-        return value.size
-
-    def apply(self, value: MovingMask, matrix: np.ndarray, size: Size) -> MovingMask:
-        return value.moved(matrix, size)
-
     def follow(self, value: MovingMask, step: Step, size: Size) -> MovingMask:
         return value.erased(step.box) if isinstance(step, Erase) else super().follow(value, step, size)
-
-    def join(self, tiles: Sequence[MovingMask], corners: Sequence[tuple[int, int]], size: Size) -> MovingMask:
-        return MovingMask.joined(tiles, corners, size)
-
-    def arrays(self, column: str, value: MovingMask) -> Arrays:
-        return {column: value.array().astype(value.dtype, copy=False)}
 
     def taken_back(self, column: str, returned: Arrays, before: MovingMask, size: Size) -> MovingMask | None:
         given = returned.get(column)
         if not isinstance(given, np.ndarray) or given.ndim != 2 or given.dtype.kind not in "iu":
             return None
-        if given.shape != size:
-            raise ConfigError(
-                f"a seeded function returned a {column} of shape {given.shape} with an image of {size[0]} x {size[1]}. "
-                "Give both one size, or return a mask of another size under another name."
-            )
+        check_returned_size(column, given, size, "mask")
         del returned[column]
         held = mask_dtype(self.ignore_label, given.min(), given.max())
         return MovingMask.of(given.astype(held), self.ignore_label, given.dtype)
